@@ -1,0 +1,1 @@
+"""Private. Programs to optimise: where they come from, and how their behaviour is checked."""

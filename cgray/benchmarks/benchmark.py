@@ -1,0 +1,73 @@
+"""A compiled program, with all that any machine needs to optimise, build and run it."""
+
+import base64
+import dataclasses
+import functools
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from cgray.files import digest
+from cgray.llvm.passes import join_pipeline
+from cgray.llvm.target import Target
+from cgray.toolchain import clang, linker
+from cgray.toolchain.execution import Execution
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    name: str
+    bitcode: bytes = field(repr=False)
+    """The unoptimised module."""
+    flags: tuple[str, ...] = field(repr=False)
+    """Clang's flags, which also shape the objects made from the module."""
+    level: clang.Level = field(repr=False)
+    target: Target = field(repr=False)
+    pipelines: Mapping[str, str] = field(repr=False)
+    """Clang's own pipeline at each level, for these flags."""
+    libcxx: bool = field(repr=False)
+    execution: Execution = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    @functools.cached_property
+    def key(self) -> str:
+        """A hash of everything but the name."""
+        return digest(self.bitcode, self.flags, self.level, self.libcxx, self.execution)
+
+    def pipeline(self, actions: Iterable[str]) -> str:
+        """Actions as text for `opt -passes=`."""
+        return join_pipeline(actions, self.pipelines)
+
+    def to_object(self, bitcode: bytes) -> bytes:
+        """Clang's object for an optimised form of this benchmark."""
+        return clang.to_object(bitcode, self.flags, self.level)
+
+    def link(self, code: bytes) -> bytes:
+        return linker.link(code, self.execution.link_flags, libcxx=self.libcxx)
+
+    def to_json(self) -> str:
+        """Everything but the bitcode, which is stored as a file that LLVM's tools can read."""
+        fields = dataclasses.asdict(self)
+        del fields["bitcode"]
+        return json.dumps(fields, indent=1, default=lambda data: base64.b64encode(data).decode())
+
+    @classmethod
+    def from_json(cls, text: str, bitcode: bytes) -> Self:
+        fields = json.loads(text)
+        run = fields["execution"]
+        fields["flags"] = tuple(fields["flags"])
+        fields["target"] = Target(**fields["target"])
+        fields["execution"] = Execution(
+            args=tuple(run["args"]),
+            stdin=base64.b64decode(run["stdin"]),
+            inputs={name: base64.b64decode(data) for name, data in run["inputs"].items()},
+            outputs=tuple(run["outputs"]),
+            link_flags=tuple(run["link_flags"]),
+        )
+        return cls(bitcode=bitcode, **fields)

@@ -1,0 +1,123 @@
+"""An engine is a build of LLVM: its C API, and a way to run pass pipelines."""
+
+import ctypes
+import functools
+from abc import ABC, abstractmethod
+from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
+from typing import Any
+
+from cgray.errors import UsageError
+
+_REF, _OUT = c_void_p, POINTER(c_void_p)
+
+# The C API, without its `LLVM` prefix: result, then arguments.
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "AddAttributeAtIndex": (None, _REF, c_int, _REF),
+    "CloneModule": (_REF, _REF),
+    "ContextCreate": (_REF,),
+    "ContextDispose": (None, _REF),
+    "ContextSetDiagnosticHandler": (None, _REF, _REF, _REF),
+    "CreateEnumAttribute": (_REF, _REF, c_uint, c_uint64),
+    "CreateMemoryBufferWithMemoryRangeCopy": (_REF, c_char_p, c_size_t, c_char_p),
+    "CreateTargetDataLayout": (_REF, _REF),
+    "CreateTargetMachineOptions": (_REF,),
+    "CreateTargetMachineWithOptions": (_REF, _REF, c_char_p, _REF),
+    "DisposeErrorMessage": (None, _REF),
+    "DisposeMemoryBuffer": (None, _REF),
+    "DisposeMessage": (None, _REF),
+    "DisposeModule": (None, _REF),
+    "DisposeTargetData": (None, _REF),
+    "DisposeTargetMachineOptions": (None, _REF),
+    "GetBufferSize": (c_size_t, _REF),
+    "GetBufferStart": (_REF, _REF),
+    "GetDataLayoutStr": (c_char_p, _REF),
+    "GetDiagInfoDescription": (_REF, _REF),
+    "GetDiagInfoSeverity": (c_int, _REF),
+    "GetEnumAttributeAtIndex": (_REF, _REF, c_int, c_uint),
+    "GetEnumAttributeKindForName": (c_uint, c_char_p, c_size_t),
+    "GetErrorMessage": (_REF, _REF),
+    "GetFirstFunction": (_REF, _REF),
+    "GetFirstGlobal": (_REF, _REF),
+    "GetFirstGlobalAlias": (_REF, _REF),
+    "GetLinkage": (c_int, _REF),
+    "GetNextFunction": (_REF, _REF),
+    "GetNextGlobal": (_REF, _REF),
+    "GetNextGlobalAlias": (_REF, _REF),
+    "GetTarget": (c_char_p, _REF),
+    "GetTargetFromTriple": (c_int, c_char_p, _OUT, _OUT),
+    "GetValueName2": (c_char_p, _REF, POINTER(c_size_t)),
+    "GetVersion": (None, POINTER(c_uint), POINTER(c_uint), POINTER(c_uint)),
+    "IsDeclaration": (c_int, _REF),
+    "LinkModules2": (c_int, _REF, _REF),
+    "ParseIRInContext": (c_int, _REF, _REF, _OUT, _OUT),
+    "PrintModuleToString": (_REF, _REF),
+    "RemoveEnumAttributeAtIndex": (None, _REF, c_int, c_uint),
+    "SetModuleDataLayout": (None, _REF, _REF),
+    "SetTarget": (None, _REF, c_char_p),
+    "StripModuleDebugInfo": (c_int, _REF),
+    "TargetMachineEmitToMemoryBuffer": (c_int, _REF, _REF, c_int, _OUT, _OUT),
+    "TargetMachineOptionsSetABI": (None, _REF, c_char_p),
+    "TargetMachineOptionsSetCPU": (None, _REF, c_char_p),
+    "TargetMachineOptionsSetCodeGenOptLevel": (None, _REF, c_int),
+    "TargetMachineOptionsSetFeatures": (None, _REF, c_char_p),
+    "TargetMachineOptionsSetRelocMode": (None, _REF, c_int),
+    "VerifyModule": (c_int, _REF, c_int, _OUT),
+    "WriteBitcodeToMemoryBuffer": (_REF, _REF),
+}
+
+
+class LlvmError(UsageError):
+    """LLVM rejected a module, pipeline or target, and is still in good order."""
+
+
+class Engine(ABC):
+    """`engine.CloneModule(...)` calls `LLVMCloneModule`, and so on for the C API above."""
+
+    @abstractmethod
+    def address(self, symbol: str) -> int:
+        """Where a function of the C API is in this process."""
+
+    @abstractmethod
+    def run_passes(self, module: int, pipeline: str, machine: int) -> None:
+        """Run a pipeline in the syntax of `opt -passes=`. Raises `LlvmError` for bad syntax."""
+
+    @abstractmethod
+    def count_instructions(self, module: int) -> int: ...
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _SIGNATURES:
+            raise AttributeError(name)
+        function = ctypes.CFUNCTYPE(*_SIGNATURES[name])(self.address(f"LLVM{name}"))
+        setattr(self, name, function)
+        return function
+
+    @property
+    def version(self) -> str:
+        parts = c_uint(), c_uint(), c_uint()
+        self.GetVersion(*parts)
+        return ".".join(str(part.value) for part in parts)
+
+    def take_message(self, message: int | None) -> str:
+        """Copy and free a string that LLVM made."""
+        text = ctypes.string_at(message) if message else b""
+        self.DisposeMessage(message)
+        return text.decode(errors="replace")
+
+    def take_buffer(self, buffer: int | None) -> bytes:
+        data = ctypes.string_at(self.GetBufferStart(buffer), self.GetBufferSize(buffer))
+        self.DisposeMemoryBuffer(buffer)
+        return data
+
+    def take_error(self, error: int) -> LlvmError:
+        message = self.GetErrorMessage(error)
+        text = ctypes.string_at(message).decode(errors="replace")
+        self.DisposeErrorMessage(message)
+        return LlvmError(text)
+
+
+@functools.cache
+def engine() -> Engine:
+    """This process's engine, loaded on first use."""
+    from cgray.llvm.bundled import BundledEngine
+
+    return BundledEngine()

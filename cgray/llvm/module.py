@@ -1,0 +1,174 @@
+"""A module of LLVM IR, and the few things that the rest of cgray may do to one."""
+
+import copy
+from collections.abc import Iterator
+from ctypes import CFUNCTYPE, c_size_t, c_void_p
+from typing import Any, Self
+
+from cgray.llvm.engine import Engine, LlvmError, engine
+from cgray.llvm.target import Target, machine
+
+_FUNCTION_INDEX = -1
+_SEVERITY_ERROR = 0
+_RETURN_STATUS = 2
+_OBJECT_FILE = 1
+# External, weak, weak ODR and common: the definitions that other objects may rely on.
+_EXPORTED_LINKAGES = (0, 5, 6, 14)
+
+
+class _Context:
+    """Each module has its own: a shared context never frees its types, and renames structs."""
+
+    def __init__(self, llvm: Engine) -> None:
+        self._llvm = llvm
+        self.pointer = llvm.ContextCreate()
+        errors: list[str] = []
+        self._errors = errors
+
+        def record(info: int, _: int) -> None:
+            if llvm.GetDiagInfoSeverity(info) == _SEVERITY_ERROR:
+                errors.append(llvm.take_message(llvm.GetDiagInfoDescription(info)))
+
+        # Without a handler, LLVM exits the process on any error.
+        self._handler = CFUNCTYPE(None, c_void_p, c_void_p)(record)
+        llvm.ContextSetDiagnosticHandler(self.pointer, self._handler, None)
+
+    def parse(self, data: bytes, name: str) -> int:
+        llvm, module, message = self._llvm, c_void_p(), c_void_p()
+        buffer = llvm.CreateMemoryBufferWithMemoryRangeCopy(data, len(data), name.encode())
+        if llvm.ParseIRInContext(self.pointer, buffer, module, message):
+            raise LlvmError(llvm.take_message(message.value).strip()[:2000])
+        assert module.value
+        return module.value
+
+    def raise_errors(self) -> None:
+        if self._errors:
+            first = self._errors[0]
+            self._errors.clear()
+            raise LlvmError(first)
+
+    def __del__(self) -> None:
+        self._llvm.ContextDispose(self.pointer)  # This frees its modules too.
+
+
+class Module:
+    """Parsed from bitcode or text. A failed assertion in LLVM aborts the whole process."""
+
+    def __init__(self, data: bytes, name: str = "module", *, using: Engine | None = None) -> None:
+        self.engine = using or engine()
+        self._context = _Context(self.engine)
+        self.pointer = self._context.parse(data, name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self.pointer:
+            self.engine.DisposeModule(self.pointer)
+            self.pointer = 0
+            del self._context
+
+    def clone(self) -> Self:
+        """A copy, but not an exact one: uses may be reordered, which can sway later passes."""
+        other = copy.copy(self)
+        other.pointer = self.engine.CloneModule(self.pointer)
+        return other
+
+    def run(self, pipeline: str, target: Target) -> None:
+        self.engine.run_passes(self.pointer, pipeline, machine(self.engine, target))
+        self._context.raise_errors()
+
+    def instruction_count(self) -> int:
+        return self.engine.count_instructions(self.pointer)
+
+    def verify(self) -> None:
+        message = c_void_p()
+        broken = self.engine.VerifyModule(self.pointer, _RETURN_STATUS, message)
+        text = self.engine.take_message(message.value)
+        if broken:
+            raise LlvmError(f"The IR is invalid: {text.strip()[:1000]}")
+
+    def text(self) -> str:
+        return self.engine.take_message(self.engine.PrintModuleToString(self.pointer))
+
+    def bitcode(self) -> bytes:
+        return self.engine.take_buffer(self.engine.WriteBitcodeToMemoryBuffer(self.pointer))
+
+    def link(self, data: bytes) -> None:
+        """Link another module's bitcode or text into this one."""
+        self.engine.LinkModules2(self.pointer, self._context.parse(data, "linked"))
+        self._context.raise_errors()
+
+    def emit_object(self, target: Target) -> bytes:
+        """An object for measuring only, as its C++ constructors would never run.
+
+        Generating code changes the module, so call this last, or on a clone.
+        """
+        llvm, message, buffer = self.engine, c_void_p(), c_void_p()
+        if llvm.TargetMachineEmitToMemoryBuffer(
+            machine(llvm, target), self.pointer, _OBJECT_FILE, message, buffer
+        ):
+            raise LlvmError(llvm.take_message(message.value))
+        data = llvm.take_buffer(buffer.value)
+        self._context.raise_errors()
+        return data
+
+    @property
+    def triple(self) -> str:
+        return self.engine.GetTarget(self.pointer).decode()
+
+    def default_to(self, target: Target) -> None:
+        """Fill in the triple and data layout if the module has none."""
+        llvm = self.engine
+        if not self.triple:
+            llvm.SetTarget(self.pointer, target.triple.encode())
+        if not llvm.GetDataLayoutStr(self.pointer):
+            layout = llvm.CreateTargetDataLayout(machine(llvm, target))
+            llvm.SetModuleDataLayout(self.pointer, layout)
+            llvm.DisposeTargetData(layout)
+
+    def exported_symbols(self) -> frozenset[str]:
+        return frozenset(
+            self._name(value)
+            for kind in ("Function", "Global", "GlobalAlias")
+            for value in self._each(kind)
+            if not self.engine.IsDeclaration(value)
+            and self.engine.GetLinkage(value) in _EXPORTED_LINKAGES
+        )
+
+    def imported_functions(self) -> frozenset[str]:
+        return frozenset(map(self._name, filter(self.engine.IsDeclaration, self._each("Function"))))
+
+    def allow_optimisation(self) -> None:
+        """Drop debug information, `optnone`, and the `noinline` that -O0 adds with it."""
+        llvm = self.engine
+        llvm.StripModuleDebugInfo(self.pointer)
+        optnone, noinline = self._attribute("optnone"), self._attribute("noinline")
+        for function in self._each("Function"):
+            if llvm.GetEnumAttributeAtIndex(function, _FUNCTION_INDEX, optnone):
+                llvm.RemoveEnumAttributeAtIndex(function, _FUNCTION_INDEX, optnone)
+                llvm.RemoveEnumAttributeAtIndex(function, _FUNCTION_INDEX, noinline)
+
+    def prefer_size(self) -> None:
+        """Add `minsize` and `optsize` to functions, as clang -Oz does."""
+        llvm = self.engine
+        for name in ("minsize", "optsize"):
+            attribute = llvm.CreateEnumAttribute(self._context.pointer, self._attribute(name), 0)
+            for function in self._each("Function"):
+                if not self._name(function).startswith("llvm."):
+                    llvm.AddAttributeAtIndex(function, _FUNCTION_INDEX, attribute)
+
+    def _each(self, kind: str) -> Iterator[int]:
+        value: Any = getattr(self.engine, f"GetFirst{kind}")(self.pointer)
+        while value:
+            yield value
+            value = getattr(self.engine, f"GetNext{kind}")(value)
+
+    def _name(self, value: int) -> str:
+        return (self.engine.GetValueName2(value, c_size_t()) or b"").decode(errors="replace")
+
+    def _attribute(self, name: str) -> int:
+        return self.engine.GetEnumAttributeKindForName(name.encode(), len(name))

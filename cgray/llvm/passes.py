@@ -1,0 +1,61 @@
+"""The catalogue of actions, and how a list of them becomes one `opt` pipeline."""
+
+import functools
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from cgray.errors import unknown
+
+# Dropping cached analyses makes one pipeline do what its steps do when run one at a time.
+SEPARATOR = ",invalidate<all>,function(invalidate<all>),"
+EMPTY_PIPELINE = "no-op-module"
+
+
+@dataclass(frozen=True)
+class Pass:
+    name: str
+    description: str
+    pipeline: str = ""
+    """Empty for one of clang's own pipelines, which depend on the benchmark's flags and target."""
+    opt_in: str = ""
+    """Why it is left out of the default action space, if it is."""
+
+    @property
+    def flag(self) -> str:
+        return f"-{self.name}"
+
+
+@functools.cache
+def catalogue() -> Mapping[str, Pass]:
+    entries = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    return {name: Pass(name, **entry) for name, entry in entries.items()}
+
+
+def default_passes() -> tuple[str, ...]:
+    return tuple(name for name, entry in catalogue().items() if not entry.opt_in)
+
+
+def is_pipeline_text(action: str) -> bool:
+    """Whether an action is spelt in the syntax of `opt -passes=`, rather than named."""
+    return "(" in action or "<" in action
+
+
+def find_pass(name: str) -> Pass:
+    """Look a pass up by its name or flag."""
+    if (found := catalogue().get(name.lstrip("-"))) is None:
+        raise unknown("pass", name, catalogue(), "`cgray passes` lists them.")
+    return found
+
+
+def action_pipeline(action: str, standard: Mapping[str, str]) -> str:
+    """One action as a pipeline. `standard` holds clang's pipelines for the benchmark."""
+    if is_pipeline_text(action):
+        return f"module({action})"  # A flat list would take its nesting from its first pass.
+    found = find_pass(action)
+    return found.pipeline or standard[found.name]
+
+
+def join_pipeline(actions: Iterable[str], standard: Mapping[str, str]) -> str:
+    return SEPARATOR.join(action_pipeline(action, standard) for action in actions) or EMPTY_PIPELINE

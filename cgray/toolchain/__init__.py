@@ -1,0 +1,1 @@
+"""Private. Clang, the linker and built programs, as subprocesses."""

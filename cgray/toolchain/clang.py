@@ -1,0 +1,92 @@
+"""The plain clang driver. `zig cc` is not used to compile: it weakens -Oz and targets this CPU."""
+
+import functools
+import itertools
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from cgray.llvm.target import Target
+from cgray.toolchain import headers, zig
+
+Language = Literal["c", "c++"]
+Level = Literal["Oz", "O3"]
+
+_NO_PASSES = ("-Xclang", "-disable-llvm-passes")
+
+
+def _command(flags: Sequence[str], level: str) -> list[str]:
+    # The level comes last, so that a -O2 among a project's flags can't change the baseline.
+    fixed = [f"-{level}", "-g0", "-fno-lto", "-w", "-Qunused-arguments"]
+    return ["clang", f"--target={headers.host_triple()}", *flags, *fixed]
+
+
+@functools.cache
+def version() -> str:
+    return zig.run(["clang", "-dumpversion"], doing="start clang").stdout.decode().strip()
+
+
+def preprocess(
+    path: Path,
+    language: Language,
+    flags: Sequence[str],
+    level: Level,
+    *,
+    system_includes: bool = True,
+    cwd: Path | None = None,
+    timeout: float = zig.TIMEOUT_SECONDS,
+) -> bytes:
+    """The source with its headers, which any machine can then compile."""
+    includes = headers.include_flags(cxx=language == "c++", system=system_includes)
+    name = f"./{path}" if str(path).startswith(("-", "@")) else str(path)
+    args = [*_command([*flags, *includes], level), "-E", "-x", language, name]
+    return zig.run(args, doing=f"compile {path}", cwd=cwd, timeout=timeout).stdout
+
+
+def to_bitcode(
+    name: str,
+    preprocessed: bytes,
+    language: Language,
+    flags: Sequence[str],
+    level: Level,
+    timeout: float = zig.TIMEOUT_SECONDS,
+) -> bytes:
+    """What clang hands to its optimiser. -O0 would add `optnone` and leave out `minsize`."""
+    kind = "cpp-output" if language == "c" else "c++-cpp-output"
+    args = [*_command(flags, level), *_NO_PASSES, "-emit-llvm", "-c", "-x", kind, "-", "-o", "-"]
+    return zig.run(args, doing=f"compile {name}", stdin=preprocessed, timeout=timeout).stdout
+
+
+def to_object(bitcode: bytes, flags: Sequence[str], level: Level | Literal["O0"]) -> bytes:
+    """Generate code for a module as it stands, running no IR passes."""
+    args = [*_command(flags, level), *_NO_PASSES, "-c", "-x", "ir", "-", "-o", "-"]
+    return zig.run(args, doing="generate code", stdin=bitcode).stdout
+
+
+@functools.lru_cache(maxsize=256)
+def pipelines(flags: tuple[str, ...]) -> Mapping[str, str]:
+    """What clang really runs at each level. `default<Oz>` lacks its SLP vectoriser, for one."""
+    ask = ["-mllvm", "-print-pipeline-passes", "-c", "-x", "ir", "-", "-o", "-"]
+    return {
+        level: zig.run([*_command(flags, level), *ask], doing="use these flags")
+        .stdout.decode()
+        .strip()
+        for level in ("Oz", "O3")
+    }
+
+
+@functools.lru_cache(maxsize=256)
+def target(flags: tuple[str, ...], level: Level) -> Target:
+    args = [*_command(flags, level), "-###", "-c", "-x", "ir", "-"]
+    lines = zig.run(args, doing="use these flags").stderr.decode(errors="replace").splitlines()
+    pairs = list(itertools.pairwise(shlex.split(next(x for x in lines if '"-cc1"' in x))))
+    chosen = dict(pairs)
+    return Target(
+        triple=chosen["-triple"],
+        cpu=chosen.get("-target-cpu", ""),
+        features=",".join(value for flag, value in pairs if flag == "-target-feature"),
+        abi=chosen.get("-target-abi", ""),
+        relocation=chosen["-mrelocation-model"],
+        effort=3 if level == "O3" else 2,
+    )

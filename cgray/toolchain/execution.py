@@ -1,0 +1,115 @@
+"""Running a built program under limits, in a scratch folder."""
+
+import contextlib
+import math
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cgray.files import digest
+
+MEMORY_BYTES = 8 << 30
+OUTPUT_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Execution:
+    """How to link and run a benchmark. It holds bytes, not paths, so it can go to any machine."""
+
+    args: tuple[str, ...] = ()
+    stdin: bytes = b""
+    inputs: Mapping[str, bytes] = field(default_factory=dict)
+    """Files to put in the scratch folder, by relative path."""
+    outputs: tuple[str, ...] = ()
+    """Files that the program writes there."""
+    link_flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """What one run did."""
+
+    status: int | None
+    """The exit status, negative for a signal, or None if it ran out of time."""
+    streams: Mapping[str, str]
+    """A hash of standard output, standard error and each output file."""
+    seconds: float
+
+    @property
+    def finished(self) -> bool:
+        return self.status is not None and self.status >= 0
+
+    @property
+    def ending(self) -> str:
+        if self.status is None:
+            return "ran out of time"
+        if self.status < 0:
+            return f"was ended by signal {-self.status} ({signal.strsignal(-self.status)})"
+        return f"exited with status {self.status}"
+
+    def differences(self, other: "Behaviour") -> set[str]:
+        changed = {name for name, value in self.streams.items() if other.streams[name] != value}
+        return changed | ({"exit status"} if self.status != other.status else set())
+
+
+def execute(program: bytes, execution: Execution, timeout: float) -> Behaviour:
+    """Run a program once. The limits guard against miscompiles; they are not a sandbox."""
+    with tempfile.TemporaryDirectory(prefix="cgray-") as scratch:
+        outer = Path(scratch)
+        folder = outer / "work"
+        folder.mkdir()
+        for name, content in execution.inputs.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        (outer / "program").write_bytes(program)
+        (outer / "program").chmod(0o700)
+        (outer / "in").write_bytes(execution.stdin)
+        status, seconds = _run(outer, execution.args, timeout)
+        files = {"standard output": outer / "out", "standard error": outer / "err"}
+        files |= {f"file {name}": folder / name for name in execution.outputs}
+        streams = {
+            name: digest(path.read_bytes()) if path.is_file() else "missing"
+            for name, path in files.items()
+        }
+    return Behaviour(status, streams, seconds)
+
+
+def _run(outer: Path, args: tuple[str, ...], timeout: float) -> tuple[int | None, float]:
+    limits = (
+        f"ulimit -c 0; ulimit -v {MEMORY_BYTES >> 10}; ulimit -f {OUTPUT_BYTES // 512}; "
+        f"ulimit -t {math.ceil(timeout) * (os.cpu_count() or 1) + 1}"
+    )
+    # The same name and environment each time, as a program may print them.
+    script = f'{{ {limits}; }} 2>/dev/null; exec ../program "$@" <../in >../out 2>../err'
+    environment = {"PATH": os.defpath, "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
+    late = threading.Event()
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        ["/bin/sh", "-c", script, "sh", *args], cwd=outer / "work", env=environment
+    )
+    # A timer, because `wait(timeout)` polls, which would round up the time measured.
+    timer = threading.Timer(timeout, _kill, (process, late))
+    timer.start()
+    try:
+        status = process.wait()
+        seconds = time.perf_counter() - start
+    finally:
+        timer.cancel()
+        process.kill()
+    return None if late.is_set() else status, seconds
+
+
+def _kill(process: subprocess.Popen[bytes], late: threading.Event) -> None:
+    import psutil
+
+    late.set()
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for descendant in psutil.Process(process.pid).children(recursive=True):
+            descendant.kill()
+    process.kill()
