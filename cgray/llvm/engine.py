@@ -17,6 +17,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ContextCreate": (_REF,),
     "ContextDispose": (None, _REF),
     "ContextSetDiagnosticHandler": (None, _REF, _REF, _REF),
+    "ContextSetDiscardValueNames": (None, _REF, c_int),
     "CreateEnumAttribute": (_REF, _REF, c_uint, c_uint64),
     "CreateMemoryBufferWithMemoryRangeCopy": (_REF, c_char_p, c_size_t, c_char_p),
     "CreateTargetDataLayout": (_REF, _REF),

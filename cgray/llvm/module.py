@@ -54,9 +54,18 @@ class _Context:
 class Module:
     """Parsed from bitcode or text. A failed assertion in LLVM aborts the whole process."""
 
-    def __init__(self, data: bytes, name: str = "module", *, using: Engine | None = None) -> None:
+    def __init__(
+        self,
+        data: bytes,
+        name: str = "module",
+        *,
+        using: Engine | None = None,
+        local_names: bool = True,
+    ) -> None:
+        """Bitcode stores local names in no fixed order. Without them, it can serve as a key."""
         self.engine = using or engine()
         self._context = _Context(self.engine)
+        self.engine.ContextSetDiscardValueNames(self._context.pointer, not local_names)
         self.pointer = self._context.parse(data, name)
 
     def __enter__(self) -> Self:

@@ -1,0 +1,1 @@
+"""Private. Starting Ray, the actors that hold LLVM, and sharing work among them."""

@@ -1,0 +1,149 @@
+"""Evaluators in a child process, so that an abort, hang or leak costs one logged failure."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from cachetools import LRUCache
+
+from cgray.errors import BenchmarkInitError
+from cgray.evaluation.evaluator import Evaluator
+from cgray.evaluation.outcomes import Build, Evaluation, Survey
+from cgray.evaluation.recipe import Recipe
+from cgray.evaluation.task import Task
+from cgray.isolation import Child, ChildDied
+
+HELD_TASKS = 4
+# Set-up is no candidate's fault, and on a new machine it may have to build libc++.
+_SET_UP_SECONDS = 1800.0
+# A build also generates code, links, and runs the program and its reference.
+_BUILD_EXTRA_SECONDS = 180.0
+_GRACE_SECONDS = 0.5
+
+
+class _Host:
+    """The child's side."""
+
+    def __init__(self) -> None:
+        self._evaluators: LRUCache[str, Evaluator] = LRUCache(HELD_TASKS)
+
+    def holds(self, key: str) -> bool:
+        return self._evaluators.get(key) is not None
+
+    def load(self, task: Task) -> None:
+        self._evaluators[task.key] = Evaluator(task)
+
+    def call(self, key: str, method: str, *args: Any) -> Any:
+        return getattr(self._evaluators[key], method)(*args)
+
+    def screen(self, key: str, recipes: Sequence[Recipe], seconds: float) -> Iterator[Evaluation]:
+        deadline = time.monotonic() + seconds
+        for recipe in recipes:
+            yield self._evaluators[key].screen(recipe)
+            if time.monotonic() > deadline:
+                return
+
+
+class Supervisor:
+    """Not thread-safe."""
+
+    def __init__(self) -> None:
+        self._child: Child | None = None
+        self._memory = 0
+        self._key = ""
+
+    def __enter__(self) -> "Supervisor":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._child:
+            self._child.close()
+
+    def survey(self, task: Task) -> Survey:
+        survey: Survey = self._set_up(task, "survey")
+        for name, build in (("input", survey.initial), ("baseline", survey.baseline)):
+            if build.evaluation.status != "ok":
+                problem = build.evaluation.error
+                raise BenchmarkInitError(f"The {name} of {task.benchmark} failed: {problem}")
+        return survey
+
+    def screen(
+        self,
+        task: Task,
+        recipes: Sequence[Recipe],
+        seconds: float = float("inf"),
+        cutoff: float = float("inf"),
+    ) -> list[Evaluation]:
+        """Score recipes in order, stopping early after `seconds`.
+
+        One that is still running after `cutoff` seconds is abandoned, and not blamed.
+        """
+        done: list[Evaluation] = []
+        start, suspect = time.monotonic(), -1
+        while len(done) < len(recipes):
+            spent = time.monotonic() - start
+            if spent >= cutoff or (done and spent >= seconds):
+                break
+            timeout = min(task.limits.seconds, cutoff - spent + _GRACE_SECONDS)
+            args = task.key, recipes[len(done) :], min(seconds, cutoff) - spent
+            try:
+                for evaluation in self._holding(task).stream("screen", *args, timeout=timeout):
+                    done.append(evaluation)  # One by one, so that a death keeps the rest.
+            except ChildDied as death:
+                if death.cause == "timeout" and timeout < task.limits.seconds:
+                    break
+                if _is_conclusive(death) or suspect == len(done):
+                    done.append(_failure(recipes[len(done)], death))
+                else:
+                    suspect = len(done)
+        return done
+
+    def build(self, task: Task, recipe: Recipe, check: bool = True) -> Build:
+        timeout = task.limits.seconds + (_BUILD_EXTRA_SECONDS if check else 0)
+        for last_try in (False, True):
+            if check:
+                self._set_up(task, "prepare_checks")
+            try:
+                child = self._holding(task)
+                return child.call("call", task.key, "build", recipe, check, timeout=timeout)
+            except ChildDied as death:
+                if _is_conclusive(death) or last_try:
+                    return Build(_failure(recipe, death))
+        raise AssertionError
+
+    def _set_up(self, task: Task, method: str, tries: int = 2) -> Any:
+        try:
+            return self._holding(task).call("call", task.key, method, timeout=_SET_UP_SECONDS)
+        except ChildDied as death:
+            if _is_conclusive(death) or tries == 1:
+                raise BenchmarkInitError(f"Could not set up {task.benchmark}: {death}") from None
+        return self._set_up(task, method, tries - 1)
+
+    def _holding(self, task: Task) -> Child:
+        memory = task.limits.memory_mb << 20
+        child = self._child
+        # Replacing a process that is half full keeps leaks from being blamed on a candidate.
+        if not (
+            child and child.alive and memory == self._memory and child.resident_bytes() < memory / 2
+        ):
+            self.close()
+            self._child = child = Child(_Host, memory=memory)
+            self._memory, self._key = memory, ""
+        if self._key != task.key:
+            if not child.call("holds", task.key, timeout=_SET_UP_SECONDS):
+                child.call("load", task, timeout=_SET_UP_SECONDS)
+            self._key = task.key
+        return child
+
+
+def _is_conclusive(death: ChildDied) -> bool:
+    """A kill from outside, or a want of memory, must recur in a new process to be blamed."""
+    return death.cause in ("crash", "timeout")
+
+
+def _failure(recipe: Recipe, death: ChildDied) -> Evaluation:
+    # Only the kernel's out-of-memory killer picks on the same candidate twice.
+    return Evaluation(recipe, "oom" if death.cause == "killed" else death.cause, error=str(death))

@@ -1,0 +1,32 @@
+"""A benchmark, and the terms on which its candidates are judged."""
+
+import functools
+from dataclasses import dataclass, field
+
+from cgray.benchmarks.benchmark import Benchmark
+from cgray.files import digest
+from cgray.toolchain.clang import Level
+
+LEVELS: dict[str, Level] = {"instructions": "Oz", "size": "Oz"}
+"""Each objective's baseline."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """For one evaluation."""
+
+    seconds: float = 30.0
+    memory_mb: int = 4096
+
+
+@dataclass(frozen=True)
+class Task:
+    benchmark: Benchmark
+    objective: str
+    limits: Limits = field(default_factory=Limits)
+    offset: float = 0.0
+    """From the benchmark's `Survey`."""
+
+    @functools.cached_property
+    def key(self) -> str:
+        return digest(self.benchmark.key, self.objective, self.limits)

@@ -1,0 +1,80 @@
+"""The layout and columns of a run folder."""
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+
+MANIFEST = "run.json"
+RESULTS = "results.parquet"
+BENCHMARKS = "benchmarks.parquet"
+EVALUATIONS = "evaluations"
+ARTIFACTS = "artifacts"
+BENCHMARK_SETTINGS = "benchmark.json"
+"""Beside each `input_file`: the rest of the benchmark, for `Benchmark.from_json`."""
+
+SEARCH_KEY = ("benchmark", "algorithm", "variant", "seed")
+
+
+def _schema(columns: dict[str, pa.DataType]) -> pa.Schema:
+    return pa.schema(columns, metadata={"cgray.format": str(FORMAT_VERSION)})
+
+
+_TEXT, _COUNT, _NUMBER = pa.string(), pa.int64(), pa.float64()
+_SEARCH = {"benchmark": _TEXT, "algorithm": _TEXT, "variant": _TEXT, "seed": _COUNT}
+
+EVALUATION_SCHEMA = _schema(
+    {
+        **_SEARCH,
+        "index": _COUNT,
+        "actions": pa.list_(_TEXT),
+        "status": _TEXT,
+        "cost": _NUMBER,
+        "elapsed": _NUMBER,
+        "error": _TEXT,
+        # Whether it was replayed and built because it seemed to take the lead.
+        "checked": pa.bool_(),
+        "state": _TEXT,
+        # Null when `actions` is the whole recipe.
+        "recipe": _TEXT,
+        "function_costs": pa.map_(_TEXT, _COUNT),
+    }
+)
+
+RESULT_SCHEMA = _schema(
+    {
+        **_SEARCH,
+        "objective": _TEXT,
+        "initial_cost": _NUMBER,
+        "baseline": _TEXT,
+        "baseline_cost": _NUMBER,
+        "best_cost": _NUMBER,
+        "ratio": _NUMBER,
+        # With objective=runtime, a confidence interval for `ratio`. Otherwise null.
+        "ratio_low": _NUMBER,
+        "ratio_high": _NUMBER,
+        "initial_instructions": _COUNT,
+        "baseline_instructions": _COUNT,
+        "best_instructions": _COUNT,
+        "initial_bytes": _COUNT,
+        "baseline_bytes": _COUNT,
+        "best_bytes": _COUNT,
+        "actions": pa.list_(_TEXT),
+        "recipe": _TEXT,
+        "pipeline": _TEXT,
+        "validation": _TEXT,
+        "validation_note": _TEXT,
+        "evaluations": _COUNT,
+        "seconds": _NUMBER,
+        "budget_evaluations": _COUNT,
+        "budget_seconds": _NUMBER,
+        "input_file": _TEXT,
+        "best_file": _TEXT,
+        "object_file": _TEXT,
+        "baseline_object_file": _TEXT,
+        # A script that makes the winner with stock LLVM. Null when `pipeline` is.
+        "command_file": _TEXT,
+    }
+)
+
+# One row a benchmark. `error` is null unless it failed to compile and was skipped.
+BENCHMARK_SCHEMA = _schema({"benchmark": _TEXT, "fingerprint": _TEXT, "error": _TEXT})
