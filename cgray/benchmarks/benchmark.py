@@ -35,6 +35,11 @@ class Benchmark:
     def __hash__(self) -> int:
         return hash(self.key)
 
+    @property
+    def uri(self) -> str:
+        """CompilerGym's word for the name."""
+        return self.name
+
     @functools.cached_property
     def key(self) -> str:
         """A hash of everything but the name."""
@@ -50,6 +55,10 @@ class Benchmark:
 
     def link(self, code: bytes) -> bytes:
         return linker.link(code, self.execution.link_flags, libcxx=self.libcxx)
+
+    def prepare_linker(self) -> None:
+        """Call this where the user sees stderr: a machine's first C++ link takes minutes."""
+        linker.prepare(self.execution.link_flags, libcxx=self.libcxx)
 
     def to_json(self) -> str:
         """Everything but the bitcode, which is stored as a file that LLVM's tools can read."""

@@ -53,6 +53,8 @@ class Program:
             try:
                 bitcode, flags = isolated(_combine, self, modules, timeout=timeout)
             except (LlvmError, ChildDied) as error:
+                if isinstance(error, ChildDied) and error.cause == "timeout":
+                    raise zig.TookTooLong(f"load {self.name}", timeout) from None
                 raise BenchmarkInitError(_explain(self.name, str(error))) from None
         return Benchmark(
             name=self.name,

@@ -2,12 +2,14 @@
 
 import codecs
 import dataclasses
+import difflib
 import errno
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cgray.benchmarks.program import Program, Unit
-from cgray.errors import BenchmarkInitError, UsageError
+from cgray.errors import BenchmarkInitError, CgrayError, UsageError
 from cgray.toolchain import clang, linker, zig
 from cgray.toolchain.execution import Execution
 
@@ -20,6 +22,11 @@ LANGUAGES: dict[str, clang.Language | None] = {
 MAX_FILE_BYTES = 512 << 20
 
 
+class MissingFile(CgrayError, FileNotFoundError):
+    def __str__(self) -> str:
+        return str(self.strerror)
+
+
 @dataclass(frozen=True)
 class SourceFile:
     path: Path
@@ -27,6 +34,10 @@ class SourceFile:
     system_includes: bool = True
     directory: Path | None = None
     """Where clang runs. Paths that are relative to it keep `__FILE__` the same on any machine."""
+    language: clang.Language | None = None
+    """Overrides the suffix."""
+    generate: Callable[[], bytes] | None = None
+    """Makes the text of a source that is not on disk. The path then only names it."""
 
 
 @dataclass(frozen=True)
@@ -46,31 +57,50 @@ class Source:
         timeout: float = zig.TIMEOUT_SECONDS,
     ) -> Program:
         """`as_clang` gives `.ll` and `.bc` files the attributes that clang adds at `level`."""
-        link_flags = (*self.execution.link_flags, *filter(linker.is_link_flag, copt))
-        flags = tuple(flag for flag in copt if not linker.is_link_flag(flag))
-        units = tuple(_read(file, flags, level, timeout) for file in self.files)
-        execution = dataclasses.replace(self.execution, link_flags=link_flags)
-        return Program(self.name, units, level, as_clang, execution)
+        link_flags = list(self.execution.link_flags)
+        units = []
+        for file in self.files:
+            flags, for_linker = linker.split_flags(file.flags)
+            link_flags += for_linker
+            units.append(_read(file, flags + linker.split_flags(copt)[0], level, timeout))
+        link_flags += linker.split_flags(copt)[1]
+        execution = dataclasses.replace(self.execution, link_flags=tuple(link_flags))
+        return Program(self.name, tuple(units), level, as_clang, execution)
 
 
-def _read(file: SourceFile, copt: tuple[str, ...], level: clang.Level, timeout: float) -> Unit:
-    path = (file.directory or Path()) / file.path
-    if not path.is_file():
-        raise FileNotFoundError(errno.ENOENT, "No such file", str(path))
-    if path.suffix not in LANGUAGES:
-        raise UsageError(f"{path} is not a .c, .cpp, .ll or .bc file.")
-    if path.stat().st_size > MAX_FILE_BYTES:
+def require_file(path: Path) -> Path:
+    if path.is_file():
+        return path
+    if path.exists():
+        raise MissingFile(errno.ENOENT, f"{path} is not a regular file.", str(path))
+    near = difflib.get_close_matches(path.name, [other.name for other in path.parent.glob("*")])
+    guess = f" Did you mean {' or '.join(str(path.parent / x) for x in near)}?" if near else ""
+    raise MissingFile(errno.ENOENT, f"No such file: {path}.{guess}", str(path))
+
+
+def read_file(path: Path) -> bytes:
+    if require_file(path).stat().st_size > MAX_FILE_BYTES:
         raise BenchmarkInitError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB.")
-    data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise BenchmarkInitError(f"Could not read {path}: {error.strerror}.") from None
+
+
+def _read(file: SourceFile, flags: tuple[str, ...], level: clang.Level, timeout: float) -> Unit:
+    path = (file.directory or Path()) / file.path
+    data = (file.generate() if file.generate else read_file(path)).removeprefix(codecs.BOM_UTF8)
+    if not file.language and path.suffix not in LANGUAGES:
+        raise UsageError(f"{path} is not a .c, .cpp, .ll or .bc file.")
     if not data.strip():
         raise BenchmarkInitError(f"{path} is empty.")
-    flags = (*file.flags, *copt)
-    if language := LANGUAGES[path.suffix]:
+    if language := file.language or LANGUAGES[path.suffix]:
         data = clang.preprocess(
             file.path,
             language,
             flags,
             level,
+            text=data if file.generate else None,
             system_includes=file.system_includes,
             cwd=file.directory,
             timeout=timeout,

@@ -33,15 +33,18 @@ def preprocess(
     flags: Sequence[str],
     level: Level,
     *,
+    text: bytes | None = None,
     system_includes: bool = True,
     cwd: Path | None = None,
     timeout: float = zig.TIMEOUT_SECONDS,
 ) -> bytes:
-    """The source with its headers, which any machine can then compile."""
+    """The source with its headers, for any machine to compile. `text` replaces the file."""
     includes = headers.include_flags(cxx=language == "c++", system=system_includes)
     name = f"./{path}" if str(path).startswith(("-", "@")) else str(path)
-    args = [*_command([*flags, *includes], level), "-E", "-x", language, name]
-    return zig.run(args, doing=f"compile {path}", cwd=cwd, timeout=timeout).stdout
+    args = [*_command([*flags, *includes], level), "-E", "-x", language, "-" if text else name]
+    return zig.run(
+        args, doing=f"compile {path}", stdin=text or b"", cwd=cwd, timeout=timeout
+    ).stdout
 
 
 def to_bitcode(

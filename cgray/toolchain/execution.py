@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cgray.errors import UsageError
 from cgray.files import digest
 
 MEMORY_BYTES = 8 << 30
@@ -29,6 +30,14 @@ class Execution:
     outputs: tuple[str, ...] = ()
     """Files that the program writes there."""
     link_flags: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for path in map(Path, (*self.inputs, *self.outputs)):
+            if path.is_absolute() or ".." in path.parts or not path.parts:
+                raise UsageError(
+                    f"A program runs in a scratch folder, so its files need relative names "
+                    f"without `..`, unlike {str(path)!r}."
+                )
 
 
 @dataclass(frozen=True)

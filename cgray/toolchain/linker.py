@@ -2,7 +2,9 @@
 
 import functools
 import platform
+import sys
 import tempfile
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,14 +13,35 @@ from cgray.toolchain import headers, zig
 
 # The first C++ link on a machine builds libc++.
 TIMEOUT_SECONDS = 1200.0
+_NOTICE_SECONDS = 5.0
+_NOTICE = "cgray: building the C and C++ runtime libraries, once. This can take a few minutes."
 
 _PART_OF_GLIBC = {"-lc", "-lm", "-ldl", "-lrt", "-lutil", "-lpthread", "-pthread"}
 _SHARED_LIBRARIES = ("libc.so.6", "libm.so.6", "libgcc_s.so.1", "libstdc++.so.6")
 _LOADER = "/lib64/ld-linux-x86-64.so.2"
 
 
-def is_link_flag(flag: str) -> bool:
-    return flag.startswith(("-l", "-L", "-Wl,"))
+def split_flags(flags: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The compiler's flags, and the linker's."""
+    compiling: list[str] = []
+    linking: list[str] = []
+    words = iter(flags)
+    for word in words:
+        if word in ("-mllvm", "-Xclang"):  # Its value may start like a library: -loop-...
+            compiling += [word, next(words, "")]
+        elif word.startswith(("-l", "-L", "-Wl,")):
+            linking.append(word + next(words, "") if word in ("-l", "-L") else word)
+        else:
+            compiling.append(word)
+    return tuple(compiling), tuple(linking)
+
+
+def prepare(flags: Sequence[str] = (), *, libcxx: bool = False) -> None:
+    """Build the runtime now if a link would, so that the user sees the notice of the wait."""
+    if not _is_direct([flag for flag in flags if flag not in _PART_OF_GLIBC], libcxx):
+        args = ["clang", f"--target={headers.host_triple()}", "-c", "-xc", "-", "-o", "-"]
+        code = zig.run(args, doing="compile", stdin=b"int main(void) { return 0; }").stdout
+        link(code, ["-Wl,--gc-sections"], libcxx=libcxx)
 
 
 def link(code: bytes, flags: Sequence[str] = (), *, libcxx: bool = False) -> bytes:
@@ -31,15 +54,28 @@ def link(code: bytes, flags: Sequence[str] = (), *, libcxx: bool = False) -> byt
         source, program = Path(scratch, "program.o"), Path(scratch, "program")
         source.write_bytes(code)
         rest: list[str | Path] = [source, *flags, *search, "-s", "-o", program]
-        plain = all(flag.startswith(("-l", "-L")) or not flag.startswith("-") for flag in flags)
-        if plain and not libcxx and (runtime := _direct_runtime()):
-            args = ["ld.lld", *rest, *runtime]
+        if _is_direct(flags, libcxx):
+            zig.run(["ld.lld", *rest, *_direct_runtime()], doing="link")
         else:
-            target = f"{platform.machine()}-linux-gnu.2.{headers.glibc_minor()}"
-            driver = "c++" if libcxx else "cc"
-            args = [driver, "-target", target, "-O2", "-fno-sanitize=undefined", *rest]
-        zig.run(args, doing="link", timeout=TIMEOUT_SECONDS)
+            _link_with_driver("c++" if libcxx else "cc", rest)
         return program.read_bytes()
+
+
+def _is_direct(flags: Sequence[str], libcxx: bool) -> bool:
+    plain = all(flag.startswith(("-l", "-L")) or not flag.startswith("-") for flag in flags)
+    return plain and not libcxx and bool(_direct_runtime())
+
+
+def _link_with_driver(driver: str, rest: Sequence[str | Path]) -> None:
+    target = f"{platform.machine()}-linux-gnu.2.{headers.glibc_minor()}"
+    args = [driver, "-target", target, "-O2", "-fno-sanitize=undefined", *rest]
+    # Only zig knows whether its cache holds the runtime, but any other link is quick.
+    notice = threading.Timer(_NOTICE_SECONDS, lambda: print(_NOTICE, file=sys.stderr))
+    notice.start()
+    try:
+        zig.run(args, doing="link", timeout=TIMEOUT_SECONDS)
+    finally:
+        notice.cancel()
 
 
 @functools.cache

@@ -6,10 +6,17 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from cgray.errors import CompileError
+from cgray.errors import CgrayError, CompileError
 
 TIMEOUT_SECONDS = 600.0
 _DIAGNOSTIC_LINES = 12
+
+
+class TookTooLong(CgrayError, subprocess.TimeoutExpired):
+    """Its `cmd` completes the message's "Could not ..."."""
+
+    def __str__(self) -> str:
+        return f"Could not {self.cmd} within {self.timeout:g} s."
 
 
 @functools.cache
@@ -28,11 +35,15 @@ def run(
     timeout: float = TIMEOUT_SECONDS,
 ) -> subprocess.CompletedProcess[bytes]:
     """Run one of its tools. `doing` completes the error's "Could not ..."."""
-    done = subprocess.run(
-        [home() / "zig", *args], input=stdin, capture_output=True, cwd=cwd, timeout=timeout
-    )
+    try:
+        done = subprocess.run(
+            [home() / "zig", *args], input=stdin, capture_output=True, cwd=cwd, timeout=timeout
+        )
+    except subprocess.TimeoutExpired:
+        raise TookTooLong(doing, timeout) from None
     if done.returncode:
         lines = done.stderr.decode(errors="replace").strip().splitlines()
         shown = [line[:300] for line in lines[:_DIAGNOSTIC_LINES]]
+        shown = shown or [f"{args[0]} ended with status {done.returncode}"]
         raise CompileError("\n".join([f"Could not {doing}:", *shown]))
     return done
