@@ -19,15 +19,18 @@ import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from types import GeneratorType
+from typing import Any, Literal, Self, TypeVar
 
 T = TypeVar("T")
 
 _LENGTH = struct.Struct("!Q")
 _START_SECONDS = 120.0
+_END_SECONDS = 5.0
 _POLL_SECONDS = 0.05
+_FORK = "<fork>"
 _BOOT = "import sys; sys.path[:] = sys.argv[3:]; from cgray.isolation import _main; _main()"
 _in_child = False
 
@@ -48,34 +51,35 @@ class Child:
     """Runs `factory(*args)` in a new process and calls its methods there. Not thread-safe."""
 
     def __init__(self, factory: Callable[..., object], *args: Any, memory: int | None = None):
-        self._memory = memory
-        self._scratch = Path(tempfile.mkdtemp(prefix="cgray-"))
-        self._socket, theirs = socket.socketpair()
-        lifeline, held = os.pipe()
-        with theirs, (self._scratch / "stderr").open("ab") as stderr:
-            descriptors = (theirs.fileno(), lifeline)
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _BOOT, *map(str, descriptors), *sys.path],
+        with self._connect(memory) as (channel, lifeline, stderr):
+            process = subprocess.Popen(
+                [sys.executable, "-c", _BOOT, str(channel), str(lifeline), *sys.path],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=stderr,
-                pass_fds=descriptors,
-                env={**os.environ, "TMPDIR": str(self._scratch)},
+                pass_fds=(channel, lifeline),
+                env={**os.environ, "TMPDIR": str(self._link.scratch)},
                 # Its own group: Ctrl-C is the caller's to handle, and one signal ends it all.
                 start_new_session=True,
             )
-        os.close(lifeline)
-        self._end = weakref.finalize(
-            self, _end, os.getpid(), self._process, self._socket, held, self._scratch
-        )
-        self._poll = select.poll()
-        self._poll.register(self._socket, select.POLLIN)
+            self._link.process, self._link.pid = process, process.pid
         self._request((factory, args))
         self._reply(_START_SECONDS)
 
+    def fork(self) -> Self:
+        """An exact copy of the process. Either of the two may outlive the other."""
+        other = object.__new__(type(self))
+        with other._connect(self._memory) as descriptors:
+            self._request((_FORK, str(other._link.scratch)))
+            with contextlib.suppress(ConnectionError):
+                socket.send_fds(self._socket, [b"."], descriptors)
+        other._link.pid = self._reply(_START_SECONDS)[1]
+        other._reply(_START_SECONDS)
+        return other
+
     @property
     def pid(self) -> int:
-        return self._process.pid
+        return self._link.pid
 
     @property
     def alive(self) -> bool:
@@ -103,7 +107,27 @@ class Child:
     def close(self) -> None:
         self._end()
 
+    @contextlib.contextmanager
+    def _connect(self, memory: int | None) -> Iterator[tuple[int, int, int]]:
+        """Set up the caller's side, and lend the child's channel, lifeline and standard error."""
+        self._memory = memory
+        self._socket, theirs = socket.socketpair()
+        self._socket.setblocking(True)  # Whatever `socket.setdefaulttimeout` says.
+        theirs.setblocking(True)
+        lifeline, held = os.pipe()
+        self._link = _Link(self._socket, held, Path(tempfile.mkdtemp(prefix="cgray-")))
+        self._end = weakref.finalize(self, self._link.end)
+        self._poll = select.poll()
+        self._poll.register(self._socket, select.POLLIN)
+        try:
+            with theirs, (self._link.scratch / "stderr").open("ab", buffering=0) as stderr:
+                yield theirs.fileno(), lifeline, stderr.fileno()
+        finally:
+            os.close(lifeline)
+
     def _request(self, message: object) -> None:
+        if not self.alive:
+            raise ChildDied("killed", "LLVM's process has already ended")
         # If the child has died, reading its reply says how.
         with contextlib.suppress(ConnectionError):
             _send(self._socket, message)
@@ -132,25 +156,48 @@ class Child:
                 raise ChildDied("oom", f"LLVM used more than {self._memory >> 20} MiB")
 
     def _death(self) -> ChildDied:
-        code = self._process.wait()
-        how = signal.Signals(-code).name if code < 0 else f"exit status {code}"
+        code = self._link.exit_code()
+        how = signal.Signals(-code).name if code < 0 else f"exit status {code or 'unknown'}"
         if code in (-signal.SIGKILL, -signal.SIGTERM):
             return ChildDied("killed", f"LLVM's process was killed ({how})")
-        lines = (self._scratch / "stderr").read_text(errors="replace").strip().splitlines()
+        lines = (self._link.scratch / "stderr").read_text(errors="replace").strip().splitlines()
         return ChildDied("crash", " ".join([f"LLVM stopped ({how}).", *lines[-1:]])[:1000])
 
 
-def _end(
-    owner: int, process: subprocess.Popen[bytes], channel: socket.socket, held: int, scratch: Path
-) -> None:
-    if os.getpid() != owner:  # A fork of the caller must leave the original's child alone.
-        return
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-    channel.close()
-    os.close(held)
-    shutil.rmtree(scratch, ignore_errors=True)
+class _Link:
+    """What the caller holds of a child. A fork has no `process`: its parent is another child."""
+
+    def __init__(self, channel: socket.socket, held: int, scratch: Path) -> None:
+        self._owner, self._channel, self._held = os.getpid(), channel, held
+        self.scratch = scratch
+        self.process: subprocess.Popen[bytes] | None = None
+        self.pid = 0
+
+    def exit_code(self) -> int:
+        if self.process:
+            return self.process.wait()
+        # Only its parent may wait for a fork, but Linux shows the status until then.
+        with contextlib.suppress(OSError):
+            status = Path(f"/proc/{self.pid}/stat").read_bytes().split()[-1]
+            return os.waitstatus_to_exitcode(int(status))
+        return 0
+
+    def end(self) -> None:
+        if os.getpid() != self._owner:  # A fork of the caller must leave the child alone.
+            return
+        hangup = select.poll()
+        hangup.register(self._channel, select.POLLHUP)
+        # The number of a fork that has gone may belong to another process by now.
+        if self.process or (self.pid and not hangup.poll(0)):
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
+            if self.process:
+                self.process.wait()
+            else:
+                hangup.poll(1000 * _END_SECONDS)
+        self._channel.close()
+        os.close(self._held)
+        shutil.rmtree(self.scratch, ignore_errors=True)
 
 
 def _send(channel: socket.socket, message: object) -> None:
@@ -177,27 +224,60 @@ def _main() -> None:
     global _in_child
     _in_child = True
     channel, lifeline = socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2])
-    # When the caller dies its end closes, and SIGIO ends this group even inside native code.
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    _die_with_caller(lifeline)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     served: object = None
+    forks: list[int] = []
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             target, args = _receive(channel)
-            os.ftruncate(2, 0)  # Only this call's words explain its crash.
+            if os.lseek(2, 0, os.SEEK_END):
+                os.ftruncate(2, 0)  # Only this call's words explain its crash.
             try:
                 if served is None:
                     served, value = target(*args), None
+                elif target == _FORK:
+                    channel, lifeline, value = _fork(channel, lifeline, args, forks)
                 else:
                     value = getattr(served, target)(*args)
-                if isinstance(value, Generator):
+                if isinstance(value, GeneratorType):
                     for item in value:
                         _send(channel, ("item", item))
                     value = None
                 _send(channel, ("value", value))
             except Exception as error:
                 _send(channel, ("error", error))
+
+
+def _die_with_caller(lifeline: int) -> None:
+    # When the caller dies its end closes, and SIGIO ends this group even inside native code.
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def _fork(
+    channel: socket.socket, lifeline: int, scratch: str, forks: list[int]
+) -> tuple[socket.socket, int, int]:
+    """Returns twice, with the channel and lifeline to go on with, and what `os.fork` gave."""
+    new_channel, new_lifeline, stderr = socket.recv_fds(channel, 1, 3)[1]
+    unused = [new_channel, new_lifeline, stderr]
+    try:
+        # Ignoring SIGCHLD would reap them too, but would hide the exit status of clang.
+        forks[:] = [pid for pid in forks if not os.waitpid(pid, os.WNOHANG)[0]]
+        if pid := os.fork():
+            forks.append(pid)
+            return channel, lifeline, pid
+        os.setsid()
+        _die_with_caller(new_lifeline)
+        os.dup2(stderr, 2)
+        os.environ["TMPDIR"] = tempfile.tempdir = scratch
+        forks.clear()
+        channel.close()
+        unused = [lifeline, stderr]
+        return socket.socket(fileno=new_channel), new_lifeline, 0
+    finally:
+        for descriptor in unused:
+            os.close(descriptor)
 
 
 class _Caller:
