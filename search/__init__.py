@@ -1,0 +1,7 @@
+"""Searching for pass sequences. These names are all that a new algorithm needs."""
+
+from cgray.evaluation.outcomes import Evaluation
+from cgray.evaluation.recipe import Recipe
+from search.algorithm import Algorithm, Problem
+
+__all__ = ["Algorithm", "Evaluation", "Problem", "Recipe"]

@@ -1,5 +1,6 @@
 """Scoring recipes for one task. It runs LLVM, so it belongs in a child process."""
 
+import dataclasses
 import functools
 
 from cachetools import LRUCache
@@ -26,10 +27,11 @@ class Evaluator:
 
     def survey(self) -> Survey:
         initial, baseline = self.build(Recipe(), check=False), self.build(self._baseline)
-        real, screened = baseline.evaluation.cost, self.screen(self._baseline).cost
-        if self._objective == "size" and real is not None and screened is not None:
-            self._offset += real - screened
-        return Survey(initial, baseline, self._offset)
+        real, screened = baseline.evaluation.cost, self.screen(self._baseline)
+        if self._objective == "size" and real is not None and screened.cost is not None:
+            self._offset += real - screened.cost
+        told = dataclasses.replace(baseline.evaluation, state=screened.state)
+        return Survey(initial, dataclasses.replace(baseline, evaluation=told), self._offset)
 
     def prepare_checks(self) -> None:
         """Build and run the unoptimised program, which is no candidate's time to lose."""

@@ -23,6 +23,12 @@ class Evaluation:
     function_costs: Mapping[str, int] | None = field(default=None, hash=False)
     """Each function's part of the cost, where that was measured."""
 
+    def beats(self, other: "Evaluation | None") -> bool:
+        """Whether this has a cost, and `other` has a higher one or none."""
+        if self.cost is None:
+            return False
+        return other is None or other.cost is None or self.cost < other.cost
+
 
 @dataclass(frozen=True)
 class Build:

@@ -1,6 +1,7 @@
 """What to do to a program."""
 
 import json
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Self
 
@@ -25,6 +26,16 @@ class Recipe:
     def is_pipeline(self) -> bool:
         """Whether `actions` is all of it, so that one `opt` command can express it."""
         return True
+
+    @property
+    def parts(self) -> int:
+        """How many choices it holds."""
+        return len(self.actions)
+
+    def without(self, parts: Container[int]) -> Self:
+        """A copy that lacks some of its choices, which are numbered from 0."""
+        kept = tuple(action for part, action in enumerate(self.actions) if part not in parts)
+        return type(self)(kept)
 
     def to_json(self) -> str:
         return json.dumps({"version": RECIPE_VERSION, "actions": self.actions})

@@ -1,0 +1,87 @@
+"""Keeping as many workers as the cluster has room for, as nodes join and leave."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from cgray.cluster.links import ActorLink, DirectLink, Link, Lost, ThreadLink
+from cgray.cluster.worker import Worker
+from cgray.errors import CgrayError
+from cgray.versions import identity
+
+_WATCH_SECONDS = 1.0
+_RETIRE_SECONDS = 1.0
+
+
+class Fleet:
+    """One worker in this process, for `workers=0`."""
+
+    def __init__(self, kind: type = Worker) -> None:
+        self._kind = kind
+        self.workers: dict[str, Link] = {}
+
+    async def maintain(self, changed: Callable[[], None]) -> None:
+        link = ThreadLink(self._kind())
+        self.workers[link.name] = link
+        changed()
+
+    def start(self, kind: type) -> Link:
+        """Another object, such as a coordinator, which needs no core of its own."""
+        return DirectLink(kind())
+
+    def drop(self, name: str) -> None:
+        if link := self.workers.pop(name, None):
+            link.kill()
+
+    async def close(self) -> None:
+        for name in list(self.workers):
+            self.drop(name)
+
+
+class RayFleet(Fleet):
+    def __init__(self, limit: int | None, kind: type = Worker) -> None:
+        super().__init__(kind)
+        self._limit = limit
+        self._starting: dict[str, Link] = {}
+
+    async def maintain(self, changed: Callable[[], None]) -> None:
+        import ray
+
+        async with asyncio.TaskGroup() as group:
+            while True:
+                cpus = int((await asyncio.to_thread(ray.cluster_resources)).get("CPU", 0))
+                # Ask for one at least, so that an autoscaler sees demand.
+                wanted = self._limit or max(cpus, 1)
+                for _ in range(wanted - len(self.workers) - len(self._starting)):
+                    link = ActorLink(self._kind, cpus=1)
+                    self._starting[link.name] = link
+                    group.create_task(self._admit(link, changed))
+                await asyncio.sleep(_WATCH_SECONDS)
+
+    def start(self, kind: type) -> Link:
+        return ActorLink(kind, cpus=0)
+
+    async def close(self) -> None:
+        # A worker that is simply killed leaves its child's scratch folder behind.
+        retiring = asyncio.gather(
+            *(link.call("retire") for link in self.workers.values()), return_exceptions=True
+        )
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(retiring, _RETIRE_SECONDS)
+        self.workers |= self._starting
+        await super().close()
+
+    async def _admit(self, link: Link, changed: Callable[[], None]) -> None:
+        try:
+            theirs = await link.call("identity")
+        except Lost:
+            self._starting.pop(link.name).kill()
+            return
+        ours = identity()
+        if different := [name for name in ours if theirs.get(name) != ours[name]]:
+            details = "; ".join(f"{x} {theirs.get(x)} there, {ours[x]} here" for x in different)
+            raise CgrayError(
+                f"A node differs from this machine: {details}. Install the same on every node."
+            )
+        self.workers[link.name] = self._starting.pop(link.name)
+        changed()

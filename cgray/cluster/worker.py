@@ -1,0 +1,73 @@
+"""The class that each Ray actor runs. It is a plain class, and works without Ray too."""
+
+import dataclasses
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from cachetools import LRUCache
+
+from cgray.benchmarks.benchmark import Benchmark
+from cgray.benchmarks.program import Program
+from cgray.cluster.environments import EnvironmentHost
+from cgray.cluster.launch import restore_home
+from cgray.evaluation.outcomes import Build, Evaluation, Survey
+from cgray.evaluation.recipe import Recipe
+from cgray.evaluation.supervisor import HELD_TASKS, Supervisor
+from cgray.evaluation.task import Task
+from cgray.versions import identity
+
+# A batch is cut short after this long, so that its other candidates can go to idle workers.
+_BATCH_SECONDS = 0.5
+
+
+class NotHeld(Exception):
+    """The worker was given only a task's key, and needs the task."""
+
+
+class Worker(EnvironmentHost):
+    """LLVM runs in its child process, so a crash replaces that, and the actor lives on."""
+
+    def __init__(self) -> None:
+        restore_home()
+        super().__init__()
+        self._supervisor = Supervisor()
+        self._tasks: LRUCache[str, Task] = LRUCache(HELD_TASKS)
+        self._deadlines: LRUCache[str, float] = LRUCache(64)
+
+    def identity(self) -> dict[str, str]:
+        return identity()
+
+    def compile(self, program: Program) -> Benchmark:
+        return program.compile()
+
+    def survey(self, task: Task | str) -> Survey:
+        task = self._hold(task)
+        survey = self._supervisor.survey(task)
+        self._tasks[task.key] = dataclasses.replace(task, offset=survey.offset)
+        return survey
+
+    def screen(
+        self, task: Task | str, recipes: Sequence[Recipe], lane: str, seconds_left: float
+    ) -> tuple[list[Evaluation], float]:
+        """The first few recipes' scores, and the seconds that they took."""
+        start = time.monotonic()
+        # This batch may have queued behind a slow one, which knew the deadline better.
+        deadline = min(start + seconds_left, self._deadlines.get(lane, float("inf")))
+        self._deadlines[lane] = deadline
+        done = self._supervisor.screen(self._hold(task), recipes, _BATCH_SECONDS, deadline - start)
+        return done, time.monotonic() - start
+
+    def build(self, task: Task | str, recipe: Recipe, *options: Any) -> Build:
+        return self._supervisor.build(self._hold(task), recipe, *options)
+
+    def retire(self) -> None:
+        self._supervisor.close()
+
+    def _hold(self, task: Task | str) -> Task:
+        if isinstance(task, Task):
+            self._tasks[task.key] = task
+            return task
+        if task not in self._tasks:
+            raise NotHeld
+        return self._tasks[task]

@@ -1,0 +1,3 @@
+# The cluster that RAY_ADDRESS names, or that `ray start` joined on this machine.
+address: auto
+workers_per_coordinator: 16

@@ -1,0 +1,38 @@
+defaults:
+  - schema
+  - algorithm: greedy
+  - objective: instructions
+  - cluster: private
+  - _self_
+
+# A name (qsort), a dataset (builtin, musl:100), a .c, .cpp, .ll or .bc file, a folder, or a list.
+benchmark: qsort
+
+# For each search, which ends at whichever comes first. Giving one lifts the other's default.
+budget:
+  evaluations: 2000
+  seconds: 30.0
+
+seed: 0
+seeds: 1  # A count, from seed upwards, or a list.
+
+# The actions to choose from: names, opt pipeline text, and the sets default and all.
+passes: default
+
+workers: null  # Ray actors. null is every CPU in the cluster, and 0 runs without Ray.
+out: null  # The run folder. null is a new one under runs/.
+resume: false  # true continues or extends the run in out, with the keys that it had.
+
+copt: ""  # Extra clang flags, split as a shell would.
+
+# How to run your own program, so that winners are checked on real input.
+program:
+  args: ""  # Split as a shell would.
+  stdin: ""  # A file.
+  inputs: ""  # Files to copy into the scratch folder where it runs.
+  outputs: ""  # Files that it writes there.
+
+# For one evaluation. A candidate that passes a limit is logged as timeout or oom.
+limits:
+  seconds: 30.0
+  memory_mb: 4096

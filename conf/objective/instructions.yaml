@@ -1,0 +1,2 @@
+# IR instructions, against clang -Oz.
+name: instructions

@@ -1,0 +1,2 @@
+# Bytes of text and data in the object, against clang -Oz.
+name: size

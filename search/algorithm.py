@@ -1,0 +1,41 @@
+"""The base class of search algorithms, and what they are told about a problem."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from random import Random
+
+from cgray.evaluation.outcomes import Evaluation
+from cgray.evaluation.recipe import Recipe
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    passes: tuple[str, ...]
+    """The actions to choose from."""
+    baseline: Evaluation
+    """Clang's own pipeline, which is the result to beat."""
+    objective: str
+
+
+@dataclass(kw_only=True)
+class Algorithm(ABC):
+    """Asks for candidates and is told their scores, in the order that it asked.
+
+    Make a subclass a dataclass, and its fields become `algorithm.NAME=` keys. It must draw all
+    its randomness from `rng` and never read the clock, or its runs can't be repeated or resumed.
+    """
+
+    lookahead: int = 32
+    """How many candidates may await their scores. It bounds the workers that one search uses."""
+
+    def start(self, problem: Problem, rng: Random) -> None:
+        """Called once, on a fresh copy, before the first `ask`."""
+        self.problem = problem
+        self.rng = rng
+
+    @abstractmethod
+    def ask(self) -> Recipe | None:
+        """The next candidate. None waits for a score, or ends the search if none is owed."""
+
+    def tell(self, evaluation: Evaluation) -> None:  # noqa: B027
+        """The score of the oldest candidate that is still owed one."""

@@ -1,0 +1,1 @@
+"""Private. The `cgray` command and the Hydra entry point."""

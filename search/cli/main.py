@@ -1,0 +1,71 @@
+"""The `cgray` command. Each subcommand is a module with `main(argv)`, imported only if used."""
+
+import importlib
+import os
+import signal
+import subprocess
+import sys
+from types import FrameType
+from typing import NoReturn
+
+from cgray.errors import CgrayError, unknown
+
+_COMMANDS = {
+    "search": "Search with one algorithm: cgray search greedy benchmark=qsort",
+    "sweep": "Search with many benchmarks, algorithms, seeds and parameters",
+    "evaluate": "Score given pairs of program and passes",
+    "report": "Write a run as one HTML page",
+    "validate": "Replay and check a run's winners again",
+    "udf": "Compile C++ functions for the CPU and the GPU",
+    "benchmarks": "List datasets and their benchmarks",
+    "passes": "List the actions",
+}
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM unwinds as Ctrl-C does, so that the log is saved and the cluster ends."""
+
+
+def _terminate(_number: int, _frame: FrameType | None) -> None:
+    raise _Terminated
+
+
+def _usage() -> str:
+    rows = [f"  {name:<11} {summary}" for name, summary in _COMMANDS.items()]
+    return "\n".join(["usage: cgray COMMAND [--help] ...", "", *rows])
+
+
+def _dispatch(argv: list[str]) -> int:
+    if not argv or argv[0] in ("-h", "--help"):
+        print(_usage())
+        return 0 if argv else 2
+    if argv[0] == "--version":
+        from importlib.metadata import version
+
+        print(f"cgray {version('cgray')}")
+        return 0
+    if argv[0] not in _COMMANDS:
+        raise unknown("command", argv[0], _COMMANDS, "`cgray --help` lists them.")
+    return importlib.import_module(f"search.cli.{argv[0]}").main(argv[1:])
+
+
+def main(argv: list[str]) -> int:
+    try:
+        status = _dispatch(argv)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (CgrayError, subprocess.TimeoutExpired) as error:
+        print(f"cgray: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as stop:
+        print("\n".join(["cgray: Stopped.", *getattr(stop, "__notes__", ())]), file=sys.stderr)
+        return 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)
+
+
+def run(*prefix: str) -> NoReturn:
+    """The entry point of the console script, and of each `python -m`."""
+    signal.signal(signal.SIGTERM, _terminate)
+    sys.exit(main([*prefix, *sys.argv[1:]]))

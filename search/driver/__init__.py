@@ -1,0 +1,1 @@
+"""Private. The one loop: budgets, checks, minimising, logging and resuming."""

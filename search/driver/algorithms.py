@@ -1,0 +1,113 @@
+"""Finding algorithms by name, checking their parameters, and sending them to other machines."""
+
+import contextlib
+import dataclasses
+import importlib
+import inspect
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cgray.errors import UsageError, unknown
+from search.algorithm import Algorithm
+
+BUILT_IN = {
+    "random": "search.random:Random",
+    "greedy": "search.greedy:Greedy",
+    "evolutionary": "search.evolutionary:Evolutionary",
+}
+MAX_PARAMETER = 100_000
+
+
+class Variant(NamedTuple):
+    name: str
+    label: str
+    """The parameters in which it differs from others of its name."""
+    algorithm: Algorithm
+
+
+def find_class(name: str) -> type[Algorithm]:
+    module_name, colon, attribute = BUILT_IN.get(name, name).partition(":")
+    if not (colon and module_name):
+        raise unknown("algorithm", name, BUILT_IN, "Name your own as package:Class.")
+    # Last, so that a user's search.py or random.py can't hide ours or Python's.
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+    try:
+        module = importlib.import_module(module_name)
+    except (ImportError, SyntaxError) as error:
+        raise UsageError(f"Could not import the algorithm {name}: {error}.") from None
+    if not hasattr(module, attribute):
+        raise unknown(f"class of {module_name}", attribute, dir(module))
+    found = getattr(module, attribute)
+    if not (isinstance(found, type) and issubclass(found, Algorithm)) or inspect.isabstract(found):
+        raise UsageError(f"{name} must be a subclass of search.Algorithm that defines ask().")
+    return found
+
+
+def name_of(algorithm: Algorithm) -> str:
+    full = f"{type(algorithm).__module__}:{type(algorithm).__qualname__}"
+    return next((name for name, target in BUILT_IN.items() if target == full), full)
+
+
+def parameters(algorithm: Algorithm) -> dict[str, Any]:
+    fields = dataclasses.fields(algorithm)
+    return {field.name: getattr(algorithm, field.name) for field in fields if field.init}
+
+
+def make(name: str, values: Mapping[str, Any]) -> Algorithm:
+    try:
+        return find_class(name)(**values)
+    except TypeError as error:
+        raise UsageError(f"Could not make the algorithm {name}: {error}.") from None
+
+
+def variants(named: Sequence[tuple[str, Algorithm]]) -> tuple[Variant, ...]:
+    found: dict[tuple[str, str], Variant] = {}
+    for name, algorithm in named:
+        _check(name, algorithm)
+        own = parameters(algorithm)
+        others = [parameters(other) for other_name, other in named if other_name == name]
+        swept = [key for key in own if any(other[key] != own[key] for other in others)]
+        label = ",".join(f"{key}={own[key]}" for key in swept)
+        if (name, label) in found:
+            raise UsageError(f"The algorithm {name} {label} is given twice.".replace("  ", " "))
+        found[name, label] = Variant(name, label, algorithm)
+    return tuple(found.values())
+
+
+def _check(name: str, algorithm: Algorithm) -> None:
+    if type(algorithm).lookahead != algorithm.__dataclass_fields__["lookahead"].default:
+        raise UsageError(f"{name} must set lookahead as a field: `lookahead: int` in a @dataclass.")
+    ours = parameters(algorithm) if name in BUILT_IN else {"lookahead": algorithm.lookahead}
+    for key, value in ours.items():
+        kind = algorithm.__dataclass_fields__[key].type
+        low, high = (0, 1) if kind is float else (1, MAX_PARAMETER)
+        if kind in (int, float) and not low <= value <= high:
+            raise UsageError(f"algorithm.{key} must be from {low} to {high}, not {value}.")
+
+
+@contextlib.contextmanager
+def sent_by_value(algorithms: Iterable[Algorithm]) -> Iterator[None]:
+    """Ray sends the code of users' algorithms, and of their modules, which other nodes lack."""
+    from ray import cloudpickle
+
+    packages = {type(algorithm).__module__.partition(".")[0] for algorithm in algorithms}
+    packages -= {"search", "__main__"}
+    installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+    modules = []
+    for name, module in list(sys.modules.items()) if packages else ():
+        if "." in name or name in ("search", "cgray", "__main__"):
+            continue
+        path = Path(getattr(module, "__file__", None) or "/")
+        is_local = path.suffix == ".py" and path.is_relative_to(Path.cwd())
+        if name in packages or (is_local and not any(map(path.is_relative_to, installed))):
+            modules.append(module)
+            cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in set(modules):
+            cloudpickle.unregister_pickle_by_value(module)

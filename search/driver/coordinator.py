@@ -1,0 +1,45 @@
+"""The actor that runs search loops, apart from LLVM and from the submitting process."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import pyarrow as pa
+
+from cgray.cluster.links import Link
+from cgray.cluster.pool import Pool
+from search.driver.log import Outbox
+
+
+class Standing(NamedTuple):
+    """A search in progress."""
+
+    done: float
+    """The share of its budget that is spent."""
+    ratio: float
+
+
+class Report(NamedTuple):
+    rows: pa.RecordBatch | None
+    standings: list[Standing]
+    lost_workers: list[str]
+
+
+class Job(Protocol):
+    async def run(self, coordinator: "Coordinator") -> Any: ...
+
+
+class Coordinator:
+    def __init__(self) -> None:
+        self.pool = Pool()
+        self.outbox = Outbox()
+        self.searches: set[Callable[[], Standing]] = set()
+
+    async def assign(self, workers: Sequence[Link]) -> None:
+        self.pool.assign(workers)
+
+    async def run(self, job: Job) -> Any:
+        return await job.run(self)
+
+    async def collect(self) -> Report:
+        lost, self.pool.lost = self.pool.lost, []
+        return Report(self.outbox.take(), [standing() for standing in self.searches], lost)

@@ -1,0 +1,138 @@
+"""One search. It is given a lane to evaluate on and a sink to log to, and knows nothing of Ray."""
+
+import asyncio
+import copy
+import dataclasses
+import math
+import random
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cachetools import LRUCache
+
+from cgray.cluster.pool import Lane
+from cgray.errors import UsageError
+from cgray.evaluation.outcomes import Build, Evaluation
+from cgray.evaluation.recipe import Recipe
+from search.algorithm import Algorithm, Problem
+
+_REMEMBERED = 10_000
+
+
+@dataclass(frozen=True)
+class Budget:
+    evaluations: int | None = None
+    seconds: float | None = None
+
+
+class Entry(NamedTuple):
+    """A line of the log: what the algorithm was told."""
+
+    evaluation: Evaluation
+    checked: bool
+    elapsed: float
+
+
+class Loop:
+    """What is asked and told, and in what order, depends only on the seed and the scores."""
+
+    def __init__(
+        self,
+        name: str,
+        algorithm: Algorithm,
+        problem: Problem,
+        seed: int,
+        log: Iterator[Entry],
+        sink: Callable[[int, Entry], None],
+    ) -> None:
+        self.best = problem.baseline
+        self.best_build: Build | None = None
+        """None if the leader is the baseline, or came from the log."""
+        self.told = 0
+        self._name, self._sink, self._log = name, sink, log
+        self._algorithm = copy.deepcopy(algorithm)
+        self._algorithm.start(problem, random.Random(seed))
+        self._window: deque[Recipe] = deque()
+        self._judged: LRUCache[str, Evaluation] = LRUCache(_REMEMBERED)
+        self._failed: LRUCache[Recipe, Evaluation] = LRUCache(_REMEMBERED)
+
+    async def replay(self, evaluations: int | None) -> float:
+        """Tell the algorithm what an earlier run logged. Returns the seconds spent then."""
+        elapsed = 0.0
+        for entry in self._log:
+            if self.told:
+                self._fill(evaluations)
+                if not self._window or self._window.popleft() != entry.evaluation.recipe:
+                    raise UsageError(
+                        f"Can't resume {self._name}: the algorithm now asks for something else "
+                        f"at evaluation {self.told}. Restore its code, or start a new run."
+                    )
+                self._tell(entry.evaluation, entry.checked)
+            self.told, elapsed = self.told + 1, entry.elapsed
+            if self.told % 1000 == 0:
+                await asyncio.sleep(0)  # Other searches share this thread.
+        return elapsed
+
+    async def run(self, lane: Lane, evaluations: int | None, start: float) -> None:
+        """Search until the budget or the lane's deadline. `start` is on the monotonic clock."""
+        if not self.told:
+            self._record(Entry(self.best, True, 0.0))
+        scores: deque[asyncio.Future[Evaluation] | Evaluation] = deque()
+        while time.monotonic() < lane.deadline:
+            self._fill(evaluations)
+            for place in range(len(scores), len(self._window)):
+                recipe = self._window[place]
+                scores.append(self._failed.get(recipe) or lane.screen(recipe))
+            if not scores:
+                return
+            score = scores.popleft()
+            try:
+                async with asyncio.timeout(_seconds_until(lane.deadline)):
+                    screened = score if isinstance(score, Evaluation) else await score
+                    evaluation, checked = await self._judge(screened, lane)
+            except TimeoutError:
+                return
+            self._window.popleft()
+            self._tell(evaluation, checked)
+            self._record(Entry(evaluation, checked, time.monotonic() - start))
+
+    def _fill(self, evaluations: int | None) -> None:
+        room = min(self._algorithm.lookahead, (evaluations or math.inf) - self.told)
+        while len(self._window) < room and (recipe := self._algorithm.ask()) is not None:
+            if not isinstance(recipe, Recipe):
+                raise UsageError(f"{self._name}: ask() must give a Recipe or None, not {recipe!r}.")
+            self._window.append(recipe)
+
+    async def _judge(self, screened: Evaluation, lane: Lane) -> tuple[Evaluation, bool]:
+        """Deleting needed code makes a program smaller, so nothing may lead unchecked."""
+        if not screened.beats(self.best):
+            return screened, False
+        if known := self._judged.get(screened.state):
+            return dataclasses.replace(known, recipe=screened.recipe), False
+        build = await lane.build(screened.recipe)
+        real = build.evaluation
+        if real.beats(self.best):
+            self.best_build = build
+        return dataclasses.replace(
+            screened, status=real.status, cost=real.cost, error=real.error
+        ), True
+
+    def _tell(self, evaluation: Evaluation, checked: bool) -> None:
+        if checked:
+            self._judged[evaluation.state] = evaluation
+            if evaluation.beats(self.best):
+                self.best = evaluation
+        elif evaluation.status in ("crash", "timeout", "oom") and not evaluation.state:
+            self._failed[evaluation.recipe] = evaluation
+        self._algorithm.tell(evaluation)
+
+    def _record(self, entry: Entry) -> None:
+        self._sink(self.told, entry)
+        self.told += 1
+
+
+def _seconds_until(deadline: float) -> float | None:
+    return None if deadline == math.inf else deadline - time.monotonic()

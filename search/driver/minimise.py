@@ -1,0 +1,63 @@
+"""Dropping the parts of a winner that do nothing for it."""
+
+import asyncio
+import contextlib
+import math
+import time
+
+from cgray.cluster.pool import Lane
+from cgray.evaluation.outcomes import Build, Evaluation
+from cgray.evaluation.recipe import Recipe
+
+_BUILDS = 4
+
+
+async def minimise(winner: Build, lane: Lane) -> Build:
+    """A shorter recipe with the same cost, checked again. It stops at the lane's deadline."""
+    steps: list[Recipe] = []
+    seconds = None if lane.deadline == math.inf else lane.deadline - time.monotonic()
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await _shrink(winner.evaluation.recipe, lane, steps)
+    lane.waiting.clear()
+    # The shortest nearly always holds. If its real cost differs, bisect back towards the winner.
+    low, high, place = 0, len(steps), len(steps) - 1
+    for _ in range(_BUILDS):
+        if low >= high:
+            break
+        build = await lane.build(steps[place])
+        if build.evaluation.cost == winner.evaluation.cost:
+            winner, low = build, place + 1
+        else:
+            high = place
+        place = (low + high) // 2
+    return winner
+
+
+async def _shrink(recipe: Recipe, lane: Lane, steps: list[Recipe]) -> None:
+    """Add ever shorter recipes to `steps`, until no single part can go."""
+    target = await lane.screen(recipe)
+    while target.status == "ok":
+        # Try each part alone, all at once. Only the harmless ones are then tried together.
+        parts = range(recipe.parts)
+        trials = await asyncio.gather(*(lane.screen(recipe.without({part})) for part in parts))
+        harmless = [part for part in parts if _same(trials[part], target)]
+        if not harmless:
+            return
+        dropped: set[int] = set()
+        groups = [harmless]
+        while groups:
+            group = groups.pop()
+            shorter = recipe.without(dropped.union(group))
+            if _same(await lane.screen(shorter), target):
+                dropped.update(group)
+                steps.append(shorter)
+            elif len(group) > 1:
+                groups += [group[: len(group) // 2], group[len(group) // 2 :]]
+        if not dropped:
+            return
+        recipe = steps[-1]
+
+
+def _same(trial: Evaluation, target: Evaluation) -> bool:
+    return trial.cost == target.cost

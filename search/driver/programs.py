@@ -1,0 +1,94 @@
+"""From `benchmark=` and the keys that shape a build, to programs that can go to any worker."""
+
+import dataclasses
+import functools
+import shlex
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from cgray.benchmarks.benchmark import Benchmark
+from cgray.benchmarks.datasets import count_sources, find_sources
+from cgray.benchmarks.program import Program, Unit
+from cgray.benchmarks.source import Source, read_file
+from cgray.errors import UsageError
+from cgray.toolchain.clang import Level
+
+
+@dataclass(frozen=True)
+class Compiling:
+    """Each is as the user typed it."""
+
+    copt: str = ""
+    args: str = ""
+    stdin: str = ""
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _split("copt", self.copt)
+        _split("program.args", self.args)
+
+    @functools.cached_property
+    def _execution(self) -> dict[str, object]:
+        files = [Path(name).expanduser() for name in self.inputs]
+        if len({file.name for file in files}) < len(files):
+            raise UsageError("Two of program.inputs have the same base name.")
+        given = {
+            "args": _split("program.args", self.args),
+            "stdin": self.stdin and read_file(Path(self.stdin).expanduser()),
+            "inputs": {file.name: read_file(file) for file in files},
+            "outputs": self.outputs,
+        }
+        return {name: value for name, value in given.items() if value}
+
+    def check_files(self) -> None:
+        self._execution  # noqa: B018
+
+    def read(self, source: Source | Benchmark, level: Level) -> Program:
+        if isinstance(source, Benchmark):
+            unit = Unit(source.name, None, source.bitcode, source.flags)
+            program = Program(source.name, (unit,), level, True, source.execution)
+        else:
+            program = source.read(_split("copt", self.copt), level, as_clang=True)
+        execution = dataclasses.replace(program.execution, **self._execution)  # type: ignore[arg-type]
+        return dataclasses.replace(program, execution=execution)
+
+
+class Listed(NamedTuple):
+    name: str
+    read: Callable[[], Program]
+
+
+def count_programs(specs: Iterable[str | Benchmark]) -> int:
+    """This also refuses names and paths that stand for nothing."""
+    total = 0
+    for spec in dict.fromkeys(specs):
+        count = count_sources(spec) if isinstance(spec, str) else 1
+        if count is None:
+            raise UsageError(f"{spec} never ends. Take its first few, as in {spec}:100.")
+        total += count
+    return total
+
+
+def list_programs(
+    specs: Iterable[str | Benchmark], compiling: Compiling, level: Level
+) -> Iterator[Listed]:
+    """Lazily, and each name once."""
+    seen: set[str] = set()
+    for spec in specs:
+        sources: Iterable[Source | Benchmark] = (
+            find_sources(spec) if isinstance(spec, str) else [spec]
+        )
+        for source in sources:
+            if source.name not in seen:
+                seen.add(source.name)
+                yield Listed(source.name, functools.partial(compiling.read, source, level))
+
+
+def _split(key: str, text: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(text))
+    except ValueError as error:
+        raise UsageError(f"Could not split {key} as a shell would: {error}.") from None

@@ -1,0 +1,87 @@
+"""Live progress: a bar on a terminal, and otherwise a plain line now and then."""
+
+import contextlib
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
+from search.driver.coordinator import Standing
+
+_LINE_SECONDS = 10.0
+_RATE_SECONDS = 10.0
+
+
+class Progress:
+    def __init__(self, searches: int) -> None:
+        self.searches = searches
+        self.done = self.evaluations = self.failures = 0
+        self._earlier = 0
+        self._log_sum, self._ratios = 0.0, 0
+        self._start: float | None = None
+        self._samples: deque[tuple[float, int]] = deque()
+
+    def add_rows(self, rows: pa.RecordBatch) -> None:
+        self.evaluations += len(rows)
+        self.failures += pc.sum(pc.not_equal(rows["status"], "ok")).as_py()
+
+    def finish(self, ratio: float, *, earlier: bool = False) -> None:
+        self.done += 1
+        self._earlier += earlier
+        if 0 < ratio < math.inf:
+            self._log_sum += math.log(ratio)
+            self._ratios += 1
+
+    def describe(self, workers: int, standings: Sequence[Standing]) -> tuple[float, str]:
+        """The share that is done, and a line of text."""
+        now = time.monotonic()
+        if self._start is None:
+            if not workers:
+                return 0.0, "waiting for workers"
+            self._start = now
+        self._samples.append((now, self.evaluations))
+        while now - self._samples[0][0] > _RATE_SECONDS:
+            self._samples.popleft()
+        then, before = self._samples[0]
+        live = [math.log(x.ratio) for x in standings if 0 < x.ratio < math.inf]
+        mean = math.exp((self._log_sum + sum(live)) / max(1, self._ratios + len(live)))
+        done = min(self.searches, self.done + sum(standing.done for standing in standings))
+        parts = [
+            f"{self.done}/{self.searches} searches",
+            f"{(self.evaluations - before) / max(now - then, 1e-9):.0f} evaluations/s",
+            f"{workers} worker{'s' * (workers != 1)}",
+            f"{self.failures} failed",
+            f"geomean {mean:.3f}",
+        ]
+        if done > self._earlier:
+            left = (now - self._start) * (self.searches - done) / (done - self._earlier)
+            minutes, seconds = divmod(round(left), 60)
+            parts.append(f"{minutes // 60}:{minutes % 60:02}:{seconds:02} left")
+        return done / max(1, self.searches), ", ".join(parts)
+
+
+@contextlib.contextmanager
+def display(wanted: bool) -> Iterator[Callable[[float, str], None]]:
+    console = Console(stderr=True, quiet=not wanted)
+    if console.is_terminal and wanted:
+        with Live(console=console, transient=True, auto_refresh=False) as live:
+            yield lambda share, line: live.update(
+                Group(ProgressBar(total=1, completed=share), Text(), Text(line)), refresh=True
+            )
+        return
+    last = time.monotonic()
+
+    def show(_: float, line: str) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _LINE_SECONDS:
+            last = time.monotonic()
+            console.out(line, highlight=False)
+
+    yield show

@@ -1,0 +1,102 @@
+"""A whole run: refuse what is wrong, claim a folder, then search."""
+
+import contextlib
+import datetime
+import errno
+import itertools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from cgray.benchmarks.datasets import is_collection
+from cgray.errors import CgrayError, UsageError
+from cgray.evaluation.task import LEVELS
+from cgray.llvm.bundled import require_supported_platform
+from search.driver import manifest
+from search.driver.programs import count_programs, list_programs
+from search.driver.progress import display
+from search.driver.session import in_background, open_fleet
+from search.driver.settings import Settings
+from search.driver.submitter import Submitter
+from search.results import schema
+from search.results.writer import RunWriter, lock, read_manifest
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def run(
+    settings: Settings, *, progress: bool = True, begun: Callable[[Path], object] = str
+) -> Path:
+    """Returns the run's folder. `begun` is given it as soon as there is something to resume."""
+    require_supported_platform()
+    level, specs = LEVELS[settings.objective], settings.benchmarks
+    total = count_programs(specs)
+    settings.compiling.check_files()
+    if settings.out:
+        _require_free(settings.out, settings.resume)
+    named = [spec for spec in specs if not (isinstance(spec, str) and is_collection(spec))]
+    # Among several, one that fails is recorded and skipped. Alone, it is a mistake.
+    alone = [x.read() for x in list_programs(named, settings.compiling, level) if total == 1]
+    for program in alone:
+        program.compile().prepare_linker()
+
+    folder = settings.out or new_folder()
+    with _writing(folder), lock(folder):
+        _require_free(folder, settings.resume)  # Again, now that nobody else can take it.
+        description = manifest.describe(settings, read_manifest(folder))
+        with contextlib.closing(RunWriter(folder, description)) as writer:
+            submitter = Submitter(settings, writer, total)
+            for program in alone:
+                submitter.require_unchanged(program)
+            begun(folder)
+            programs = list_programs(specs, settings.compiling, level)
+            algorithms = [variant.algorithm for variant in settings.algorithms]
+            with (
+                display(progress) as show,
+                open_fleet(settings.cluster, algorithms) as fleet,
+                in_background(lambda: submitter.run(fleet, programs, show)) as outcome,
+            ):
+                outcome.result()
+        if not writer.results.read():
+            errors = [row["error"] for row in writer.benchmarks.read("error")]
+            raise CgrayError("\n".join(["No benchmark could be searched.", *errors[:1]]))
+    return folder
+
+
+def new_folder() -> Path:
+    stamp = datetime.datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
+    for suffix in itertools.chain([""], (f"_{count}" for count in itertools.count(2))):
+        folder = Path("runs", stamp + suffix)
+        with _writing(folder):
+            folder.parent.mkdir(exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                folder.mkdir()
+                break
+    return folder
+
+
+def _require_free(folder: Path, resume: bool) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"out={folder} is a file, not a folder.")
+    if (folder / schema.MANIFEST).exists():
+        if not resume:
+            raise UsageError(
+                f"{folder} already holds a run. Add resume=true to continue it, "
+                "or choose another out=."
+            )
+        return
+    for name in (schema.RESULTS, schema.BENCHMARKS, schema.EVALUATIONS, schema.ARTIFACTS):
+        if (folder / name).exists():
+            raise UsageError(f"{folder} already holds {name}. Choose another out=.")
+
+
+@contextlib.contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM:
+            advice = "Free some space, then continue with resume=true."
+            raise CgrayError(f"Could not write to {folder}: {error.strerror}. {advice}") from None
+        if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.ENAMETOOLONG):
+            raise CgrayError(f"Could not write {error.filename}: {error.strerror}.") from None
+        raise

@@ -1,0 +1,72 @@
+"""Benchmarks × algorithms × seeds, on one cluster, into one run folder."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from cgray.benchmarks.benchmark import Benchmark
+from search.algorithm import Algorithm
+
+__all__ = ["sweep"]
+
+_Path = str | os.PathLike[str]
+
+
+def sweep(
+    benchmark: _Path | Benchmark | Iterable[_Path | Benchmark] = "qsort",
+    algorithms: str | Algorithm | Iterable[str | Algorithm] = ("random", "greedy", "evolutionary"),
+    *,
+    seeds: int | Iterable[int] = 1,
+    seed: int = 0,
+    objective: str = "instructions",
+    evaluations: int | None = None,
+    seconds: float | None = None,
+    passes: Sequence[str] = ("default",),
+    copt: str = "",
+    limit_seconds: float = 30.0,
+    limit_memory_mb: int = 4096,
+    workers: int | None = None,
+    address: str | None = None,
+    out: _Path | None = None,
+    resume: bool = False,
+    progress: bool = True,
+) -> Path:
+    """Run every search and return the run folder, which `search.results.load` opens.
+
+    The arguments are the command line's keys. `evaluations` and `seconds` are each search's
+    budget. To sweep a parameter, give several instances of one algorithm. If Ray is already
+    running in this process, that cluster is used.
+    """
+    from cgray.evaluation.task import Limits
+    from search.driver import algorithms as known
+    from search.driver import settings
+    from search.driver.programs import Compiling
+    from search.driver.run import run
+
+    specs = [benchmark] if isinstance(benchmark, str | os.PathLike | Benchmark) else benchmark
+    chosen = [algorithms] if isinstance(algorithms, str | Algorithm) else algorithms
+    named = [
+        (x, known.make(x, {})) if isinstance(x, str) else (known.name_of(x), x) for x in chosen
+    ]
+    return run(
+        settings.Settings(
+            benchmarks=tuple(x if isinstance(x, Benchmark) else os.fspath(x) for x in specs),
+            algorithms=known.variants(named),
+            seeds=settings.seeds(seeds, seed),
+            objective=objective,
+            budget=settings.budget(evaluations, seconds),
+            passes=settings.passes([passes] if isinstance(passes, str) else passes),
+            limits=Limits(float(limit_seconds), limit_memory_mb),
+            compiling=Compiling(copt),
+            cluster=settings.Cluster(workers, address),
+            out=None if out is None else Path(out).expanduser(),
+            resume=resume,
+        ),
+        progress=progress,
+    )
+
+
+if __name__ == "__main__":
+    from search.cli.main import run
+
+    run("sweep")
