@@ -1,0 +1,73 @@
+"""Which searches may be averaged together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from search.results import bootstrap
+from search.results.metrics import Metric
+from search.results.notes import counted, some
+from search.results.scoring import ARENA
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Searches with one objective and LLVM, on benchmarks that every algorithm has a score for."""
+
+    heading: dict[str, object]
+    """The columns that start each row of a table about it."""
+    algorithms: list[str]
+    searches: pd.DataFrame
+    """With the metric on its additive scale as `score`."""
+    sizes: dict[str, int]
+
+    def entry(self, algorithm: str) -> pd.DataFrame:
+        return self.searches[self.searches["algorithm"] == algorithm]
+
+
+def contests(
+    frame: pd.DataFrame, metric: Metric, *, at_end: bool = True
+) -> tuple[list[Contest], list[str]]:
+    frame = frame.assign(score=metric.additive(frame[metric.name].to_numpy(float)))
+    arenas = frame.groupby(ARENA)
+    found, notes = [], []
+    if arenas.ngroups > 1:
+        notes.append("Each objective and version of LLVM is averaged separately.")
+    for (objective, llvm), searches in arenas:
+        algorithms = sorted(searches["algorithm"].unique())
+        entrants = searches.groupby("benchmark")["algorithm"].nunique()
+        partial = set(entrants.index[entrants < len(algorithms)])
+        undefined = set(searches.loc[~np.isfinite(searches["score"]), "benchmark"]) - partial
+        kept = searches[~searches["benchmark"].isin(partial | undefined)]
+        said = [
+            f"Left out {counted(len(names), 'benchmark')} {reason}: {some(names)}."
+            for names, reason in (
+                (partial, "that not every algorithm has finished"),
+                (undefined, f"with no finite {metric.name}, as {metric.undefined}"),
+            )
+            if names
+        ]
+        if kept.groupby(["benchmark", "algorithm"]).size().nunique() > 1:
+            said.append("The number of seeds varies. Each benchmark still has the same weight.")
+        budgets = kept[["benchmark", "budget_evaluations", "budget_seconds"]].drop_duplicates()
+        if at_end and budgets["benchmark"].duplicated().any():
+            said.append("Budgets differ. Give evaluations= or seconds= to compare at an equal one.")
+        where = f"For {objective} on LLVM {llvm}: " if arenas.ngroups > 1 else ""
+        notes += [where + note for note in said]
+        left_out = len(partial | undefined)
+        sizes = {"benchmarks": len(entrants) - left_out, "left_out": left_out}
+        heading = {"objective": objective, "llvm": llvm, "metric": metric.name}
+        found.append(Contest(heading, algorithms, kept, sizes))
+    return found, notes
+
+
+def estimate(
+    values: np.ndarray, benchmarks: pd.Series, metric: Metric, method: bootstrap.Bootstrap
+) -> dict[str, np.ndarray]:
+    """The mean of additive `values` and its interval, back on the metric's own scale."""
+    found = np.full((3, *values.shape[1:]), np.nan)
+    if len(values):
+        found[0] = bootstrap.mean(values, benchmarks)
+        found[1:] = method.interval(method.means(values, benchmarks))
+    return dict(zip(("value", "low", "high"), metric.restored(found), strict=True))

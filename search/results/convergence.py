@@ -1,0 +1,135 @@
+"""How searches progressed: their leads, mean curves, and when they reached a target."""
+
+import numbers
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from cgray.errors import UsageError, unknown
+from search.results.bootstrap import Bootstrap
+from search.results.contests import contests, estimate
+from search.results.metrics import find_metric
+from search.results.notes import annotated
+from search.results.progress import KEY
+from search.results.run import Run
+from search.results.scoring import ARENA, NOISY, scored
+
+_AXES = ("evaluations", "seconds")
+_EVEN_POINTS, _EARLY_POINTS = 100, 25
+# A target such as 1.1 must be met by 110 / 100, whichever way each was rounded.
+_TOLERANCE = 1e-12
+
+
+def improvements(run: Run) -> pd.DataFrame:
+    """Each evaluation that lowered its search's cost, in unfinished searches too."""
+    leads, notes = run._progress
+    caption = "Each search's best cost so far, wherever it fell."
+    return annotated(leads[[*KEY, "index", "elapsed", "cost"]], caption, notes)
+
+
+def curves(
+    run: Run,
+    metric: str = "ratio",
+    *,
+    x: str = "evaluations",
+    at: Sequence[float] | None = None,
+    confidence: float = 0.95,
+    over: str = "benchmarks",
+) -> pd.DataFrame:
+    """The leaderboard as `x`, evaluations or seconds, grows. `at` gives the points to take.
+
+    A search that has ended keeps its final cost. `running` counts those that have not.
+    """
+    chosen, method = find_metric(metric), Bootstrap(confidence, over)
+    if x not in _AXES:
+        raise unknown("value of x", x, _AXES, "Give evaluations or seconds.")
+    frame, notes = scored(run)
+    found, more = contests(frame, chosen, at_end=False)
+    leads = _leads(run, frame, notes)
+    parts = []
+    for contest in found:
+        if contest.searches.empty:
+            continue
+        points = _points(x, contest.searches[x].max(), at)
+        for algorithm in contest.algorithms:
+            entry = contest.entry(algorithm)
+            initial, baseline = (entry[[c]].to_numpy() for c in ("initial_cost", "baseline_cost"))
+            values = chosen.additive(chosen(initial, baseline, _best(entry, leads, x, points)))
+            part = {
+                **contest.heading,
+                "algorithm": algorithm,
+                x: points,
+                **estimate(values, entry["benchmark"], chosen, method),
+                **contest.sizes,
+                "running": len(entry) - np.searchsorted(np.sort(entry[x]), points),
+            }
+            parts.append(pd.DataFrame(part))
+    columns = [*ARENA, "metric", "algorithm", x, "value", "low", "high"]
+    columns += ["benchmarks", "left_out", "running"]
+    table = pd.concat(parts) if parts else pd.DataFrame(columns=columns)
+    return annotated(table, f"The {chosen.average} so far, with a {method}.", notes + more)
+
+
+def time_to_target(run: Run, target: float | str, metric: str = "ratio") -> pd.DataFrame:
+    """One row a finished search: what it had spent when its metric first reached `target`.
+
+    `"best"` stands for the lowest cost that any search found on the same benchmark.
+    """
+    chosen = find_metric(metric)
+    frame, notes = scored(run)
+    leads = _leads(run, frame, notes)
+    owners = frame.loc[leads["search"], [*ARENA, "benchmark", "initial_cost", "baseline_cost"]]
+    costs = leads["cost"].to_numpy()
+    if isinstance(target, numbers.Real):
+        initial, baseline = owners["initial_cost"].to_numpy(), owners["baseline_cost"].to_numpy()
+        met = chosen(initial, baseline, costs) >= float(target) - _TOLERANCE
+        goal = f"{chosen.formula} reached {target:g}"
+    elif target == "best":
+        lowest = owners.assign(cost=costs).groupby([*ARENA, "benchmark"])["cost"].transform("min")
+        met, goal = costs == lowest.to_numpy(), "it reached the lowest cost that any search found"
+    else:
+        raise UsageError(f"target must be a number or 'best', not {target!r}.")
+    first = leads[met].groupby("search")[list(_AXES)].first().reindex(frame.index)
+    table = frame[[*ARENA, "benchmark", "algorithm", "seed"]].assign(
+        reached=first["evaluations"].notna(),
+        evaluations=first["evaluations"].astype("Int64"),
+        seconds=first["seconds"],
+        spent_evaluations=frame["evaluations"],
+        spent_seconds=frame["seconds"],
+    )
+    return annotated(table, f"What each search had spent when {goal}.", notes)
+
+
+def _leads(run: Run, frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Those of finished searches. Adds to `notes` what there is to say about them."""
+    leads = run._progress.leads
+    notes += run._progress.notes
+    if (frame["objective"] == "runtime").any():
+        notes.append(NOISY)
+    leads = leads.loc[leads["search"] >= 0, ["search", "index", "elapsed", "cost"]]
+    return leads.assign(evaluations=leads["index"] + 1, seconds=leads["elapsed"])
+
+
+def _points(x: str, end: float, at: Sequence[float] | None) -> np.ndarray:
+    if at is not None:
+        points = np.unique(at)
+        if not (len(points) and points.dtype.kind in "iuf" and (points >= 0).all()):
+            raise UsageError(f"at must list numbers of {x}, from 0 up, not {at!r}.")
+        return points
+    if x == "seconds":
+        early = np.geomspace(1e-3, 1, _EARLY_POINTS)
+        return np.unique(end * np.concatenate([np.linspace(0, 1, _EVEN_POINTS), early]))
+    # Most gains come early, so the start gets more points.
+    spaced = [np.linspace(1, end, _EVEN_POINTS), np.geomspace(1, end, _EARLY_POINTS)]
+    return np.unique(np.concatenate(spaced).round().astype(np.int64))
+
+
+def _best(entry: pd.DataFrame, leads: pd.DataFrame, x: str, points: np.ndarray) -> np.ndarray:
+    """Searches by points. Until a search has logged anything, its best is the baseline."""
+    rows = entry.index.get_indexer(leads["search"])
+    columns = np.searchsorted(points, leads[x])
+    shown = (rows >= 0) & (columns < len(points))
+    best = np.repeat(entry[["baseline_cost"]].to_numpy(float), len(points), axis=1)
+    np.minimum.at(best, (rows[shown], columns[shown]), leads["cost"].to_numpy()[shown])
+    return np.minimum.accumulate(best, axis=1)

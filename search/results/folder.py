@@ -1,0 +1,132 @@
+"""The files of one run folder, read with errors that name the file."""
+
+import contextlib
+import json
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cgray.errors import CgrayError, UsageError
+from search.results import schema
+
+# Any other column may have joined the format after a file was written, and then reads as null.
+_ESSENTIAL = {
+    schema.RESULTS: {*schema.SEARCH_KEY, "objective", "baseline_cost", "best_cost", "ratio"},
+    schema.BENCHMARKS: {"benchmark"},
+    schema.EVALUATIONS: {*schema.SEARCH_KEY, "index", "status", "cost", "elapsed"},
+}
+LABELS = ("benchmark", "algorithm", "variant", "status")
+"""Columns of a shard with few values, which are read as dictionaries."""
+_LABEL = pa.dictionary(pa.int32(), pa.string())
+
+
+class DamagedRunError(CgrayError, OSError):
+    """A file of a run is missing or can't be read. The message names it."""
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self.path = path.expanduser().resolve()
+        self.manifest = self._manifest()
+        # Results first, so that the shards of a running sweep cover every search that is listed.
+        self.results = self._table(schema.RESULTS, schema.RESULT_SCHEMA)
+        self.benchmarks = schema.BENCHMARK_SCHEMA.empty_table()
+        if (self.path / schema.BENCHMARKS).exists():
+            self.benchmarks = self._table(schema.BENCHMARKS, schema.BENCHMARK_SCHEMA)
+        self.shards = sorted((self.path / schema.EVALUATIONS).glob("[!.]*.parquet"))
+
+    @property
+    def llvm(self) -> str:
+        return str(self.manifest.get("versions", {}).get("llvm", "unknown"))
+
+    def artifact(self, relative: str) -> bytes:
+        path = (self.path / relative).resolve()
+        # Runs are passed around, and a report must not quote whatever file a row points at.
+        if not path.is_relative_to(self.path):
+            raise DamagedRunError(f"{self.name} refers to {relative}, which lies outside it.")
+        with reading(path):
+            return path.read_bytes()
+
+    def _manifest(self) -> dict[str, Any]:
+        path = self.path / schema.MANIFEST
+        if not self.path.exists():
+            raise UsageError(f"There is no run at {self.name}: the folder does not exist.")
+        if not path.is_file():
+            inner = sorted(found.parent.name for found in self.path.glob(f"*/{schema.MANIFEST}"))
+            advice = f" Did you mean {Path(self.name, inner[-1])}?" if inner else ""
+            raise UsageError(f"{self.name} is not a run folder: it has no {path.name}.{advice}")
+        with reading(path):
+            manifest = json.loads(path.read_bytes())
+            if not (isinstance(manifest, dict) and isinstance(manifest.get("format"), int)):
+                raise ValueError("it has no format version")
+        _refuse_newer(self.name, manifest["format"])
+        return manifest
+
+    def _table(self, name: str, wanted: pa.Schema) -> pa.Table:
+        with _parquet(self.path / name, name) as file:
+            return _read(file, wanted)
+
+
+def shard_schema(columns: Sequence[str]) -> pa.Schema:
+    types = schema.EVALUATION_SCHEMA
+    return pa.schema({x: _LABEL if x in LABELS else types.field(x).type for x in columns})
+
+
+def read_shard(path: Path, wanted: pa.Schema) -> pa.Table:
+    labels = [name for name in wanted.names if name in LABELS]
+    with _parquet(path, schema.EVALUATIONS, labels) as file:
+        return _read(file, wanted)
+
+
+def check_shard(path: Path) -> None:
+    """Read only the footer, which is what a cut-off copy lacks."""
+    with _parquet(path, schema.EVALUATIONS):
+        pass
+
+
+def _read(file: pq.ParquetFile, wanted: pa.Schema) -> pa.Table:
+    present = set(file.schema_arrow.names)
+    table = file.read([name for name in wanted.names if name in present], use_threads=False)
+    columns = [
+        table[field.name] if field.name in present else pa.nulls(len(table), field.type)
+        for field in wanted
+    ]
+    return pa.table(columns, schema=wanted.remove_metadata())
+
+
+@contextlib.contextmanager
+def _parquet(path: Path, kind: str, labels: Collection[str] = ()) -> Iterator[pq.ParquetFile]:
+    with (
+        reading(path),
+        pq.ParquetFile(path, read_dictionary=labels, page_checksum_verification=True) as file,
+    ):
+        found = file.schema_arrow
+        _refuse_newer(str(path), int((found.metadata or {}).get(b"cgray.format", 1)))
+        if missing := _ESSENTIAL[kind] - set(found.names):
+            raise ValueError(f"it has no column {min(missing)!r}")
+        yield file
+
+
+@contextlib.contextmanager
+def reading(path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except (CgrayError, MemoryError):
+        raise
+    except FileNotFoundError:
+        raise DamagedRunError(f"{path} is missing.") from None
+    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+        reason = " ".join(str(error).split()).rstrip(".")
+        raise DamagedRunError(f"{path} is damaged: {reason}.") from None
+
+
+def _refuse_newer(name: str, version: int) -> None:
+    if version > schema.FORMAT_VERSION:
+        raise UsageError(
+            f"{name} has format version {version}, and this cgray reads up to version "
+            f"{schema.FORMAT_VERSION}. Upgrade cgray."
+        )

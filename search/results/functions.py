@@ -1,0 +1,22 @@
+"""Each function's size in an object."""
+
+import io
+
+from elftools.elf.elffile import ELFFile
+
+
+def function_sizes(code: bytes) -> dict[str, int]:
+    """Empty unless the object is ELF. Names that share one body are listed once."""
+    if not code.startswith(b"\x7fELF"):
+        return {}
+    elf = ELFFile(io.BytesIO(code))
+    bodies: dict[tuple[int, int], tuple[str, int]] = {}
+    for table in elf.iter_sections("SHT_SYMTAB"):
+        for symbol in table.iter_symbols():
+            if symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_size"]:
+                place, entry = (
+                    (symbol["st_shndx"], symbol["st_value"]),
+                    (symbol.name, symbol["st_size"]),
+                )
+                bodies[place] = min(entry, bodies.get(place, entry))
+    return dict(bodies.values())

@@ -1,0 +1,80 @@
+"""The three ways to score a cost, and how each is averaged. Higher is better in all of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from cgray.errors import unknown
+
+Array = np.ndarray
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    formula: str
+    geometric: bool
+    neutral: float
+    """The baseline's own score."""
+    undefined: str
+    """When it has no finite value."""
+    _function: Callable[[Array, Array, Array], Array]
+
+    def __call__(self, initial: Array, baseline: Array, best: Array) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self._function(initial, baseline, best)
+
+    @property
+    def average(self) -> str:
+        return f"{'geometric' if self.geometric else 'arithmetic'} mean of {self.formula}"
+
+    def additive(self, values: Array) -> Array:
+        """The scale on which this metric's mean is a plain one."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.log(values) if self.geometric else values
+
+    def restored(self, values: Array) -> Array:
+        return np.exp(values) if self.geometric else values
+
+
+def _ratio(initial: Array, baseline: Array, best: Array) -> Array:
+    return np.where(baseline == best, 1.0, baseline / best)
+
+
+def _percent_saved(initial: Array, baseline: Array, best: Array) -> Array:
+    return np.where(baseline == best, 0.0, 100 * (baseline - best) / baseline)
+
+
+def _compiler_gym(initial: Array, baseline: Array, best: Array) -> Array:
+    return np.where(initial > baseline, (initial - best) / (initial - baseline), np.nan)
+
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("ratio", "baseline / best", True, 1.0, "a cost is zero", _ratio),
+        Metric(
+            "percent_saved",
+            "100 (baseline - best) / baseline",
+            False,
+            0.0,
+            "the baseline costs nothing",
+            _percent_saved,
+        ),
+        Metric(
+            "compiler_gym",
+            "(initial - best) / (initial - baseline)",
+            True,
+            1.0,
+            "the baseline is no better than the input",
+            _compiler_gym,
+        ),
+    )
+}
+
+
+def find_metric(name: str) -> Metric:
+    if name not in METRICS:
+        raise unknown("metric", name, METRICS, f"The metrics are {', '.join(METRICS)}.")
+    return METRICS[name]

@@ -1,0 +1,33 @@
+"""Saying what a table holds, and what was left out of it."""
+
+import warnings
+from collections.abc import Iterable
+
+import pandas as pd
+
+_NAMED = 5
+
+
+class ResultsWarning(UserWarning):
+    """A table left something out, or rests on searches that are not quite alike."""
+
+
+def annotated(table: pd.DataFrame, caption: str, notes: Iterable[str] = ()) -> pd.DataFrame:
+    """Keep the words with the table, where exports find them, and warn of each note."""
+    table = table.reset_index(drop=True)
+    table.attrs = {"caption": caption, "notes": list(dict.fromkeys(notes))}
+    for note in table.attrs["notes"]:
+        warnings.warn(note, ResultsWarning, stacklevel=3)
+    return table
+
+
+def some(names: Iterable[object]) -> str:
+    """A list that stays short however many names there are."""
+    texts = sorted(set(map(str, names)))
+    rest = f" and {len(texts) - _NAMED:,} more" if len(texts) > _NAMED else ""
+    return ", ".join(texts[:_NAMED]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    plural = "es" if noun.endswith(("ch", "ss")) else "s"
+    return f"{number:,} {noun}{'' if number == 1 else plural}"

@@ -1,0 +1,230 @@
+"""Plots. Each draws on the matplotlib axes it is given, or on new ones, and returns them."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from cgray.errors import UsageError
+from search.results.contests import contests
+from search.results.convergence import curves
+from search.results.export import one_line
+from search.results.metrics import Metric, find_metric
+from search.results.notes import annotated, counted
+from search.results.pace import pace
+from search.results.ranking import by_benchmark
+from search.results.run import Run
+from search.results.scoring import ARENA, scored
+
+__all__ = ["contributions", "convergence", "gains", "profile", "throughput"]
+
+_MOST_LABELS = 40
+_LABEL_LENGTH = 44
+_SIZE = (6.4, 4.0)
+# Names are the user's own, so `$` and `\` in them must not be typeset.
+_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+_UNITS = {"instructions": "IR instructions", "size": "bytes", "runtime": "seconds"}
+
+
+def convergence(
+    run: Run,
+    metric: str = "ratio",
+    *,
+    x: str = "evaluations",
+    confidence: float = 0.95,
+    over: str = "seeds",
+    ax: Axes | None = None,
+) -> Axes:
+    """The mean best so far. By default the bands show how much the choice of seeds matters."""
+    chosen = find_metric(metric)
+    table = _filled(curves(run, metric, x=x, confidence=confidence, over=over))
+    ax, legend = ax or _new_axes(), {}
+    for name, part, style in _series(table):
+        (legend[name],) = ax.step(part[x], part["value"], where="post", **style)
+        band = {"step": "post", "alpha": 0.18, "linewidth": 0, "color": style["color"]}
+        ax.fill_between(part[x], part["low"], part["high"], **band)
+    ax.axhline(chosen.neutral, color="0.4", linewidth=0.8)
+    ax.set_xlabel(f"{x.capitalize()} of each search")
+    ax.set_ylabel(_metric_label(chosen))
+    title = f"Best so far: {'geometric ' if chosen.geometric else ''}mean {_extent(table)}"
+    if table["low"].notna().any():
+        sources = "seeds" if over == "seeds" else "benchmarks and seeds"
+        title += f"\nBands are {100 * confidence:g}% bootstrap intervals over {sources}"
+    return _finish(ax, title, legend, "lower right")
+
+
+def gains(run: Run, metric: str = "ratio", *, ax: Axes | None = None) -> Axes:
+    """The mean on each benchmark. Above 40 benchmarks, each algorithm's are sorted into a line."""
+    chosen = find_metric(metric)
+    table = by_benchmark(run, metric)
+    finite = np.isfinite(table["value"].to_numpy(float))
+    hidden = table.loc[~finite, "benchmark"].nunique()
+    table = _filled(table[finite])
+    order = table.groupby("benchmark")["value"].max().sort_values().index
+    series, legend = list(_series(table)), {}
+    if len(order) > _MOST_LABELS:
+        ax, title = ax or _new_axes(), "Gain by benchmark: mean over seeds"
+        for name, part, style in series:
+            values = np.sort(part["value"])[::-1]
+            (legend[name],) = ax.plot(np.arange(1, len(values) + 1), values, **style)
+        ax.axhline(chosen.neutral, color="0.4", linewidth=0.8)
+        ax.set(xlabel="Benchmarks, in each algorithm's own order", ylabel=_metric_label(chosen))
+        place = "upper right"
+    else:
+        ax = ax or _new_axes(len(order))
+        title = "Gain by benchmark: mean, worst and best seed"
+        for number, (name, part, style) in enumerate(series):
+            shift = 0.6 * (0.5 - (number + 0.5) / len(series))
+            places = order.get_indexer(part["benchmark"]) + shift
+            ax.hlines(places, part["worst"], part["best"], color=style["color"], alpha=0.5)
+            (legend[name],) = ax.plot(part["value"], places, "o", color=style["color"], ms=4.5)
+        ax.set_yticks(range(len(order)), map(_short, order), **_LITERAL)
+        ax.set(xlabel=_metric_label(chosen), ylim=(-0.6, len(order) - 0.4))
+        ax.axvline(chosen.neutral, color="0.4", linewidth=0.8)
+        place = "best"
+    if hidden:
+        title += f"\n{counted(hidden, 'benchmark')} not shown in full, as {chosen.undefined}"
+    return _finish(ax, title, legend, place)
+
+
+def profile(
+    run: Run,
+    *,
+    evaluations: int | None = None,
+    seconds: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Dolan and Moré's performance profile: how often an algorithm is near the best of them."""
+    frame, notes = scored(run, evaluations, seconds)
+    at_end = evaluations is None and seconds is None
+    found, more = contests(frame, find_metric("ratio"), at_end=at_end)
+    parts = []
+    for contest in found:
+        means = contest.searches.groupby([*ARENA, "benchmark", "algorithm"])["score"].mean()
+        behind = means.groupby("benchmark").transform("max") - means
+        parts.append(np.exp(behind.round(11)).reset_index().assign(**contest.sizes))
+    table = _filled(annotated(pd.concat(parts) if parts else pd.DataFrame(), "", notes + more))
+    ax, legend = ax or _new_axes(), {}
+    end = 1 + 1.05 * (table["score"].max() - 1 or 0.01)
+    for name, part, style in _series(table):
+        factors = np.array([*np.unique([1, *part["score"]]), end])
+        shares = 100 * np.searchsorted(np.sort(part["score"]), factors, side="right") / len(part)
+        (legend[name],) = ax.step(factors, shares, where="post", **style)
+    ax.set(xlabel="Cost / the best algorithm's cost", ylim=(-2, 102))
+    ax.set_ylabel("Benchmarks within that factor (%)")
+    return _finish(ax, f"Performance profile {_extent(table)}", legend, "lower right")
+
+
+def contributions(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """The table from `search.results.contributions`: one winner in order, or several by pass."""
+    if not (isinstance(table, pd.DataFrame) and "contribution" in table):
+        raise UsageError("This plots the table from search.results.contributions(run).")
+    winners = _filled(table).groupby(["objective", "benchmark", "algorithm", "seed"])
+    if table["objective"].nunique() > 1:
+        raise UsageError("These winners have different objectives. Plot one objective at a time.")
+    unit = _UNITS.get(table["objective"].iloc[0], "cost")
+    if winners.ngroups == 1:
+        names = (table["position"] + 1).astype(str) + ". " + table["pass"]
+        names = names.mask(table["status"] != "ok", names + " (" + table["status"] + " without)")
+        bars = table["contribution"].set_axis(names)
+        first = table.iloc[0]
+        title = f"Passes of {_short(first['algorithm'])}'s winner on {_short(first['benchmark'])}"
+        label = f"Rise in {unit} without the pass"
+    else:
+        share = 100 * table["contribution"] / table["cost"].where(table["cost"] > 0)
+        bars = (share.groupby(table["pass"]).sum() / winners.ngroups).sort_values(ascending=False)
+        title, label = f"Passes of {winners.ngroups:,} winners", f"Mean rise in {unit} without (%)"
+    if len(bars) > _MOST_LABELS:
+        title += f"\nThe {_MOST_LABELS} greatest of {len(bars):,}"
+        bars = bars[bars.rank(method="first", ascending=False, na_option="top") <= _MOST_LABELS]
+    ax = ax or _new_axes(len(bars))
+    ax.bar_label(ax.barh(range(len(bars)), bars.fillna(0)), [_amount(x) for x in bars], padding=3)
+    ax.set_yticks(range(len(bars)), map(_short, bars.index), **_LITERAL)
+    ax.set(xlabel=label, ylim=(len(bars) - 0.4, -0.6), xmargin=0.1)
+    return _finish(ax, title, {})
+
+
+def throughput(run: Run, *, ax: Axes | None = None) -> Axes:
+    """Evaluations a second in one search. Searches that run at once share the workers."""
+    table = _filled(pace(run))
+    ax, legend = ax or _new_axes(), {}
+    for name, part, style in _series(table):
+        (legend[name],) = ax.plot(part["seconds"], part["rate"], marker=".", **style)
+    ax.set(xlabel="Seconds since the search began", ylabel="Evaluations a second", ylim=(0, None))
+    ax.yaxis.set_major_locator(MaxNLocator(6))
+    return _finish(ax, "Throughput: mean of the searches still running", legend)
+
+
+def _filled(table: pd.DataFrame) -> pd.DataFrame:
+    if table.empty:
+        reasons = table.attrs.get("notes") or ["No search has finished with anything to show."]
+        raise UsageError(" ".join(["There is nothing to plot.", *reasons]))
+    return table
+
+
+def _new_axes(labels: int = 0) -> Axes:
+    from matplotlib import pyplot  # Which chooses a backend, and the report needs none.
+
+    return pyplot.subplots(figsize=figure_size(labels), layout="constrained")[1]
+
+
+def figure_size(labels: int = 0) -> tuple[float, float]:
+    """Private. Tall enough for that many names down the side, if they are to be shown."""
+    return _SIZE[0], max(_SIZE[1], 1 + 0.22 * labels if labels <= _MOST_LABELS else 0)
+
+
+def _series(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
+    """Each algorithm's name, rows and style. Names are sorted, so colours agree between plots."""
+    colours = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", ["black"])
+    styles = itertools.cycle(itertools.product(["-", "--", ":", "-."], colours))
+    for (objective, llvm, algorithm), part in table.groupby([*ARENA, "algorithm"]):
+        name = algorithm + (f", {objective}" if table["objective"].nunique() > 1 else "")
+        name += f", LLVM {llvm}" if table["llvm"].nunique() > 1 else ""
+        dashes, colour = next(styles)
+        yield name, part, {"color": colour, "linestyle": dashes}
+
+
+def _finish(ax: Axes, title: str, legend: dict[str, Any], place: Any = "best") -> Axes:
+    ax.set_title(title, loc="left", fontsize="medium", **_LITERAL)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set_axisbelow(True)
+    ax.grid(alpha=0.25)
+    if legend:
+        handles: list[Artist] = list(legend.values())
+        for name, handle in legend.items():
+            handle.set_label(name)
+        # The names are set afterwards, because a legend drops any that start with an underscore.
+        size = "small" if len(legend) < 8 else "x-small"
+        box = ax.legend(handles, ["-"] * len(legend), loc=place, fontsize=size)
+        for text, name in zip(box.get_texts(), legend, strict=True):
+            text.set(text=_short(name, 2 * _LABEL_LENGTH), **_LITERAL)
+    return ax
+
+
+def _metric_label(metric: Metric) -> str:
+    return f"{metric.formula} (higher is better)"
+
+
+def _extent(table: pd.DataFrame) -> str:
+    sizes = table.drop_duplicates(ARENA)
+    if len(sizes) > 1:
+        return f"on {' or '.join(map(str, sizes['benchmarks'].unique()))} benchmarks"
+    used, left_out = sizes.iloc[0][["benchmarks", "left_out"]]
+    return f"on {counted(used, 'benchmark')}" + (f", leaving out {left_out:,}" if left_out else "")
+
+
+def _short(name: str, length: int = _LABEL_LENGTH) -> str:
+    """Paths differ at their ends, and pipelines at their starts."""
+    text = one_line(name)
+    return text if len(text) <= length else f"{text[: length // 3]}…{text[-2 * length // 3 + 1 :]}"
+
+
+def _amount(value: float) -> str:
+    return "" if math.isnan(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

@@ -1,0 +1,165 @@
+"""The page that `cgray report` writes. It is filled from report.html, which escapes all text."""
+
+import base64
+import contextlib
+import functools
+import io
+import math
+import shlex
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib
+import pandas as pd
+from elftools.common.exceptions import ELFError
+from matplotlib.figure import Figure
+
+from cgray.errors import CgrayError, UsageError
+from search.results import plots
+from search.results.ablation import ablated
+from search.results.comparison import compare
+from search.results.faults import failures
+from search.results.folder import Folder
+from search.results.functions import function_sizes
+from search.results.notes import counted
+from search.results.ranking import by_benchmark, leaderboard
+from search.results.run import Run
+from search.results.scoring import ARENA, scored
+from search.results.winners import Row, leaders, rows
+
+_MOST_FUNCTIONS = 25
+_MOST_PASSES = 15
+
+
+class _Picture(NamedTuple):
+    title: str
+    source: str
+
+
+def page(run: Run) -> str:
+    frame, _ = scored(run)
+    board, winners = leaderboard(run), leaders(frame)
+    notes = list(board.attrs["notes"])
+    pictures = list(_pictures(run, winners, notes))
+    by_status = failures(run)
+    by_pass = failures(run, "pass")
+    notes += run._progress.notes + [f"Skipped a damaged shard: {x.name}." for x in run.damaged]
+    if (unfinished := run._progress.leads.query("search < 0 and index == 0")).size:
+        notes.insert(0, f"{counted(len(unfinished), 'search')} had not finished, and do not count.")
+    means: dict[tuple[str, ...], list[Row]] = {}
+    for row in rows(by_benchmark(run)):
+        means.setdefault(_place(row), []).append(row)
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": _number, "counted": counted, "shell": shlex.join}
+    return environment.get_template("report.html").render(
+        names=[folder.path.name for folder in run._folders.values()],
+        manifests=list(run.manifests.values()),
+        searches=len(frame),
+        evaluations=int(frame["evaluations"].sum()),
+        unchecked=int((frame["validation"] != "passed").sum()),
+        arenas=[_arena(run, part, frame) for _, part in board.groupby(ARENA)],
+        notes=list(dict.fromkeys(notes)),
+        pictures=pictures,
+        winners=[
+            {**row, "means": means[_place(row)], **_files(run._folders[row["run"]], row)}
+            for row in rows(winners)
+        ],
+        by_status=rows(by_status),
+        by_pass=rows(by_pass.head(_MOST_PASSES)),
+        skipped=rows(run.benchmarks.dropna(subset="error")),
+    )
+
+
+def _place(row: Row) -> tuple[str, ...]:
+    return tuple(row[name] for name in (*ARENA, "benchmark"))
+
+
+def _arena(run: Run, board: pd.DataFrame, frame: pd.DataFrame) -> dict[str, Any]:
+    """The leaderboard of one objective and LLVM, and how its first two compare."""
+    entries = rows(board)
+    top, duel = entries[0], None
+    searches = frame[(frame["objective"] == top["objective"]) & (frame["llvm"] == top["llvm"])]
+    if len(entries) > 1 and top["benchmarks"]:
+        duels = rows(compare(run, top["algorithm"], entries[1]["algorithm"]))
+        duel = next(row for row in duels if all(row[name] == top[name] for name in ARENA))
+    return {"top": top, "entries": entries, "duel": duel, "baseline": searches["baseline"].iloc[0]}
+
+
+def _pictures(run: Run, winners: pd.DataFrame, notes: list[str]) -> Iterator[_Picture]:
+    benchmarks = winners["benchmark"].nunique()
+    draw = functools.partial
+    wanted: list[tuple[str, Callable[..., object], int]] = [
+        ("Convergence by evaluations", draw(plots.convergence, run), 0),
+        ("Convergence by time", draw(plots.convergence, run, x="seconds"), 0),
+        ("Gain by benchmark", draw(plots.gains, run), benchmarks),
+        ("Throughput", draw(plots.throughput, run), 0),
+    ]
+    if benchmarks > 1 and scored(run)[0]["algorithm"].nunique() > 1:
+        wanted.insert(3, ("Performance profile", draw(plots.profile, run), 0))
+    # Each pass costs a replay, so only the greatest gain is taken apart.
+    if benchmarks and winners["ratio"].iloc[0] > 1:
+        try:
+            table = ablated(run, winners.head(1), notes)
+            wanted.append(("Pass contributions", draw(plots.contributions, table), len(table)))
+        except CgrayError as error:
+            notes.append(f"Pass contributions are not shown. {error}")
+    for title, plot, labels in wanted:
+        with contextlib.suppress(UsageError):  # Nothing to plot, for a reason among the notes.
+            yield _Picture(title, _svg(plot, labels))
+
+
+def _svg(plot: Callable[..., object], labels: int) -> str:
+    image = io.BytesIO()
+    # The browser draws the text, and so also has the glyphs that matplotlib's font lacks.
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(figsize=plots.figure_size(labels), layout="constrained")
+        plot(ax=figure.subplots())
+        figure.savefig(image, format="svg", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+
+
+def _files(folder: Folder, row: Row) -> dict[str, Any]:
+    """What a winner's artifacts say. A run may have been copied without them."""
+    found: dict[str, Any] = {"command": None, "functions": [], "problem": None}
+    try:
+        if row["command_file"]:
+            found["command"] = folder.artifact(row["command_file"]).decode(errors="replace")
+        if row["baseline_object_file"] and row["object_file"]:
+            objects = [folder.artifact(row[x]) for x in ("baseline_object_file", "object_file")]
+            found["functions"] = _functions(*map(function_sizes, objects))
+    except CgrayError as error:
+        found["problem"] = str(error).replace(f"{folder.path}/", "")
+    except ELFError as error:
+        found["problem"] = f"An object file is damaged: {error}"
+    return found
+
+
+def _functions(before: dict[str, int], after: dict[str, int]) -> list[tuple[str, int, int]]:
+    """Those that changed most, and then the rest as one."""
+    sizes = [(name, before.get(name, 0), after.get(name, 0)) for name in sorted(before | after)]
+    sizes.sort(key=lambda entry: (-abs(entry[1] - entry[2]), -entry[1]))
+    shown, rest = sizes[:_MOST_FUNCTIONS], sizes[_MOST_FUNCTIONS:]
+    if rest:
+        totals = sum(entry[1] for entry in rest), sum(entry[2] for entry in rest)
+        shown.append((f"({counted(len(rest), 'other function')})", *totals))
+    return shown
+
+
+def _number(value: float | None, decimals: int | None = None) -> str:
+    if value is None or math.isnan(value):
+        return "–"
+    if math.isinf(value):
+        return "∞"
+    if decimals is not None:
+        return f"{value:,.{decimals}f}"
+    return f"{value:,.0f}" if value == round(value) else f"{value:.4g}"

@@ -1,0 +1,203 @@
+"""One or more run folders as DataFrames."""
+
+import functools
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cgray.errors import UsageError, unknown
+from search.results import schema
+from search.results.folder import (
+    LABELS,
+    DamagedRunError,
+    Folder,
+    check_shard,
+    read_shard,
+    shard_schema,
+)
+from search.results.notes import ResultsWarning, counted, some
+from search.results.progress import KEY, Progress, summarise
+
+Location = str | os.PathLike[str]
+Names = str | Iterable[str] | None
+
+_CHUNK_ROWS = 500_000
+
+
+def load(
+    *runs: Location | Iterable[Location],
+    benchmark: Names = None,
+    algorithm: Names = None,
+    columns: Names = None,
+    skip_damaged: bool = False,
+) -> "Run":
+    """Read run folders, finished or not, as they stand now.
+
+    `benchmark` and `algorithm` choose rows. `columns` chooses what `results` and `evaluations`
+    hold, besides the columns that say which search and evaluation a row belongs to.
+    """
+    paths = [
+        Path(path)
+        for run in runs
+        for path in ([run] if isinstance(run, str | os.PathLike) else run)
+    ]
+    if not paths:
+        raise UsageError("No run folder was given.")
+    folders = {folder.path: folder for folder in map(Folder, paths)}
+    given = {"benchmark": _listed(benchmark), "algorithm": _listed(algorithm)}
+    chosen = {column: names for column, names in given.items() if names is not None}
+    return Run(list(folders.values()), chosen, _listed(columns), skip_damaged)
+
+
+class Run:
+    """What `load` returns. Analyses read the folders, so editing these frames changes nothing."""
+
+    def __init__(
+        self,
+        folders: Sequence[Folder],
+        chosen: dict[str, list[str]],
+        columns: list[str] | None,
+        skip_damaged: bool,
+    ) -> None:
+        self._folders = {folder.name: folder for folder in folders}
+        self._chosen = chosen
+        self._columns = columns
+        self._skip_damaged = skip_damaged
+        self.damaged: list[Path] = []
+        """The shards skipped so far. Damage inside one shows only when that part is read."""
+        for folder in folders:
+            for shard in folder.shards:
+                try:
+                    check_shard(shard)
+                except DamagedRunError as error:
+                    self._skip(shard, error)
+        self._check_names()
+
+    def __repr__(self) -> str:
+        return f"<Run of {counted(len(self._results), 'finished search')} in {some(self._folders)}>"
+
+    @property
+    def manifests(self) -> dict[str, dict[str, Any]]:
+        """Each folder's run.json, by the value of the `run` column."""
+        return {name: folder.manifest for name, folder in self._folders.items()}
+
+    @functools.cached_property
+    def results(self) -> pd.DataFrame:
+        """One row a finished search."""
+        return self._results[self._kept(self._results.columns)].copy()
+
+    @functools.cached_property
+    def benchmarks(self) -> pd.DataFrame:
+        """One row a benchmark, with `error` for those that were skipped."""
+        return self._joined("benchmarks")
+
+    @functools.cached_property
+    def evaluations(self) -> pd.DataFrame:
+        """One row an evaluation, of unfinished searches too. It is read on first use."""
+        columns = self._kept(schema.EVALUATION_SCHEMA.names)
+        empty = _with_run(shard_schema(columns).empty_table(), "")
+        frame = pa.concat_tables([empty, *self._chunks(columns)]).to_pandas(maps_as_pydicts="lossy")
+        for name in frame.columns.intersection(["run", *LABELS]):
+            frame[name] = frame[name].cat.set_categories(sorted(frame[name].dropna().unique()))
+        return frame.sort_values([*KEY, "index"], ignore_index=True)
+
+    @functools.cached_property
+    def _results(self) -> pd.DataFrame:
+        frame = self._joined("results").astype({"budget_evaluations": "Int64"})
+        versions = {name: folder.llvm for name, folder in self._folders.items()}
+        frame["llvm"] = frame["run"].map(versions).astype(frame["run"].dtype)
+        return frame.sort_values(KEY, ignore_index=True)
+
+    @functools.cached_property
+    def _progress(self) -> Progress:
+        columns = [*schema.SEARCH_KEY, "index", "status", "cost", "elapsed"]
+        return summarise(self._chunks(columns), self._results)
+
+    def _chunks(self, columns: Sequence[str], rows: int = _CHUNK_ROWS) -> Iterator[pa.Table]:
+        """The chosen evaluations with a `run` column, in pieces, so that any number of them fit."""
+        wanted = shard_schema(list(dict.fromkeys([*columns, *self._chosen])))
+        for folder in self._folders.values():
+            for table in self._read(folder, wanted, rows):
+                if chunk := self._filtered(table):
+                    yield _with_run(chunk.select(columns), folder.name)
+
+    def _read(self, folder: Folder, wanted: pa.Schema, rows: int) -> Iterator[pa.Table]:
+        held: list[pa.Table] = []
+        total = 0
+        for shard in folder.shards:
+            if shard in self.damaged:
+                continue
+            try:
+                held.append(read_shard(shard, wanted))
+            except DamagedRunError as error:
+                self._skip(shard, error)
+                continue
+            if (total := total + len(held[-1])) >= rows:
+                yield pa.concat_tables(held)
+                held, total = [], 0
+        if held:
+            yield pa.concat_tables(held)
+
+    def _skip(self, shard: Path, error: DamagedRunError) -> None:
+        if not self._skip_damaged:
+            advice = "To read the rest, give skip_damaged=True to load, or --skip-damaged."
+            raise DamagedRunError(f"{error} {advice}") from None
+        self.damaged.append(shard)
+        warnings.warn(f"{error} It was skipped.", ResultsWarning, stacklevel=2)
+
+    def _filtered(self, table: pa.Table) -> pa.Table:
+        for column, names in self._chosen.items():
+            if column in table.column_names:
+                table = table.filter(pc.is_in(table[column], pa.array(names, pa.string())))
+        return table
+
+    def _joined(self, part: str) -> pd.DataFrame:
+        tables = []
+        for name, folder in self._folders.items():
+            table = self._filtered(getattr(folder, part))
+            tables.append(table.append_column("run", pa.repeat(name, len(table))))
+        return pa.concat_tables(tables).to_pandas()
+
+    def _kept(self, columns: Iterable[str]) -> list[str]:
+        if self._columns is None:
+            return list(columns)
+        return [name for name in columns if name in (*KEY, "index", *self._columns)]
+
+    def _check_names(self) -> None:
+        columns = {*schema.RESULT_SCHEMA.names, *schema.EVALUATION_SCHEMA.names, "run", "llvm"}
+        for name in self._columns or ():
+            if name not in columns:
+                raise unknown("column", name, columns)
+        for column, names in self._chosen.items():
+            known: set[str] = set()
+            for table in self._mentions(column):
+                known.update(table[column].unique().to_pylist())
+                if known.issuperset(names):
+                    break
+            if missing := [name for name in names if name not in known]:
+                raise unknown(column, missing[0], known, f"The run has {some(known) or 'none'}.")
+
+    def _mentions(self, column: str) -> Iterator[pa.Table]:
+        """Tables with this column, cheapest first. Only shards know of an unfinished search."""
+        for folder in self._folders.values():
+            yield folder.results
+            if column == "benchmark":
+                yield folder.benchmarks
+        for folder in self._folders.values():
+            yield from self._read(folder, shard_schema([column]), _CHUNK_ROWS)
+
+
+def _listed(names: Names) -> list[str] | None:
+    return None if names is None else [names] if isinstance(names, str) else list(names)
+
+
+def _with_run(table: pa.Table, name: str) -> pa.Table:
+    codes = np.zeros(len(table), np.int32)
+    return table.append_column("run", pa.DictionaryArray.from_arrays(codes, [name]))

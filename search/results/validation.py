@@ -1,0 +1,125 @@
+"""Replaying, measuring and checking winners again, from their run folder alone."""
+
+import math
+import os
+import queue
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+import numpy as np
+import pandas as pd
+
+from cgray.errors import CgrayError, UsageError
+from cgray.evaluation.outcomes import Build
+from cgray.evaluation.recipe import Recipe
+from cgray.evaluation.supervisor import Supervisor
+from cgray.evaluation.task import Task
+from cgray.versions import versions
+from search.results.folder import Folder
+from search.results.metrics import METRICS
+from search.results.notes import annotated
+from search.results.progress import KEY
+from search.results.run import Run
+from search.results.winners import Row, rows, stored_recipe, stored_task
+
+_Outcome = tuple[str, str]
+
+
+def validate(run: Run, *, workers: int | None = None) -> pd.DataFrame:
+    """One row a finished search, with an `outcome` of passed, unchecked or failed, and a `note`.
+
+    This runs the programs stored in the folder, so trust it as you would a script.
+    """
+    return validated(run, workers, lambda count: None)
+
+
+def validated(run: Run, workers: int | None, advance: Callable[[int], None]) -> pd.DataFrame:
+    if workers is not None and workers < 1:
+        raise UsageError(f"workers must be at least 1, not {workers}.")
+    results = run._results
+    if results.empty:
+        raise UsageError("No search of this run has finished yet, so there is nothing to check.")
+    groups = [part for _, part in results.groupby(["run", "input_file", "objective"], dropna=False)]
+    supervisors = [Supervisor() for _ in range(min(len(groups), workers or os.cpu_count() or 1))]
+    idle: queue.SimpleQueue[Supervisor] = queue.SimpleQueue()
+    for supervisor in supervisors:
+        idle.put(supervisor)
+
+    def check(group: pd.DataFrame) -> dict[int, _Outcome]:
+        checker = _Checker(idle.get(), run._folders[group["run"].iloc[0]])
+        try:
+            return dict(zip(group.index, map(checker.outcome, rows(group)), strict=True))
+        finally:
+            idle.put(checker.supervisor)
+
+    outcomes: dict[int, _Outcome] = {}
+    pool = ThreadPoolExecutor(len(supervisors))
+    try:
+        for done in as_completed([pool.submit(check, group) for group in groups]):
+            outcomes |= done.result()
+            advance(len(done.result()))
+    finally:
+        pool.shutdown(cancel_futures=True)
+        for supervisor in supervisors:
+            supervisor.close()
+    found = pd.DataFrame.from_dict(outcomes, orient="index", columns=["outcome", "note"])
+    table = results[[*KEY, "objective"]].join(found)
+    return annotated(table, "Each winner, replayed and checked again.", _changed_versions(run))
+
+
+def _changed_versions(run: Run) -> Iterator[str]:
+    for name, manifest in run.manifests.items():
+        for tool in ("llvm", "clang"):
+            then, now = manifest.get("versions", {}).get(tool), versions()[tool]
+            if then != now:
+                yield f"{name} was made with {tool} {then}, and this is {now}, so code may differ."
+
+
+class _Checker:
+    """For the searches of one benchmark, which share a baseline and often a winner."""
+
+    def __init__(self, supervisor: Supervisor, folder: Folder) -> None:
+        self.supervisor = supervisor
+        self._folder = folder
+        self._builds: dict[tuple[str, bool], Build] = {}
+
+    def outcome(self, row: Row) -> _Outcome:
+        try:
+            task, recipe = stored_task(self._folder, row), stored_recipe(self._folder, row)
+            best = self._build(task, recipe, check=True)
+            if problems := list(self._problems(row, task, recipe, best)):
+                return "failed", "; ".join(problems)
+        except CgrayError as error:
+            return "failed", str(error)
+        return best.validation, best.note
+
+    def _build(self, task: Task, recipe: Recipe, *, check: bool) -> Build:
+        if (key := (recipe.to_json(), check)) not in self._builds:
+            self._builds[key] = self.supervisor.build(task, recipe, check=check)
+        return self._builds[key]
+
+    def _problems(self, row: Row, task: Task, recipe: Recipe, best: Build) -> Iterator[str]:
+        if best.evaluation.status != "ok":
+            yield f"{best.evaluation.status}: {best.evaluation.error}"
+            return
+        baseline = self._build(task, Recipe((task.benchmark.level,)), check=False)
+        initial = self._build(task, Recipe(), check=False)
+        timed = row["objective"] == "runtime"  # Times differ between machines, and between runs.
+        for name, build in {"initial": initial, "baseline": baseline, "best": best}.items():
+            if build.evaluation.cost is None:
+                yield f"the {name} program no longer builds: {build.evaluation.error}"
+                continue
+            measured: dict[str, float] = {"instructions": build.instructions, "bytes": build.size}
+            measured |= {} if timed else {"cost": build.evaluation.cost}
+            for kind, now in measured.items():
+                if (then := row[f"{name}_{kind}"]) is not None and then != now:
+                    yield f"{name}_{kind} is {now:.10g}, not the recorded {then:.10g}"
+        costs = np.array([row[f"{name}_cost"] for name in ("initial", "baseline", "best")], float)
+        if not (timed or math.isclose(METRICS["ratio"](*costs), row["ratio"] or 0)):
+            yield f"the recorded ratio, {row['ratio']}, does not follow from the recorded costs"
+        if row["pipeline"] not in (None, task.benchmark.pipeline(recipe.actions)):
+            yield "the recorded pipeline is not the recipe's"
+        files = {"best_file": best.bitcode, "object_file": best.code}
+        for column, made in (files | {"baseline_object_file": baseline.code}).items():
+            if row[column] is not None and self._folder.artifact(row[column]) != made:
+                yield f"{row[column]} is not what the replay gives"

@@ -1,0 +1,42 @@
+"""Winners as they are stored: which one leads each benchmark, and how to replay one."""
+
+from pathlib import PurePosixPath
+from typing import Any
+
+import pandas as pd
+
+from cgray.benchmarks.benchmark import Benchmark
+from cgray.evaluation.recipe import Recipe
+from cgray.evaluation.task import Limits, Task
+from search.results.folder import Folder, reading
+from search.results.schema import BENCHMARK_SETTINGS
+from search.results.scoring import ARENA
+
+Row = dict[str, Any]
+"""One of the results, with None for what is missing."""
+
+
+def rows(frame: pd.DataFrame) -> list[Row]:
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def leaders(frame: pd.DataFrame) -> pd.DataFrame:
+    """The best search of each benchmark, greatest gain first. Ties go to the shortest recipe."""
+    ranked = frame.assign(length=frame["recipe"].str.len()).sort_values(
+        ["ratio", "length", "benchmark"], ascending=[False, True, True], kind="stable"
+    )
+    return ranked.drop_duplicates([*ARENA, "benchmark"]).drop(columns="length")
+
+
+def stored_task(folder: Folder, row: Row) -> Task:
+    settings = str(PurePosixPath(row["input_file"]).with_name(BENCHMARK_SETTINGS))
+    bitcode, text = folder.artifact(row["input_file"]), folder.artifact(settings)
+    with reading(folder.path / settings):
+        benchmark = Benchmark.from_json(text.decode(), bitcode)
+    limits = Limits(**folder.manifest.get("config", {}).get("limits", {}))
+    return Task(benchmark, row["objective"], limits)
+
+
+def stored_recipe(folder: Folder, row: Row) -> Recipe:
+    with reading(f"The recipe for {row['benchmark']} in {folder.name}"):
+        return Recipe.from_json(row["recipe"])
