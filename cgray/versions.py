@@ -1,25 +1,29 @@
 """Private. What is installed here, for a run's record and for telling nodes apart."""
 
+import contextlib
 import functools
 import importlib.metadata
 import platform
 from pathlib import Path
 
 from cgray.files import digest
-from cgray.isolation import isolated
+from cgray.isolation import Child
 from cgray.llvm.engine import engine
 from cgray.toolchain import clang
 
 
-def _llvm_version() -> str:
-    return engine().version
+class _Probe:
+    def version(self) -> str:
+        return engine().version
 
 
 @functools.cache
 def versions() -> dict[str, str]:
+    with contextlib.closing(Child(_Probe)) as child:
+        llvm = child.call("version", timeout=120)
     return {
         "cgray": importlib.metadata.version("cgray"),
-        "llvm": isolated(_llvm_version, timeout=120),
+        "llvm": llvm,
         "clang": clang.version(),
         "python": platform.python_version(),
     }

@@ -3,7 +3,9 @@
 import contextlib
 import logging
 import os
+import secrets
 import signal
+import site
 import subprocess
 import sys
 import tempfile
@@ -35,10 +37,14 @@ def connect(address: str | None = None, cpus: int | None = None) -> Iterator[Non
             stack.callback(ray.shutdown)
             try:
                 _initialise(address=address)
-            except (ConnectionError, RuntimeError, ValueError) as error:
+            except (ConnectionError, ValueError, ray.exceptions.RayError, RuntimeError) as error:
                 raise CgrayError(f"Could not join the Ray cluster at {address}: {error}") from None
         else:
             scratch = stack.enter_context(_scratch_folder())
+            # Ray remembers a token, which is right for one cluster only.
+            forget_token = ray._raylet.AuthenticationTokenLoader.instance().reset_cache
+            forget_token()
+            stack.callback(forget_token)
             stack.callback(ray.shutdown)
             _start_private(scratch, cpus)
         yield
@@ -67,8 +73,6 @@ def _initialise(**options: Any) -> None:
 
 
 def _start_private(scratch: Path, cpus: int | None) -> None:
-    import site
-
     # Unless this file is in its HOME, Ray asks cloud metadata addresses where it is running.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     environment = {
@@ -78,6 +82,7 @@ def _start_private(scratch: Path, cpus: int | None) -> None:
         "TMPDIR": str(scratch),
         "CGRAY_CLUSTER": str(scratch),
         "SPT_NOENV": "1",  # Keeps the line above visible to the janitor.
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # Keeps out the machine's other users.
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Binds to loopback, on Linux too.
     }

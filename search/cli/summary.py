@@ -41,8 +41,8 @@ def _one(folder: Path, row: dict[str, Any]) -> list[str]:
     note = f": {row['validation_note']}" if row["validation_note"] else ""
     files = {"bitcode": "best_file", "object": "object_file", "command": "command_file"}
     return [
-        f"{row['benchmark']}: {row['algorithm']} search for {row['objective']}, seed {row['seed']}, "
-        f"{row['evaluations']:,} evaluations in {row['seconds']:.1f} s",
+        f"{row['benchmark']}: {row['algorithm']} search for {row['objective']}, "
+        f"seed {row['seed']}, {row['evaluations']:,} evaluations in {row['seconds']:.1f} s",
         "",
         *_table(table),
         "",
@@ -60,7 +60,7 @@ def _many(rows: list[dict[str, Any]]) -> list[str]:
         by_algorithm[f"{row['algorithm']} {row['variant']}".strip()].append(row)
         by_benchmark[row["benchmark"]].append(row)
     title, groups = "algorithm", by_algorithm
-    if len(by_algorithm) == 1 and 1 < len(benchmarks):
+    if len(by_algorithm) == 1 and len(benchmarks) > 1:
         title, groups = "benchmark", by_benchmark
     ranked = sorted(groups.items(), key=lambda group: -_geomean(group[1]))
     baseline = f"-{rows[0]['baseline']}"
