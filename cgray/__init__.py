@@ -1,0 +1,66 @@
+"""LLVM's optimiser as a Gymnasium environment. Only these names and `cgray.wrappers` are public.
+
+Every process that runs LLVM imports this package, so each name is loaded on first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from cgray.env.registration import register_when_imported
+from cgray.errors import BenchmarkInitError, CgrayError, CompileError, UsageError
+
+if TYPE_CHECKING:
+    from cgray import wrappers
+    from cgray.benchmarks.benchmark import Benchmark
+    from cgray.benchmarks.making import ClangInvocation, make_benchmark
+    from cgray.env.backend import EpisodeError
+    from cgray.env.environment import LlvmEnv
+    from cgray.env.making import make, make_vec
+    from cgray.env.rewards import Reward
+    from cgray.env.state import EnvState, ValidationResult
+
+__all__ = [
+    "Benchmark",
+    "BenchmarkInitError",
+    "CgrayError",
+    "ClangInvocation",
+    "CompileError",
+    "EnvState",
+    "EpisodeError",
+    "LlvmEnv",
+    "Reward",
+    "UsageError",
+    "ValidationResult",
+    "make",
+    "make_benchmark",
+    "make_vec",
+    "wrappers",
+]
+
+_HOMES = {
+    "Benchmark": "benchmarks.benchmark",
+    "ClangInvocation": "benchmarks.making",
+    "EnvState": "env.state",
+    "EpisodeError": "env.backend",
+    "LlvmEnv": "env.environment",
+    "Reward": "env.rewards",
+    "ValidationResult": "env.state",
+    "make": "env.making",
+    "make_benchmark": "benchmarks.making",
+    "make_vec": "env.making",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "wrappers":
+        return importlib.import_module("cgray.wrappers")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cgray' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"cgray.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+register_when_imported()

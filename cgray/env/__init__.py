@@ -1,0 +1,1 @@
+"""Private. The Gymnasium environment, and the backend beneath it."""

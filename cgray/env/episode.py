@@ -1,0 +1,157 @@
+"""The caller's side of an episode: its backend, its actions, and what each reward has earned."""
+
+import copy
+import subprocess
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+from gymnasium.error import ResetNeeded
+
+from cgray.benchmarks.benchmark import Benchmark
+from cgray.benchmarks.reference import REFERENCE_SECONDS, Verdict
+from cgray.env.backend import Backend, EpisodeError, Transport, open_backend
+from cgray.env.rewards import Reward, builtin_rewards
+from cgray.env.session import Probe, Session
+from cgray.env.views import ObservationView, Spaces
+from cgray.errors import BenchmarkInitError, CompileError
+from cgray.isolation import ChildDied
+from cgray.llvm.engine import LlvmError
+from cgray.observations.spec import ObservationSpec
+from cgray.toolchain import linker
+
+_FAILURES = (EpisodeError, LlvmError, CompileError, subprocess.TimeoutExpired)
+_CHECK_SECONDS = linker.TIMEOUT_SECONDS + 20 * REFERENCE_SECONDS
+
+
+class Episode:
+    benchmark: Benchmark
+
+    def __init__(
+        self,
+        observations: Iterable[ObservationSpec],
+        transport: Transport,
+        timeout: float,
+        memory: int | None,
+    ) -> None:
+        self.observations = Spaces({spec.id: spec for spec in observations})
+        self.rewards = Spaces({reward.name: reward for reward in builtin_rewards()})
+        self.actions: list[int] = []
+        self.returns: dict[str, float] = {}
+        self.started = time.monotonic()
+        self._transport, self._timeout, self._memory = transport, timeout, memory
+        self._backend: Backend | None = None
+        self._loaded: Benchmark | None = None
+
+    @property
+    def running(self) -> bool:
+        return self._loaded is not None and self._backend is not None and self._backend.alive
+
+    def start(self, benchmark: Benchmark, specs: Sequence[ObservationSpec]) -> list[Any]:
+        reused = self._backend is not None and self._backend.alive
+        known = self.running and self._loaded is benchmark
+        self.benchmark, self.actions, self.returns = benchmark, [], {}
+        self.started = time.monotonic()
+        try:
+            if not reused:
+                self._backend = open_backend(self._transport, self._memory)
+            values = self._request("reset", None if known else benchmark, specs)
+        except (ChildDied, *_FAILURES) as error:
+            self._loaded = None
+            if reused and getattr(error, "cause", "") == "killed":  # Perhaps while it was idle.
+                return self.start(benchmark, specs)
+            raise BenchmarkInitError(f"Could not start {benchmark}: {error}") from None
+        self._loaded = benchmark
+        view = ObservationView(self)
+        for reward in self.rewards.values():
+            reward.reset(benchmark, view)
+        return values
+
+    def step(
+        self,
+        actions: list[int],
+        passes: list[str],
+        specs: Sequence[ObservationSpec],
+        rewards: Sequence[Reward],
+    ) -> tuple[list[Any], list[float], dict[str, Any]]:
+        """Observations, rewards, and the cause of any failure, which ends the episode."""
+        self._require_running()
+        needed = [*specs, *self.needs(rewards)]
+        self.actions += actions
+        try:
+            if any(spec.extra_seconds for spec in needed):  # A pass gets none of that time.
+                self._request("step", passes, ())
+                passes = []
+            values = self._request("step", passes, needed)
+            return values[: len(specs)], self._earn(rewards, actions, values[len(specs) :]), {}
+        except _FAILURES as error:
+            self._loaded = None
+            losses = {x.name: x.reward_on_error(self.returns.get(x.name, 0.0)) for x in rewards}
+            for name, reward in self.rewards.items():
+                earned = self.returns.get(name, 0.0)
+                self.returns[name] = earned + reward.reward_on_error(earned)
+            late = isinstance(error, subprocess.TimeoutExpired)
+            cause = getattr(error, "cause", "timeout" if late else "invalid")
+            info = {"error_type": cause, "error_details": str(error)}
+            return [spec.default() for spec in specs], [losses[x.name] for x in rewards], info
+
+    def observe(self, specs: Sequence[ObservationSpec]) -> list[Any]:
+        self._require_running()
+        return self._request("step", (), specs)
+
+    def reward(self, reward: Reward) -> float:
+        return self._earn([reward], [], self.observe(self.needs([reward])))[0]
+
+    def needs(self, rewards: Iterable[Reward]) -> list[ObservationSpec]:
+        return [self.observations[name] for x in rewards for name in x.observation_spaces]
+
+    def measure(self, probe: Probe, extra_seconds: float = 0) -> Any:
+        self._require_running()
+        return self._call("step", (), [probe], extra_seconds)[0]
+
+    def verdict(self) -> Verdict:
+        return self.measure((Session.verdict,), _CHECK_SECONDS)
+
+    def fork(self) -> Self:
+        other = copy.copy(self)
+        other.observations = Spaces(self.observations)
+        other.rewards = Spaces({name: copy.deepcopy(x) for name, x in self.rewards.items()})
+        other.actions, other.returns = self.actions.copy(), self.returns.copy()
+        try:
+            other._backend = self._backend.fork() if self._backend and self.running else None
+        except ChildDied as death:
+            raise EpisodeError(death.message, death.cause) from None
+        return other
+
+    def close(self) -> None:
+        if self._backend:
+            self._backend.close()
+        self._backend = None
+
+    def _require_running(self) -> None:
+        if not self.running:
+            raise ResetNeeded("No episode is running. Call `env.reset()` first.")
+
+    def _request(self, method: str, argument: Any, specs: Sequence[ObservationSpec]) -> list[Any]:
+        probes = list({spec.probe: None for spec in specs})
+        extra_seconds = sum(spec.extra_seconds for spec in specs)
+        found = dict(zip(probes, self._call(method, argument, probes, extra_seconds), strict=True))
+        return [spec.translate(found[spec.probe]) for spec in specs]
+
+    def _call(self, method: str, argument: Any, probes: list[Probe], extra: float) -> list[Any]:
+        assert self._backend
+        try:
+            return self._backend.call(method, argument, probes, timeout=self._timeout + extra)
+        except ChildDied as death:
+            raise EpisodeError(death.message, death.cause) from None
+
+    def _earn(
+        self, rewards: Sequence[Reward], actions: list[int], values: list[Any]
+    ) -> list[float]:
+        earned, view = [], ObservationView(self)
+        for reward in rewards:
+            count = len(reward.observation_spaces)
+            earned.append(float(reward.update(actions, values[:count], view)))
+            self.returns[reward.name] = self.returns.get(reward.name, 0.0) + earned[-1]
+            values = values[count:]
+        return earned

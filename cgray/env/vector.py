@@ -1,0 +1,125 @@
+"""Several environments that step at the same time."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
+
+from cgray.cluster.environments import Connection
+from cgray.env.environment import LlvmEnv, Step
+from cgray.errors import UsageError
+from cgray.observations.spec import Rows
+from cgray.wrappers import TimeLimit
+
+
+class LlvmVectorEnv(VectorEnv):
+    """Each of `envs` has a Ray actor of its own. One whose episode ends resets on its next step."""
+
+    metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        *,
+        max_episode_steps: int | None = None,
+        wrappers: Sequence[Callable[[Any], gymnasium.Env[Any, Any]]] = (),
+        **options: Any,
+    ) -> None:
+        if num_envs < 1:
+            raise UsageError(f"num_envs must be at least 1, not {num_envs}.")
+        options = {"transport": "ray", **options}
+        self.num_envs = num_envs
+        self.envs: list[Any] = [LlvmEnv(**options) for _ in range(num_envs)]
+        if max_episode_steps is not None:
+            self.envs = [TimeLimit(env, max_episode_steps) for env in self.envs]
+        for wrapper in wrappers:
+            self.envs = [wrapper(env) for env in self.envs]
+        self.single_action_space = self.envs[0].action_space
+        self.single_observation_space = self.envs[0].observation_space
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self._ended = [False] * num_envs
+        # Made here, as Ray should start and stop in the caller's thread.
+        on_ray = options["transport"] == "ray"
+        self._connection = Connection(options.get("address")) if on_ray else None
+        # The threads only wait for replies. In-process LLVM would not be safe in several.
+        self._threads = ThreadPoolExecutor(1 if options["transport"] == "inprocess" else num_envs)
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Any, dict[str, Any]]:
+        """Environment `i` gets `seed + i`. A list as the `benchmark` option gives one to each."""
+        if not isinstance(seed, Sequence):
+            super().reset(seed=seed)
+            seed = [None if seed is None else seed + i for i in range(self.num_envs)]
+        each = [options] * self.num_envs
+        if options and isinstance(benchmarks := options.get("benchmark"), list | tuple):
+            each = [options | {"benchmark": benchmark} for benchmark in benchmarks]
+        results = self._map(lambda env, s, o: env.reset(seed=s, options=o), seed, each)
+        observations, infos = zip(*results, strict=True)
+        self._ended = [False] * self.num_envs
+        return self._batch(observations), self._merge(infos)
+
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        results = self._map(_advance, actions, self._ended)
+        observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
+        self._ended = list(np.logical_or(terminated, truncated))
+        arrays = np.array(rewards, np.float64), np.array(terminated), np.array(truncated)
+        return self._batch(observations), *arrays, self._merge(infos)
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method of each environment, or read an attribute."""
+
+        def get(env: Any) -> Any:
+            found = env.get_wrapper_attr(name)
+            return found(*args, **kwargs) if callable(found) else found
+
+        return tuple(self._map(get))
+
+    def close_extras(self, **_: Any) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for env in self.envs:
+            env.close()
+        if self._connection:
+            self._connection.close()
+
+    def __enter__(self) -> "LlvmVectorEnv":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _map(self, function: Callable[..., Any], *columns: Any) -> list[Any]:
+        if any(len(column) != self.num_envs for column in columns):
+            raise UsageError(f"Expected one value for each of the {self.num_envs} environments.")
+        rows = zip(self.envs, *columns, strict=True)
+        futures = [self._threads.submit(function, *row) for row in rows]
+        for future in futures:
+            future.exception()  # Wait for all before raising, so that none is left in mid-call.
+        return [future.result() for future in futures]
+
+    def _batch(self, observations: tuple[Any, ...]) -> Any:
+        space = self.single_observation_space
+        if isinstance(space, Rows):  # They differ in length.
+            return observations
+        return concatenate(space, observations, create_empty_array(space, self.num_envs))
+
+    def _merge(self, infos: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        for index, info in enumerate(infos):
+            merged = self._add_info(merged, info, index)
+        return merged
+
+
+def _advance(env: Any, action: Any, ended: bool) -> Step:
+    if not ended:
+        return env.step(action)
+    observation, info = env.reset()
+    return observation, 0.0, False, False, info

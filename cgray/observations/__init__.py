@@ -1,0 +1,1 @@
+"""Private. What an environment can observe, one file a family."""

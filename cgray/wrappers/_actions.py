@@ -1,0 +1,59 @@
+"""Wrappers that change the action space."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import gymnasium
+
+from cgray.env.actions import ActionSpace, to_index
+from cgray.env.environment import Step
+from cgray.errors import UsageError
+from cgray.llvm.passes import Pass
+from cgray.wrappers._base import Wrapper
+
+
+class ConstrainedCommandline(Wrapper):
+    """Only these passes, given by name or flag, and numbered in this order."""
+
+    action_space: ActionSpace
+
+    def __init__(self, env: gymnasium.Env[Any, Any], flags: Iterable[str]) -> None:
+        if isinstance(flags, str):
+            raise TypeError("flags is a list of passes, not a string.")
+        super().__init__(env)
+        inner = self.env.action_space
+        self._inner = [inner[flag] for flag in flags]
+        self.action_space = ActionSpace(inner._passes[index] for index in self._inner)
+
+    def step(self, action: Any, **spaces: Any) -> Step:
+        return self.env.step(self._inner[to_index(self.action_space, action)], **spaces)
+
+    @property
+    def actions(self) -> list[int]:
+        return self._renumber(self.env.get_wrapper_attr("actions"))
+
+    def commandline_to_actions(self, commandline: str) -> list[int]:
+        return self._renumber(self.env.get_wrapper_attr("commandline_to_actions")(commandline))
+
+    def _renumber(self, actions: list[int]) -> list[int]:
+        if outside := set(actions) - set(self._inner):
+            name = self.env.action_space.names[min(outside)]
+            raise UsageError(f"{name} is not among this wrapper's passes.")
+        return [self._inner.index(action) for action in actions]
+
+
+class CommandlineWithTerminalAction(Wrapper):
+    """Adds a last action, `end-of-episode`, which runs no pass and terminates the episode."""
+
+    action_space: ActionSpace
+
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        super().__init__(env)
+        stop = Pass("end-of-episode", "End the episode")
+        self.action_space = ActionSpace([*self.env.action_space._passes, stop])
+
+    def step(self, action: Any, **spaces: Any) -> Step:
+        if (index := to_index(self.action_space, action)) < self.action_space.n - 1:
+            return self.env.step(index, **spaces)
+        observation, reward, _, truncated, info = self._stand_still(**spaces)
+        return observation, reward, True, truncated, info | {"terminal_action": True}
