@@ -7,11 +7,11 @@ from cachetools import LRUCache
 
 from cgray.benchmarks.reference import Reference
 from cgray.errors import CompileError, UsageError
+from cgray.evaluation import replay
 from cgray.evaluation.outcomes import Build, Evaluation, Survey
 from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.states import States
 from cgray.evaluation.task import Task
-from cgray.llvm.module import Module
 from cgray.toolchain.objects import sizes
 
 _REMEMBERED_SIZES = 50_000
@@ -54,7 +54,7 @@ class Evaluator:
     def build(self, recipe: Recipe, check: bool = True) -> Build:
         try:
             bitcode, instructions, exported = self._replay(recipe)
-            code = self._benchmark.to_object(bitcode)
+            code = replay.to_object(self._benchmark, recipe, bitcode)
         except UsageError as error:
             return Build(Evaluation(recipe, "invalid", error=str(error)))
         except CompileError as error:
@@ -71,11 +71,7 @@ class Evaluator:
         return Build(scored, verdict.outcome, verdict.note, instructions, size, bitcode, code)
 
     def _replay(self, recipe: Recipe) -> tuple[bytes, int, frozenset[str]]:
-        """One pipeline on clean input, exactly as `opt` would run it."""
-        benchmark = self._benchmark
-        with Module(benchmark.bitcode) as module:
-            module.run(benchmark.pipeline(recipe.actions), benchmark.target)
-            module.verify()
+        with replay.optimise(self._benchmark, recipe) as module:
             return module.bitcode(), module.instruction_count(), module.exported_symbols()
 
     @functools.cached_property

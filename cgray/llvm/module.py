@@ -141,22 +141,22 @@ class Module:
 
     def exported_symbols(self) -> frozenset[str]:
         return frozenset(
-            self._name(value)
+            self.name(value)
             for kind in ("Function", "Global", "GlobalAlias")
-            for value in self._each(kind)
+            for value in self.each(kind)
             if not self.engine.IsDeclaration(value)
             and self.engine.GetLinkage(value) in _EXPORTED_LINKAGES
         )
 
     def imported_functions(self) -> frozenset[str]:
-        return frozenset(map(self._name, filter(self.engine.IsDeclaration, self._each("Function"))))
+        return frozenset(map(self.name, filter(self.engine.IsDeclaration, self.each("Function"))))
 
     def allow_optimisation(self) -> None:
         """Drop debug information, `optnone`, and the `noinline` that -O0 adds with it."""
         llvm = self.engine
         llvm.StripModuleDebugInfo(self.pointer)
-        optnone, noinline = self._attribute("optnone"), self._attribute("noinline")
-        for function in self._each("Function"):
+        optnone, noinline = self.attribute("optnone"), self.attribute("noinline")
+        for function in self.each("Function"):
             if llvm.GetEnumAttributeAtIndex(function, _FUNCTION_INDEX, optnone):
                 llvm.RemoveEnumAttributeAtIndex(function, _FUNCTION_INDEX, optnone)
                 llvm.RemoveEnumAttributeAtIndex(function, _FUNCTION_INDEX, noinline)
@@ -165,19 +165,28 @@ class Module:
         """Add `minsize` and `optsize` to functions, as clang -Oz does."""
         llvm = self.engine
         for name in ("minsize", "optsize"):
-            attribute = llvm.CreateEnumAttribute(self._context.pointer, self._attribute(name), 0)
-            for function in self._each("Function"):
-                if not self._name(function).startswith("llvm."):
+            attribute = self.new_attribute(name)
+            for function in self.each("Function"):
+                if not self.name(function).startswith("llvm."):
                     llvm.AddAttributeAtIndex(function, _FUNCTION_INDEX, attribute)
 
-    def _each(self, kind: str) -> Iterator[int]:
+    def each(self, kind: str) -> Iterator[int]:
         value: Any = getattr(self.engine, f"GetFirst{kind}")(self.pointer)
         while value:
             yield value
             value = getattr(self.engine, f"GetNext{kind}")(value)
 
-    def _name(self, value: int) -> str:
+    def name(self, value: int) -> str:
         return (self.engine.GetValueName2(value, c_size_t()) or b"").decode(errors="replace")
 
-    def _attribute(self, name: str) -> int:
+    def attribute(self, name: str) -> int:
         return self.engine.GetEnumAttributeKindForName(name.encode(), len(name))
+
+    def new_attribute(self, name: str) -> int:
+        return self.engine.CreateEnumAttribute(self._context.pointer, self.attribute(name), 0)
+
+    def string_attribute(self, function: int, key: str) -> int | None:
+        """Attributes are interned, so equal values give equal results."""
+        return self.engine.GetStringAttributeAtIndex(
+            function, _FUNCTION_INDEX, key.encode(), len(key)
+        )

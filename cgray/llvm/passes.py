@@ -1,6 +1,7 @@
 """The catalogue of actions, and how a list of them becomes one `opt` pipeline."""
 
 import functools
+import itertools
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -40,6 +41,14 @@ def default_passes() -> tuple[str, ...]:
 def is_pipeline_text(action: str) -> bool:
     """Whether an action is spelt in the syntax of `opt -passes=`, rather than named."""
     return "(" in action or "<" in action
+
+
+@functools.lru_cache(maxsize=4096)
+def is_function_action(action: str) -> bool:
+    """Whether it is one `function(...)` pipeline, which looks at each function by itself."""
+    text = action if is_pipeline_text(action) else find_pass(action).pipeline
+    depths = list(itertools.accumulate((x == "(") - (x == ")") for x in text))
+    return text.startswith("function(") and all(depths[len("function") : -1])
 
 
 def find_pass(name: str) -> Pass:

@@ -30,7 +30,7 @@ class Outbox:
 
     def add(self, key: SearchKey, index: int, entry: Entry) -> None:
         told = entry.evaluation
-        recipe = None if told.recipe.is_pipeline else told.recipe.to_json()
+        recipe = None if told.recipe == Recipe(told.recipe.actions) else told.recipe.to_json()
         costs = None if told.function_costs is None else list(told.function_costs.items())
         scored = told.recipe.actions, told.status, told.cost, entry.elapsed, told.error or None
         self._rows.append((*key, index, *scored, entry.checked, told.state, recipe, costs))

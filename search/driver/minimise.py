@@ -7,7 +7,7 @@ import time
 
 from cgray.cluster.pool import Lane
 from cgray.evaluation.outcomes import Build, Evaluation
-from cgray.evaluation.recipe import Recipe
+from cgray.evaluation.recipe import Recipe, count_parts, without
 
 _BUILDS = 4
 
@@ -39,8 +39,8 @@ async def _shrink(recipe: Recipe, lane: Lane, steps: list[Recipe]) -> None:
     target = await lane.screen(recipe)
     while target.status == "ok":
         # Try each part alone, all at once. Only the harmless ones are then tried together.
-        parts = range(recipe.parts)
-        trials = await asyncio.gather(*(lane.screen(recipe.without({part})) for part in parts))
+        parts = range(count_parts(recipe))
+        trials = await asyncio.gather(*(lane.screen(without(recipe, {part})) for part in parts))
         harmless = [part for part in parts if _same(trials[part], target)]
         if not harmless:
             return
@@ -48,7 +48,7 @@ async def _shrink(recipe: Recipe, lane: Lane, steps: list[Recipe]) -> None:
         groups = [harmless]
         while groups:
             group = groups.pop()
-            shorter = recipe.without(dropped.union(group))
+            shorter = without(recipe, dropped.union(group))
             if _same(await lane.screen(shorter), target):
                 dropped.update(group)
                 steps.append(shorter)

@@ -1,0 +1,119 @@
+"""Treating a module's functions, and the calls between them, one at a time."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from cgray.llvm.engine import LlvmError
+from cgray.llvm.module import Module
+from cgray.llvm.target import Target
+
+_FUNCTION_INDEX = -1
+_EXTERNAL, _AVAILABLE_EXTERNALLY, _LINK_ONCE_ODR, _WEAK_ODR = 0, 1, 3, 6
+_APPENDING, _INTERNAL, _PRIVATE = 7, 8, 9
+_LOCAL = (_INTERNAL, _PRIVATE)
+# A weak definition may be replaced at link time, so its body is not to be copied.
+_EXACT = (_EXTERNAL, _LINK_ONCE_ODR, _WEAK_ODR, *_LOCAL)
+# The programmer, or the ABI, has already decided whether to inline these.
+_DECIDED = ("noinline", "alwaysinline", "naked", "returns_twice")
+
+
+class Call(NamedTuple):
+    caller: str
+    callee: str
+    number: int
+    """Which of the caller's calls of `callee`, from 0."""
+
+
+def definitions(module: Module) -> dict[str, int]:
+    defined = (x for x in module.each("Function") if not module.engine.IsDeclaration(x))
+    return {name: function for function in defined if (name := module.name(function))}
+
+
+def instruction_counts(module: Module) -> dict[str, int]:
+    return {
+        name: sum(1 for _ in _instructions(module, function))
+        for name, function in definitions(module).items()
+    }
+
+
+def open_calls(module: Module) -> dict[Call, int]:
+    """The direct calls that may soundly be inlined or not, and their instructions."""
+    llvm, functions = module.engine, definitions(module)
+    decided = [module.attribute(name) for name in _DECIDED]
+    free = {
+        function: name
+        for name, function in functions.items()
+        if llvm.GetLinkage(function) in _EXACT
+        and not any(llvm.GetEnumAttributeAtIndex(function, _FUNCTION_INDEX, x) for x in decided)
+    }
+    features = {x: module.string_attribute(x, "target-features") for x in functions.values()}
+    calls = {}
+    for caller, function in functions.items():
+        seen: Counter[str] = Counter()
+        for instruction in _instructions(module, function):
+            if llvm.IsACallInst(instruction) or llvm.IsAInvokeInst(instruction):
+                called = llvm.GetCalledValue(instruction)
+                if called in free and called != function and features[called] == features[function]:
+                    callee = free[called]
+                    calls[Call(caller, callee, seen[callee])] = instruction
+                    seen[callee] += 1
+    return calls
+
+
+def decide_inlining(module: Module, decisions: Mapping[Call, bool]) -> None:
+    """A call with no caller stands for all calls of its callee, unless they have their own."""
+    for call, instruction in open_calls(module).items():
+        inline = decisions.get(call, decisions.get(Call("", call.callee, 0)))
+        if inline is not None:
+            mark = module.new_attribute("alwaysinline" if inline else "noinline")
+            module.engine.AddCallSiteAttribute(instruction, _FUNCTION_INDEX, mark)
+
+
+def run_on_each(module: Module, pipelines: Iterable[tuple[str, str]], target: Target) -> None:
+    """Run function passes on named functions only. Pass managers skip what is `optnone`."""
+    llvm, functions = module.engine, definitions(module)
+    everything = [x for x in module.each("Function") if not llvm.IsDeclaration(x)]
+    mark, kind = module.new_attribute("optnone"), module.attribute("optnone")
+    marked = [x for x in everything if not llvm.GetEnumAttributeAtIndex(x, _FUNCTION_INDEX, kind)]
+    for function in marked:
+        llvm.AddAttributeAtIndex(function, _FUNCTION_INDEX, mark)
+    for name, pipeline in pipelines:
+        if (function := functions.get(name)) in marked:
+            llvm.RemoveEnumAttributeAtIndex(function, _FUNCTION_INDEX, kind)
+            module.run(pipeline, target)
+            llvm.AddAttributeAtIndex(function, _FUNCTION_INDEX, mark)
+    for function in marked:
+        llvm.RemoveEnumAttributeAtIndex(function, _FUNCTION_INDEX, kind)
+
+
+def isolate(module: Module, name: str, target: Target) -> None:
+    """Cut a module down to one function and the constants that it reads, to be measured alone."""
+    llvm = module.engine
+    if (kept := definitions(module).get(name)) is None:
+        raise LlvmError(f"There is no function {name}.")
+    aliased = {llvm.AliasGetAliasee(alias) for alias in module.each("GlobalAlias")}
+    variables = [
+        x
+        for x in module.each("Global")
+        if not (llvm.IsGlobalConstant(x) and llvm.GetLinkage(x) in _LOCAL)
+    ]
+    for value in (*module.each("Function"), *variables):
+        if not (llvm.IsDeclaration(value) or llvm.GetLinkage(value) == _APPENDING):
+            if value == kept:
+                llvm.SetLinkage(value, _EXTERNAL)
+            elif value not in aliased:
+                llvm.SetComdat(value, None)
+                llvm.SetLinkage(value, _AVAILABLE_EXTERNALLY)
+    module.run("elim-avail-extern,globaldce", target)
+
+
+def _instructions(module: Module, function: int) -> Iterator[int]:
+    llvm = module.engine
+    block = llvm.GetFirstBasicBlock(function)
+    while block:
+        instruction = llvm.GetFirstInstruction(block)
+        while instruction:
+            yield instruction
+            instruction = llvm.GetNextInstruction(instruction)
+        block = llvm.GetNextBasicBlock(block)

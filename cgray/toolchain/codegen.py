@@ -1,0 +1,45 @@
+"""Options of clang's code generator that a recipe may name.
+
+None changes exported symbols, the ABI, unwind tables or floating-point results. A name keeps its
+meaning for ever, as stored recipes rely on it.
+"""
+
+from collections.abc import Iterable
+
+from cgray.errors import unknown
+
+OPTIONS: dict[str, tuple[str, ...]] = {
+    "outline": ("-enable-machine-outliner=always",),
+    "outline-again": ("-machine-outliner-reruns=2",),
+    "outline-linkonce": ("-enable-linkonceodr-outlining",),
+    "outline-8-bytes": ("-outliner-benefit-threshold=8",),
+    "outline-16-bytes": ("-outliner-benefit-threshold=16",),
+    "outline-32-bytes": ("-outliner-benefit-threshold=32",),
+    "tail-merge-2": ("-tail-merge-size=2",),
+    "tail-merge-1": ("-tail-merge-size=1",),
+    "no-machine-licm": ("-disable-machine-licm",),
+    "no-machine-sink": ("-disable-machine-sink",),
+    "no-machine-cse": ("-disable-machine-cse",),
+    "no-lsr": ("-disable-lsr",),
+    "no-block-placement": ("-disable-block-placement",),
+    "no-tail-duplication": ("-disable-tail-duplicate", "-disable-early-taildup"),
+    "no-shrink-wrap": ("-enable-shrink-wrap=false",),
+    "no-scheduling": ("-enable-misched=false",),
+    "no-constant-hoisting": ("-disable-constant-hoisting",),
+    "no-codegen-prepare": ("-disable-cgp",),
+    "no-cmov-conversion": ("-x86-cmov-converter=false",),
+    "schedule-registers": ("-pre-RA-sched=list-burr",),
+    "split-for-size": ("-split-spill-mode=size",),
+    "interprocedural-registers": ("-enable-ipra",),
+    "few-jump-tables": ("-min-jump-table-entries=12",),
+    "dense-jump-tables": ("-optsize-jump-table-density=70",),
+}
+
+
+def flags(names: Iterable[str]) -> tuple[str, ...]:
+    found: list[str] = []
+    for name in names:
+        if name not in OPTIONS:
+            raise unknown("code generation option", name, OPTIONS)
+        found += [word for option in OPTIONS[name] for word in ("-mllvm", option)]
+    return tuple(found)
