@@ -14,6 +14,8 @@ from cgray.toolchain.execution import Behaviour, execute
 REFERENCE_SECONDS = 20.0
 _CLOCKS = frozenset({"time", "gettimeofday", "clock_gettime", "timespec_get"})
 _REMEMBERED_VERDICTS = 4096
+# What the shell and the loader return for a scratch folder mounted noexec, or a missing library.
+_NOT_STARTED = (126, 127)
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,9 @@ class Reference:
             first = execute(self._program, benchmark.execution, REFERENCE_SECONDS)
             if not first.finished:
                 self._doubt = f"the unoptimised program {first.ending}"
+                return
+            if first.status in _NOT_STARTED:
+                self._doubt = f"the unoptimised program {first.ending}, as if it could not start"
                 return
             self._expected = first
             if reads_clock:

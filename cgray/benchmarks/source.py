@@ -15,9 +15,8 @@ from cgray.toolchain.execution import Execution
 
 LANGUAGES: dict[str, clang.Language | None] = {
     ".c": "c",
-    **dict.fromkeys((".cpp", ".cc", ".cxx", ".c++", ".C"), "c++"),
-    ".ll": None,
-    ".bc": None,
+    **dict.fromkeys((".cpp", ".cc", ".cxx", ".c++", ".C", ".CPP", ".CC", ".CXX"), "c++"),
+    **dict.fromkeys((".ll", ".bc", ".LL", ".BC"), None),
 }
 MAX_FILE_BYTES = 512 << 20
 

@@ -1,6 +1,7 @@
 """Running a built program under limits, in a scratch folder."""
 
 import contextlib
+import fcntl
 import math
 import os
 import signal
@@ -98,27 +99,39 @@ def _run(outer: Path, args: tuple[str, ...], timeout: float) -> tuple[int | None
     script = f'{{ {limits}; }} 2>/dev/null; exec ../program "$@" <../in >../out 2>../err'
     environment = {"PATH": os.defpath, "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
     late = threading.Event()
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        ["/bin/sh", "-c", script, "sh", *args], cwd=outer / "work", env=environment
-    )
-    # A timer, because `wait(timeout)` polls, which would round up the time measured.
-    timer = threading.Timer(timeout, _kill, (process, late))
-    timer.start()
-    try:
-        status = process.wait()
-        seconds = time.perf_counter() - start
-    finally:
-        timer.cancel()
-        process.kill()
+    lifeline, held = os.pipe()
+    with os.fdopen(lifeline), os.fdopen(held, "w"):
+        start = time.perf_counter()
+        # Its own group, so that one signal ends whatever it starts.
+        process = subprocess.Popen(
+            ["/bin/sh", "-c", script, "sh", *args],
+            cwd=outer / "work",
+            env=environment,
+            pass_fds=[lifeline],
+            process_group=0,
+        )
+        # If this process is killed, the pipe closes and SIGIO ends that group.
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -process.pid)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        # A timer, because `wait(timeout)` polls, which would round up the time measured.
+        timer = threading.Timer(timeout, _stop_late, (process, late))
+        timer.start()
+        try:
+            # Not yet reaped, so its id can't be given to another process before the kill.
+            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+            seconds = time.perf_counter() - start
+        finally:
+            timer.cancel()
+            _kill(process)
+            status = process.wait()
     return None if late.is_set() else status, seconds
 
 
-def _kill(process: subprocess.Popen[bytes], late: threading.Event) -> None:
-    import psutil
-
+def _stop_late(process: subprocess.Popen[bytes], late: threading.Event) -> None:
     late.set()
-    with contextlib.suppress(psutil.NoSuchProcess):
-        for descendant in psutil.Process(process.pid).children(recursive=True):
-            descendant.kill()
-    process.kill()
+    _kill(process)
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)

@@ -41,7 +41,7 @@ def prepare(flags: Sequence[str] = (), *, libcxx: bool = False) -> None:
     if not _is_direct([flag for flag in flags if flag not in _PART_OF_GLIBC], libcxx):
         args = ["clang", f"--target={headers.host_triple()}", "-c", "-xc", "-", "-o", "-"]
         code = zig.run(args, doing="compile", stdin=b"int main(void) { return 0; }").stdout
-        link(code, ["-Wl,--gc-sections"], libcxx=libcxx)
+        link(code, ["-Wl,--gc-sections"], libcxx=libcxx)  # Any -Wl flag rules out a direct link.
 
 
 def link(code: bytes, flags: Sequence[str] = (), *, libcxx: bool = False) -> bytes:
@@ -50,13 +50,17 @@ def link(code: bytes, flags: Sequence[str] = (), *, libcxx: bool = False) -> byt
     multiarch = f"/usr/lib/{platform.machine()}-linux-gnu"
     installed = map(Path, ("/usr/local/lib", multiarch, "/usr/lib64", "/usr/lib"))
     search = [f"-L{folder}" for folder in installed if folder.is_dir() and flags]
+    # The program runs elsewhere, and must still find the user's shared libraries.
+    own = [Path(flag[2:]).absolute() for flag in flags if flag.startswith("-L")]
     with tempfile.TemporaryDirectory(prefix="cgray-") as scratch:
         source, program = Path(scratch, "program.o"), Path(scratch, "program")
         source.write_bytes(code)
         rest: list[str | Path] = [source, *flags, *search, "-s", "-o", program]
         if _is_direct(flags, libcxx):
+            rest += [f"--rpath={folder}" for folder in own]
             zig.run(["ld.lld", *rest, *_direct_runtime()], doing="link")
         else:
+            rest += [f"-Wl,-rpath,{folder}" for folder in own]
             _link_with_driver("c++" if libcxx else "cc", rest)
         return program.read_bytes()
 

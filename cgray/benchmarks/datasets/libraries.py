@@ -12,7 +12,9 @@ from cgray.toolchain import zig
 @functools.cache
 def _stems(folder: str, pattern: str, left_out: tuple[str, ...]) -> list[str]:
     root = zig.home() / "lib" / folder
-    stems = (str(path.relative_to(root).with_suffix("")) for path in root.glob(pattern))
+    # An empty file stands in for assembly.
+    paths = (path for path in root.glob(pattern) if path.stat().st_size > 1)
+    stems = (str(path.relative_to(root).with_suffix("")) for path in paths)
     return sorted(stem for stem in stems if not stem.startswith(left_out))
 
 

@@ -39,7 +39,6 @@ class Published(Dataset):
         self.description, self.license = entry["description"], entry["license"]
         self._key, self._entry, self._site = key, entry, site
         self._folder, self._inputs = site / key, site / f"{key}.inputs"
-        self._listed: list[str] = []
 
     @property
     def installed(self) -> bool:
@@ -84,10 +83,7 @@ class Published(Dataset):
             )
         if "files" in self._entry:
             return list(self._entry["files"])
-        if not self._listed:
-            suffix, files = self._entry["suffix"], unpacking.files_in(self._folder)
-            self._listed = [name.removesuffix(suffix) for name in files if name.endswith(suffix)]
-        return self._listed
+        return unpacking.stems_in(self._folder, self._entry["suffix"])
 
     def _source(self, member: str) -> Source:
         entry = self._entry

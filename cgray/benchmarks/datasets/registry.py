@@ -91,8 +91,11 @@ class Datasets:
             # A trailing slash is a shell's completion of a folder, unless this is a URI.
             if (key := key.rstrip("/") if "://" in spec else key) in self._named:
                 return self._named[key]
-        if path.is_dir():
-            return Folder(path)
+        try:
+            if path.is_dir():
+                return Folder(path)
+        except OSError as error:
+            raise UsageError(f"Could not read {path}: {error.strerror}.") from None
         if path.name.endswith(unpacking.SUFFIXES):
             return self._archive(path)
         sliced = _SLICE.fullmatch(os.fspath(spec))

@@ -1,5 +1,6 @@
 """Unpacking tar archives, which may be damaged or hostile."""
 
+import functools
 import os
 import shutil
 import tarfile
@@ -45,9 +46,15 @@ def is_unpacked(folder: Path) -> bool:
     return (folder / _INDEX).is_file()
 
 
-def files_in(folder: Path) -> list[str]:
-    """Sorted. It reads an index, as walking a million files is slow."""
-    return os.fsdecode((folder / _INDEX).read_bytes()).split("\0")
+def stems_in(folder: Path, suffix: str) -> list[str]:
+    """The files with a suffix, without it. They come from an index, as there may be a million."""
+    return _read_index(folder / _INDEX, (folder / _INDEX).stat().st_mtime_ns, suffix)
+
+
+@functools.lru_cache(maxsize=16)
+def _read_index(path: Path, _version: int, suffix: str) -> list[str]:
+    names = os.fsdecode(path.read_bytes()).split("\0")
+    return [name.removesuffix(suffix) for name in names if name.endswith(suffix)]
 
 
 def _extract(archive: Path, folder: Path, root: str, wanted: Callable[[str], bool]) -> set[str]:

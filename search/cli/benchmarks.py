@@ -1,0 +1,71 @@
+"""`cgray benchmarks`: list the datasets or their members, and install the published ones."""
+
+import argparse
+
+from rich.console import Console
+from rich.table import Column, Table
+
+from cgray.benchmarks.datasets import Dataset, Datasets, builtin
+from cgray.benchmarks.datasets.dataset import without_scheme
+from cgray.errors import UsageError
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="cgray benchmarks", description="List the built-in programs and the datasets."
+    )
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument("dataset", nargs="?", help="list the members of a dataset, folder or slice")
+    what.add_argument("--install", metavar="DATASET", help="download a published dataset")
+    what.add_argument("--uninstall", metavar="DATASET", help="delete a downloaded dataset")
+    parser.add_argument(
+        "--archive", nargs="+", default=[], metavar="FILE", help="install from local copies instead"
+    )
+    options = parser.parse_args(argv)
+    if options.archive and not options.install:
+        parser.error("--archive goes with --install")
+    datasets = Datasets()
+    if options.install:
+        dataset = datasets[options.install]
+        print(f"Installing {dataset} (licence: {dataset.license or 'not stated'})", flush=True)
+        dataset.install(*options.archive)
+        print(f"Benchmarks: {_size(dataset)}")
+    elif options.uninstall:
+        datasets[options.uninstall].uninstall()
+    elif options.dataset:
+        _list_members(datasets[options.dataset])
+    else:
+        _list(datasets)
+    return 0
+
+
+def _list_members(dataset: Dataset) -> None:
+    if dataset._endless:
+        raise UsageError(f"{dataset} is endless. List a slice, such as {dataset}:10.")
+    for uri in dataset.benchmark_uris():
+        print(uri)
+
+
+def _size(dataset: Dataset) -> str:
+    if not dataset.installed:
+        return "not installed"
+    return "endless" if dataset._endless else f"{dataset.size:,}"
+
+
+def _list(datasets: Datasets) -> None:
+    programs = Table(Column("Program", no_wrap=True), "Description", box=None)
+    for name, entry in builtin.manifest().items():
+        programs.add_row(name, entry["description"])
+    size = Column("Benchmarks", justify="right", no_wrap=True)
+    sets = Table(Column("Dataset", no_wrap=True), size, "Description", box=None)
+    for dataset in datasets:
+        sets.add_row(without_scheme(dataset.name), _size(dataset), dataset.description)
+    console = Console(markup=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 1000  # One line each, for grep.
+    console.print(programs, "", sets)
+    print(
+        "\nbenchmark= takes any name above, a member (musl/stdio/printf, csmith/7),\n"
+        "the first N (musl:100), a file, a folder or a tar archive.\n"
+        "To download a dataset: cgray benchmarks --install NAME"
+    )
