@@ -16,6 +16,9 @@ class Greedy(Algorithm):
 
     def start(self, problem: Problem, rng: random.Random) -> None:
         super().start(problem, rng)
+        self._here: Evaluation | None  # What this round's candidates extend.
+        self._step: Evaluation | None  # The best of the round so far.
+        self._owed: int
         self._best = problem.baseline
         self._extend(problem.baseline)
 

@@ -123,10 +123,10 @@ class Pool:
         workers = max(1, len(self._seats) // max(1, len(self._lanes)))
         for depth in range(_IN_FLIGHT):
             for seat in self._seats.values():
-                if seat.busy <= depth and (lane := self._choose_lane(seat, seat in homes)):
+                if seat.busy <= depth and (chosen := self._choose_lane(seat, seat in homes)):
                     seat.busy += 1
-                    seat.last = lane
-                    call = asyncio.create_task(self._send(seat, lane, lane.take(workers)))
+                    seat.last = chosen
+                    call = asyncio.create_task(self._send(seat, chosen, chosen.take(workers)))
                     self._calls.add(call)
                     call.add_done_callback(self._calls.discard)
 

@@ -65,6 +65,8 @@ class BundledEngine(Engine):
 
         for name in _INITIALISERS:
             self._bind(f"LLVMPY_Initialize{name}", None, 0)()
+        # The order of uses sways code generation, by over 1% at times, so bitcode must keep it.
+        self._bind("LLVMPY_SetCommandLine", None, 2)(b"cgray", b"-preserve-bc-uselistorder")
         self._tuning = self._bind("LLVMPY_CreatePipelineTuningOptions", c_void_p, 0)()
         self._new_builder = self._bind("LLVMPY_CreatePassBuilder", c_void_p, 2)
         self._free_builder = self._bind("LLVMPY_DisposePassBuilder", None, 1)

@@ -10,7 +10,7 @@ from pathlib import Path
 from cgray.errors import unknown
 
 # Dropping cached analyses makes one pipeline do what its steps do when run one at a time.
-SEPARATOR = ",invalidate<all>,function(invalidate<all>),"
+SEPARATOR = ",invalidate<all>,invalidate<globals-aa>,function(invalidate<all>),"
 EMPTY_PIPELINE = "no-op-module"
 
 

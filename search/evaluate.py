@@ -1,0 +1,29 @@
+"""Scoring pairs of program and passes that were made elsewhere, such as by a language model."""
+
+from collections.abc import Iterable, Iterator
+
+from cgray.evaluation.task import Limits
+from search.driver.programs import Compiling
+from search.driver.scoring import Pair, Score, Terms, score_all
+from search.driver.settings import Cluster
+
+__all__ = ["Score", "evaluate"]
+
+
+def evaluate(
+    pairs: Iterable[Pair],
+    *,
+    objective: str = "instructions",
+    copt: str = "",
+    limit_seconds: float = 30.0,
+    limit_memory_mb: int = 4096,
+    workers: int | None = None,
+    address: str | None = None,
+) -> Iterator[Score]:
+    """Yield a score for each `(id, benchmark, passes)`, in the order that they finish.
+
+    `passes` holds names, old-style flags or pipeline text, as a string or a list. `pairs` is read
+    as it is needed, and may be endless. A bad pair is a failed score, never an exception.
+    """
+    limits = Limits(limit_seconds, limit_memory_mb)
+    return score_all(pairs, Terms(objective, limits, Compiling(copt), Cluster(workers, address)))
