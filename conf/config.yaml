@@ -25,6 +25,10 @@ resume: false  # true continues or extends the run in out, with the keys that it
 
 copt: ""  # Extra clang flags, split as a shell would.
 
+target: ""  # Another machine's triple, such as thumbv7em-none-eabi, riscv32-none-elf or wasm32-wasi.
+cpu: ""  # Its core or instruction set, such as cortex-m4 or rv32imac.
+sysroot: ""  # The folder that holds its C library's include or usr/include.
+
 # How to run your own program, so that winners are checked on real input.
 program:
   args: ""  # Split as a shell would.

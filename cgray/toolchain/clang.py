@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from cgray.llvm.target import Target
-from cgray.toolchain import headers, zig
+from cgray.toolchain import headers, triples, zig
 
 Language = Literal["c", "c++"]
 Level = Literal["Oz", "O3"]
@@ -19,7 +19,7 @@ _NO_PASSES = ("-Xclang", "-disable-llvm-passes")
 def _command(flags: Sequence[str], level: str) -> list[str]:
     # The level comes last, so that a -O2 among a project's flags can't change the baseline.
     fixed = [f"-{level}", "-g0", "-fno-lto", "-w", "-Qunused-arguments"]
-    return ["clang", f"--target={headers.host_triple()}", *flags, *fixed]
+    return ["clang", f"--target={triples.host()}", *flags, *fixed]
 
 
 @functools.cache
@@ -39,7 +39,7 @@ def preprocess(
     timeout: float = zig.TIMEOUT_SECONDS,
 ) -> bytes:
     """The source with its headers, for any machine to compile. `text` replaces the file."""
-    includes = headers.include_flags(cxx=language == "c++", system=system_includes)
+    includes = headers.include_flags(cxx=language == "c++", system=system_includes, flags=flags)
     name = f"./{path}" if str(path).startswith(("-", "@")) else str(path)
     args = [*_command([*flags, *includes], level), "-E", "-x", language, "-" if text else name]
     return zig.run(
@@ -65,6 +65,12 @@ def to_object(bitcode: bytes, flags: Sequence[str], level: Level | Literal["O0"]
     """Generate code for a module as it stands, running no IR passes."""
     args = [*_command(flags, level), *_NO_PASSES, "-c", "-x", "ir", "-", "-o", "-"]
     return zig.run(args, doing="generate code", stdin=bitcode).stdout
+
+
+def processors(flags: Sequence[str]) -> list[str]:
+    """What `-mcpu=` may name for the target in `flags`."""
+    listed = zig.run([*_command(flags, "Oz"), "-print-supported-cpus"], doing="list processors")
+    return [line.split()[0] for line in listed.stderr.decode().splitlines() if line[:1] == "\t"]
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,10 +1,15 @@
-"""Sizes of ELF objects and programs, counted as `size` counts them."""
+"""Sizes of objects and programs, counted as `size` and `llvm-size` count them."""
 
 import io
+import struct
 from typing import NamedTuple
 
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
+
+_WASM_CODE, _WASM_DATA = 10, 11
+_MACH_O_SEGMENT = 0x19
+_MACH_O_ZEROS = (0x01, 0x0C, 0x12)
 
 
 class Sizes(NamedTuple):
@@ -19,6 +24,10 @@ class Sizes(NamedTuple):
 
 
 def sizes(binary: bytes) -> Sizes:
+    if binary.startswith(b"\0asm"):
+        return _wasm_sizes(binary)
+    if binary.startswith(b"\xcf\xfa\xed\xfe"):
+        return _mach_o_sizes(binary)
     text = data = 0
     for section in ELFFile(io.BytesIO(binary)).iter_sections():
         flags = section["sh_flags"]
@@ -28,4 +37,33 @@ def sizes(binary: bytes) -> Sizes:
             text += section["sh_size"]
         elif section["sh_type"] != "SHT_NOBITS":
             data += section["sh_size"]
+    return Sizes(text, data)
+
+
+def _wasm_sizes(binary: bytes) -> Sizes:
+    """The code section and the data section, which also holds constants and zeros."""
+    found, place = {}, 8
+    while place < len(binary):
+        kind, length, shift, more = binary[place], 0, 0, True
+        while more:  # LEB128.
+            place += 1
+            length |= (binary[place] & 0x7F) << shift
+            shift, more = shift + 7, binary[place] > 0x7F
+        found[kind] = length
+        place += 1 + length
+    return Sizes(found.get(_WASM_CODE, 0), found.get(_WASM_DATA, 0))
+
+
+def _mach_o_sizes(binary: bytes) -> Sizes:
+    text = data = 0
+    place = 32
+    for _ in range(struct.unpack_from("<I", binary, 16)[0]):
+        command, length = struct.unpack_from("<II", binary, place)
+        sections = binary[place + 72 : place + length] if command == _MACH_O_SEGMENT else b""
+        for segment, size, flags in struct.iter_unpack("<16x16s8xQ16xI12x", sections):
+            if segment.startswith(b"__TEXT"):
+                text += size
+            elif segment.startswith(b"__DATA") and flags & 0xFF not in _MACH_O_ZEROS:
+                data += size
+        place += length
     return Sizes(text, data)

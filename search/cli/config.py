@@ -31,6 +31,7 @@ MAX_COMBINATIONS = 10_000
 _AS_TYPED = (
     *("benchmark", "algorithms", "seeds", "passes", "out", "copt", "cluster.address"),
     *("program.args", "program.stdin", "program.inputs", "program.outputs"),
+    *("target", "cpu", "sysroot"),
 )
 _GROUPS = ("objective", "cluster")
 _TYPED = {
@@ -75,6 +76,9 @@ class _Schema:
     out: str | None
     resume: bool
     copt: str
+    target: str
+    cpu: str
+    sysroot: str
     limits: _Limits
     cluster: _Cluster
     program: dict[str, str] = field(default_factory=dict)
@@ -141,6 +145,7 @@ def to_settings(config: Mapping[str, Any]) -> settings.Settings:
             stdin=program["stdin"],
             inputs=tuple(_paths(program["inputs"])),
             outputs=tuple(split_list(program["outputs"])),
+            **{key: config[key] or "" for key in ("target", "cpu", "sysroot")},
         ),
         cluster=settings.Cluster(workers=config["workers"], **config["cluster"]),
         out=Path(config["out"]).expanduser() if config["out"] else None,

@@ -19,7 +19,7 @@ from search.driver.lists import join_list
 from search.driver.settings import Settings
 from search.results.schema import FORMAT_VERSION
 
-_PLAIN_KEYS = ("objective", "budget", "limits", "copt", "program")
+_PLAIN_KEYS = ("objective", "budget", "limits", "copt", "program", "target", "cpu", "sysroot")
 _MAY_GROW = ("benchmark", "algorithms", "seeds", "budget")
 _MAY_CHANGE = ("workers", "cluster")
 
@@ -48,7 +48,7 @@ def arguments(config: Mapping[str, Any]) -> dict[str, str]:
         found |= {"seed": str(first), "seeds": str(count)}
     else:
         found["seeds"] = json.dumps(config["seeds"], separators=(",", ":"))
-    for key, value in _flatten({key: config[key] for key in _PLAIN_KEYS}):
+    for key, value in _flatten({key: config.get(key) for key in _PLAIN_KEYS}):
         if value:
             found[key] = join_list(value) if isinstance(value, list) else str(value)
     if config["passes"] != list(default_passes()):

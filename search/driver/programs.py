@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import shlex
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,13 @@ from cgray.benchmarks.datasets import count_sources, find_sources
 from cgray.benchmarks.program import Program, Unit
 from cgray.benchmarks.source import Source, read_file
 from cgray.errors import UsageError
+from cgray.toolchain import cross
 from cgray.toolchain.clang import Level
+
+_STAND_INS = (
+    "cgray: this target has no C library here, so musl's headers stand in. Sizes are a fair guide, "
+    "but give sysroot= before you link the objects into firmware."
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,9 @@ class Compiling:
     stdin: str = ""
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
+    target: str = ""
+    cpu: str = ""
+    sysroot: str = ""
 
     def __post_init__(self) -> None:
         _split("copt", self.copt)
@@ -43,15 +53,28 @@ class Compiling:
         }
         return {name: value for name, value in given.items() if value}
 
+    @functools.cached_property
+    def cross_flags(self) -> tuple[str, ...]:
+        """`target`, `cpu` and `sysroot`, as clang takes them."""
+        return cross.flags(self.target, self.cpu, self.sysroot)
+
     def check_files(self) -> None:
-        self._execution  # noqa: B018
+        self._execution, self.cross_flags  # noqa: B018
 
     def read(self, source: Source | Benchmark, level: Level) -> Program:
         if isinstance(source, Benchmark):
+            if self.cross_flags:
+                raise UsageError(
+                    f"{source} is already compiled, so target, cpu and sysroot can't apply. "
+                    "Give its source, or give make_benchmark the flags."
+                )
             unit = Unit(source.name, None, source.bitcode, source.flags)
             program = Program(source.name, (unit,), level, True, source.execution)
         else:
-            program = source.read(_split("copt", self.copt), level, as_clang=True)
+            flags = (*self.cross_flags, *_split("copt", self.copt))
+            program = source.read(flags, level, as_clang=True)
+            if any(cross.stand_in_headers(unit.data, unit.flags) for unit in program.units):
+                _warn_once(_STAND_INS)
         execution = dataclasses.replace(program.execution, **self._execution)  # type: ignore[arg-type]
         return dataclasses.replace(program, execution=execution)
 
@@ -85,6 +108,11 @@ def list_programs(
             if source.name not in seen:
                 seen.add(source.name)
                 yield Listed(source.name, functools.partial(compiling.read, source, level))
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    print(message, file=sys.stderr)
 
 
 def _split(key: str, text: str) -> tuple[str, ...]:
