@@ -68,6 +68,10 @@ class Lane:
         return request.answer
 
     @property
+    def workers(self) -> int:
+        return self._pool.workers_per_lane
+
+    @property
     def has_work(self) -> bool:
         if not self.waiting:
             return False
@@ -108,6 +112,10 @@ class Pool:
         finally:
             self._lanes.remove(lane)
 
+    @property
+    def workers_per_lane(self) -> int:
+        return max(1, len(self._seats) // max(1, len(self._lanes)))
+
     def wake(self) -> None:
         # Waiting a turn lets a search finish asking, so that its candidates form batches.
         if not self._awake:
@@ -120,7 +128,7 @@ class Pool:
             if lane.home is None or lane.home.link.name not in self._seats:
                 lane.home = self._choose_home(lane)
         homes = {lane.home for lane in self._lanes}
-        workers = max(1, len(self._seats) // max(1, len(self._lanes)))
+        workers = self.workers_per_lane
         for depth in range(_IN_FLIGHT):
             for seat in self._seats.values():
                 if seat.busy <= depth and (chosen := self._choose_lane(seat, seat in homes)):

@@ -11,10 +11,12 @@ from cgray.benchmarks.benchmark import Benchmark
 from cgray.benchmarks.program import Program
 from cgray.cluster.environments import EnvironmentHost
 from cgray.cluster.launch import restore_home
+from cgray.evaluation import turns
 from cgray.evaluation.outcomes import Build, Evaluation, Survey
 from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.supervisor import HELD_TASKS, Supervisor
 from cgray.evaluation.task import Task
+from cgray.evaluation.timing import Heat, Laps, Pace, Stopwatch
 from cgray.versions import identity
 
 # A batch is cut short after this long, so that its other candidates can go to idle workers.
@@ -32,6 +34,7 @@ class Worker(EnvironmentHost):
         restore_home()
         super().__init__()
         self._supervisor = Supervisor()
+        self._stopwatch = Stopwatch()
         self._tasks: LRUCache[str, Task] = LRUCache(HELD_TASKS)
         self._deadlines: LRUCache[str, float] = LRUCache(64)
 
@@ -39,11 +42,13 @@ class Worker(EnvironmentHost):
         return identity()
 
     def compile(self, program: Program) -> Benchmark:
-        return program.compile()
+        with turns.compiling(program.level):
+            return program.compile()
 
     def survey(self, task: Task | str) -> Survey:
         task = self._hold(task)
-        survey = self._supervisor.survey(task)
+        with turns.compiling(task.benchmark.level):
+            survey = self._supervisor.survey(task)
         self._tasks[task.key] = dataclasses.replace(task, offset=survey.offset)
         return survey
 
@@ -55,14 +60,26 @@ class Worker(EnvironmentHost):
         # This batch may have queued behind a slow one, which knew the deadline better.
         deadline = min(start + seconds_left, self._deadlines.get(lane, float("inf")))
         self._deadlines[lane] = deadline
-        done = self._supervisor.screen(self._hold(task), recipes, _BATCH_SECONDS, deadline - start)
+        task = self._hold(task)
+        with turns.compiling(task.benchmark.level):
+            start = time.monotonic()
+            done = self._supervisor.screen(task, recipes, _BATCH_SECONDS, deadline - start)
         return done, time.monotonic() - start
 
     def build(self, task: Task | str, recipe: Recipe, *options: Any) -> Build:
-        return self._supervisor.build(self._hold(task), recipe, *options)
+        task = self._hold(task)
+        with turns.compiling(task.benchmark.level):
+            return self._supervisor.build(task, recipe, *options)
+
+    def calibrate(self, task: Task | str, code: bytes, budget: float | None) -> Pace:
+        return self._stopwatch.calibrate(self._hold(task).benchmark, code, budget)
+
+    def time(self, task: Task | str, heat: Heat) -> list[Laps]:
+        return self._stopwatch.time(self._hold(task).benchmark, heat)
 
     def retire(self) -> None:
         self._supervisor.close()
+        self._stopwatch.close()
 
     def _hold(self, task: Task | str) -> Task:
         if isinstance(task, Task):

@@ -41,7 +41,7 @@ class Evaluator:
         """A quick cost. It is nearly always exact, but only `build` is to be trusted."""
         try:
             state = self._states.follow(recipe.actions)
-            if self._objective == "instructions":
+            if self._objective != "size":
                 return Evaluation(recipe, "ok", state.instructions, state=state.key)
             if (size := self._sizes.get(state.key)) is None:
                 with self._states.open(recipe.actions) as module:

@@ -4,10 +4,11 @@ import functools
 from dataclasses import dataclass, field
 
 from cgray.benchmarks.benchmark import Benchmark
+from cgray.evaluation.timing import Pace
 from cgray.files import digest
 from cgray.toolchain.clang import Level
 
-LEVELS: dict[str, Level] = {"instructions": "Oz", "size": "Oz"}
+LEVELS: dict[str, Level] = {"instructions": "Oz", "size": "Oz", "runtime": "O3"}
 """Each objective's baseline."""
 
 
@@ -26,6 +27,8 @@ class Task:
     limits: Limits = field(default_factory=Limits)
     offset: float = 0.0
     """From the benchmark's `Survey`."""
+    pace: Pace | None = None
+    """For `runtime`. A `Stopwatch` gives those costs, and the evaluator counts instructions."""
 
     @functools.cached_property
     def key(self) -> str:

@@ -50,6 +50,10 @@ class Behaviour:
     streams: Mapping[str, str]
     """A hash of standard output, standard error and each output file."""
     seconds: float
+    cpu_seconds: float = 0.0
+    """Of its main thread. 0 where the system does not say."""
+    queued_seconds: float = 0.0
+    """How long that thread waited for a core."""
 
     @property
     def finished(self) -> bool:
@@ -80,17 +84,17 @@ def execute(program: bytes, execution: Execution, timeout: float) -> Behaviour:
         (outer / "program").write_bytes(program)
         (outer / "program").chmod(0o700)
         (outer / "in").write_bytes(execution.stdin)
-        status, seconds = _run(outer, execution.args, timeout)
+        status, times = _run(outer, execution.args, timeout)
         files = {"standard output": outer / "out", "standard error": outer / "err"}
         files |= {f"file {name}": folder / name for name in execution.outputs}
         streams = {
             name: digest(path.read_bytes()) if path.is_file() else "missing"
             for name, path in files.items()
         }
-    return Behaviour(status, streams, seconds)
+    return Behaviour(status, streams, *times)
 
 
-def _run(outer: Path, args: tuple[str, ...], timeout: float) -> tuple[int | None, float]:
+def _run(outer: Path, args: tuple[str, ...], timeout: float) -> tuple[int | None, list[float]]:
     limits = (
         f"ulimit -c 0; ulimit -v {MEMORY_BYTES >> 10}; ulimit -f {OUTPUT_BYTES // 512}; "
         f"ulimit -t {math.ceil(timeout) * (os.cpu_count() or 1) + 1}"
@@ -119,12 +123,20 @@ def _run(outer: Path, args: tuple[str, ...], timeout: float) -> tuple[int | None
         try:
             # Not yet reaped, so its id can't be given to another process before the kill.
             os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-            seconds = time.perf_counter() - start
+            times = [time.perf_counter() - start, *_scheduled_seconds(process.pid)]
         finally:
             timer.cancel()
             _kill(process)
             status = process.wait()
-    return None if late.is_set() else status, seconds
+    return None if late.is_set() else status, times
+
+
+def _scheduled_seconds(pid: int) -> list[float]:
+    """On a core, and waiting for one."""
+    try:
+        return [int(x) / 1e9 for x in Path(f"/proc/{pid}/schedstat").read_text().split()[:2]]
+    except OSError:
+        return []
 
 
 def _stop_late(process: subprocess.Popen[bytes], late: threading.Event) -> None:

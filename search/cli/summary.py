@@ -37,6 +37,11 @@ def _one(folder: Path, row: dict[str, Any]) -> list[str]:
         before, theirs, best = (row[f"{x}_{measure}"] for x in ("initial", "baseline", "best"))
         gain = f"{theirs / best:.3f}" if best else "-"
         table.append([measure, f"{before:,}", f"{theirs:,}", f"{best:,}", gain])
+    if timed := row["timing_note"]:
+        costs = (row[f"{x}_cost"] for x in ("initial", "baseline", "best"))
+        table.append(
+            ["seconds", *(f"{x:#.4g}" if x else "-" for x in costs), f"{row['ratio']:.3f}"]
+        )
     recipe = Recipe.from_json(row["recipe"])
     note = f": {row['validation_note']}" if row["validation_note"] else ""
     files = {"bitcode": "best_file", "object": "object_file", "command": "command_file"}
@@ -47,6 +52,7 @@ def _one(folder: Path, row: dict[str, Any]) -> list[str]:
         *_table(table),
         "",
         f"{'ratio':<9}{row['ratio']:.3f}",
+        *([_labelled("timing", timed)] if timed else []),
         _labelled("winner", " ".join(recipe.actions) or "no passes"),
         _labelled("check", row["validation"] + note),
         *(f"{label:<9}{folder / row[column]}" for label, column in files.items() if row[column]),
@@ -72,6 +78,8 @@ def _many(rows: list[dict[str, Any]]) -> list[str]:
             [shown, str(len(group)), *(f"{x:,.0f}" for x in sizes), f"{_geomean(group):.3f}"]
         )
     outcomes = Counter(row["validation"] for row in rows)
+    gains = sum(row["ratio_low"] is not None for row in rows)
+    timed = f"{gains:,} confirmed on fresh runs, {len(rows) - gains:,} with no significant gain"
     hidden = len(ranked) - _MOST_ROWS
     return [
         f"{len(rows):,} searches for {rows[0]['objective']} on {len(benchmarks):,} "
@@ -82,6 +90,7 @@ def _many(rows: list[dict[str, Any]]) -> list[str]:
         f"Ratios are geometric means of {rows[0]['objective']}, and bytes are means."
         + f" {hidden:,} more rows are not shown." * (hidden > 0),
         "",
+        *([_labelled("timing", timed)] if rows[0]["timing_note"] else []),
         _labelled("check", ", ".join(f"{count:,} {x}" for x, count in sorted(outcomes.items()))),
     ]
 

@@ -77,6 +77,7 @@ class Artifacts:
             "budget_seconds": budget.seconds,
             "input_file": self._input,
             "baseline_object_file": self._baseline["object_file"],
+            **finished.columns,
         }
 
     def _store(self, stem: str, build: Build) -> dict[str, str]:

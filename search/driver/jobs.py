@@ -4,13 +4,14 @@ import dataclasses
 import functools
 import math
 import time
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
 
 from cgray.benchmarks.program import Program
-from cgray.cluster.pool import Lane
+from cgray.cluster.pool import Lane, Pool
 from cgray.errors import CgrayError
 from cgray.evaluation.outcomes import Build, Evaluation, Survey
 from cgray.evaluation.task import Limits, Task
@@ -34,6 +35,8 @@ class Finished(NamedTuple):
     """None if nothing beat the baseline."""
     evaluations: int
     seconds: float
+    columns: Mapping[str, Any]
+    """Those of its result that the builds can't tell, such as timings."""
 
 
 def ratio(baseline: float | None, best: float | None) -> float:
@@ -46,6 +49,7 @@ class PrepareJob:
     program: Program
     objective: str
     limits: Limits
+    budget: Budget = field(default_factory=Budget)
 
     async def run(self, coordinator: Coordinator) -> Prepared:
         with coordinator.pool.lane() as lane:
@@ -65,11 +69,13 @@ class SearchJob:
     budget: Budget
     log: pa.Table | None
     """What earlier runs of this search were told."""
+    loop_class: ClassVar[type[Loop]] = Loop
 
     async def run(self, coordinator: Coordinator) -> Finished:
         sink = functools.partial(coordinator.outbox.add, self.key)
         log, seconds = entries(self.log), self.budget.seconds or math.inf
-        loop = Loop(str(self.key), self.algorithm, self.problem, self.key.seed, log, sink)
+        name, seed = str(self.key), self.key.seed
+        loop = self.loop_class(name, self.algorithm, self.problem, seed, log, sink)
         spent = await loop.replay(self.budget.evaluations)
         start = time.monotonic() - spent
 
@@ -80,16 +86,22 @@ class SearchJob:
 
         coordinator.searches.add(standing)
         try:
-            with coordinator.pool.lane(self.task, start + _SEARCHING_SHARE * seconds) as lane:
-                await loop.run(lane, self.budget.evaluations, start)
-            winner = None
-            if loop.best is not self.problem.baseline:
-                with coordinator.pool.lane(self.task, start + seconds) as lane:
-                    winner = loop.best_build or await self._rebuild(loop.best, lane)
-                    winner = await minimise(winner, lane)
+            winner, columns = await self._search(loop, coordinator.pool, start)
         finally:
             coordinator.searches.discard(standing)
-        return Finished(winner, loop.told, time.monotonic() - start)
+        return Finished(winner, loop.told, time.monotonic() - start, columns)
+
+    async def _search(
+        self, loop: Loop, pool: Pool, start: float
+    ) -> tuple[Build | None, dict[str, Any]]:
+        seconds = self.budget.seconds or math.inf
+        with pool.lane(self.task, start + _SEARCHING_SHARE * seconds) as lane:
+            await loop.run(lane, self.budget.evaluations, start)
+        if loop.best is self.problem.baseline:
+            return None, {}
+        with pool.lane(self.task, start + seconds) as lane:
+            winner = loop.best_build or await self._rebuild(loop.best, lane)
+            return await minimise(winner, lane), {}
 
     async def _rebuild(self, logged: Evaluation, lane: Lane) -> Build:
         build = await lane.build(logged.recipe)

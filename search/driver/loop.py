@@ -7,13 +7,12 @@ import math
 import random
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from cachetools import LRUCache
 
-from cgray.cluster.pool import Lane
 from cgray.errors import UsageError
 from cgray.evaluation.outcomes import Build, Evaluation
 from cgray.evaluation.recipe import Recipe
@@ -26,6 +25,16 @@ _REMEMBERED = 10_000
 class Budget:
     evaluations: int | None = None
     seconds: float | None = None
+
+
+class Scorer(Protocol):
+    """A pool's lane, or something in front of one."""
+
+    deadline: float
+
+    def screen(self, recipe: Recipe) -> asyncio.Future[Evaluation]: ...
+
+    def build(self, recipe: Recipe) -> Awaitable[Build]: ...
 
 
 class Entry(NamedTuple):
@@ -76,7 +85,7 @@ class Loop:
                 await asyncio.sleep(0)  # Other searches share this thread.
         return elapsed
 
-    async def run(self, lane: Lane, evaluations: int | None, start: float) -> None:
+    async def run(self, lane: Scorer, evaluations: int | None, start: float) -> None:
         """Search until the budget or the lane's deadline. `start` is on the monotonic clock."""
         if not self.told:
             self._record(Entry(self.best, True, 0.0))
@@ -106,7 +115,7 @@ class Loop:
                 raise UsageError(f"{self._name}: ask() must give a Recipe or None, not {recipe!r}.")
             self._window.append(recipe)
 
-    async def _judge(self, screened: Evaluation, lane: Lane) -> tuple[Evaluation, bool]:
+    async def _judge(self, screened: Evaluation, lane: Scorer) -> tuple[Evaluation, bool]:
         """Deleting needed code makes a program smaller, so nothing may lead unchecked."""
         if not screened.beats(self.best):
             return screened, False

@@ -4,21 +4,24 @@ import asyncio
 import contextlib
 import math
 import time
+from collections.abc import Callable
 
 from cgray.cluster.pool import Lane
 from cgray.evaluation.outcomes import Build, Evaluation
 from cgray.evaluation.recipe import Recipe, count_parts, without
+from search.driver.timed_lanes import ObjectLane
 
 _BUILDS = 4
 
 
-async def minimise(winner: Build, lane: Lane) -> Build:
-    """A shorter recipe with the same cost, checked again. It stops at the lane's deadline."""
+async def minimise(winner: Build, lane: Lane | ObjectLane, *, same_code: bool = False) -> Build:
+    """A shorter recipe with the same cost or code, checked again, found by the lane's deadline."""
+    same = _same_state if same_code else _same
     steps: list[Recipe] = []
     seconds = None if lane.deadline == math.inf else lane.deadline - time.monotonic()
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            await _shrink(winner.evaluation.recipe, lane, steps)
+            await _shrink(winner.evaluation.recipe, lane, steps, same)
     lane.waiting.clear()
     # The shortest nearly always holds. If its real cost differs, bisect back towards the winner.
     low, high, place = 0, len(steps), len(steps) - 1
@@ -26,7 +29,7 @@ async def minimise(winner: Build, lane: Lane) -> Build:
         if low >= high:
             break
         build = await lane.build(steps[place])
-        if build.evaluation.cost == winner.evaluation.cost:
+        if build.code == winner.code if same_code else _same(build.evaluation, winner.evaluation):
             winner, low = build, place + 1
         else:
             high = place
@@ -34,14 +37,19 @@ async def minimise(winner: Build, lane: Lane) -> Build:
     return winner
 
 
-async def _shrink(recipe: Recipe, lane: Lane, steps: list[Recipe]) -> None:
+async def _shrink(
+    recipe: Recipe,
+    lane: Lane | ObjectLane,
+    steps: list[Recipe],
+    same: Callable[[Evaluation, Evaluation], bool],
+) -> None:
     """Add ever shorter recipes to `steps`, until no single part can go."""
     target = await lane.screen(recipe)
     while target.status == "ok":
         # Try each part alone, all at once. Only the harmless ones are then tried together.
         parts = range(count_parts(recipe))
         trials = await asyncio.gather(*(lane.screen(without(recipe, {part})) for part in parts))
-        harmless = [part for part in parts if _same(trials[part], target)]
+        harmless = [part for part in parts if same(trials[part], target)]
         if not harmless:
             return
         dropped: set[int] = set()
@@ -49,7 +57,7 @@ async def _shrink(recipe: Recipe, lane: Lane, steps: list[Recipe]) -> None:
         while groups:
             group = groups.pop()
             shorter = without(recipe, dropped.union(group))
-            if _same(await lane.screen(shorter), target):
+            if same(await lane.screen(shorter), target):
                 dropped.update(group)
                 steps.append(shorter)
             elif len(group) > 1:
@@ -61,3 +69,7 @@ async def _shrink(recipe: Recipe, lane: Lane, steps: list[Recipe]) -> None:
 
 def _same(trial: Evaluation, target: Evaluation) -> bool:
     return trial.cost == target.cost
+
+
+def _same_state(trial: Evaluation, target: Evaluation) -> bool:
+    return trial.state == target.state

@@ -17,6 +17,7 @@ from search.driver.progress import display
 from search.driver.session import in_background, open_fleet
 from search.driver.settings import Settings
 from search.driver.submitter import Submitter
+from search.driver.timed import require_timeable
 from search.results import schema
 from search.results.writer import RunWriter, lock, read_manifest
 
@@ -37,7 +38,10 @@ def run(
     # Among several, one that fails is recorded and skipped. Alone, it is a mistake.
     alone = [x.read() for x in list_programs(named, settings.compiling, level) if total == 1]
     for program in alone:
-        program.compile().prepare_linker()
+        benchmark = program.compile()
+        benchmark.prepare_linker()
+        if settings.objective == "runtime":
+            require_timeable(benchmark, settings.limits, settings.budget)
 
     folder = settings.out or new_folder()
     with _writing(folder), lock(folder):

@@ -19,6 +19,7 @@ from search.driver.loop import Budget
 from search.driver.programs import Listed
 from search.driver.progress import Progress
 from search.driver.settings import Settings
+from search.driver.timed import TimedPrepareJob, TimedSearchJob
 from search.results.schema import SEARCH_KEY
 from search.results.writer import RunWriter
 
@@ -31,6 +32,9 @@ SKIPPABLE = (CgrayError, subprocess.TimeoutExpired)
 class Submitter:
     def __init__(self, settings: Settings, writer: RunWriter, programs: int) -> None:
         self._settings, self._writer = settings, writer
+        timed = settings.objective == "runtime"
+        self._prepare_job = TimedPrepareJob if timed else PrepareJob
+        self._search_job = TimedSearchJob if timed else SearchJob
         self._each = len(settings.algorithms) * len(settings.seeds)
         self._progress = Progress(programs * self._each)
         self._fingerprints = {
@@ -97,7 +101,7 @@ class Submitter:
         if not (wanted := self._unfinished(listed.name)):
             return None
         try:
-            job = PrepareJob(program, settings.objective, settings.limits)
+            job = self._prepare_job(program, settings.objective, settings.limits, settings.budget)
             prepared: Prepared = await self._crew.run(lambda: job)
         except SKIPPABLE as error:
             return self._skip(listed.name, error)
@@ -145,7 +149,7 @@ class Submitter:
                 writer.flush()
             tries += 1
             log = writer.evaluations.log(key)
-            return SearchJob(key, prepared.task, algorithm, problem, settings.budget, log)
+            return self._search_job(key, prepared.task, algorithm, problem, settings.budget, log)
 
         finished = await self._crew.run(make_job)
         extended = key in self._earlier

@@ -52,6 +52,8 @@ RESULT_SCHEMA = _schema(
         # With objective=runtime, a confidence interval for `ratio`. Otherwise null.
         "ratio_low": _NUMBER,
         "ratio_high": _NUMBER,
+        # With objective=runtime, the evidence in words. It may start "no significant gain".
+        "timing_note": _TEXT,
         "initial_instructions": _COUNT,
         "baseline_instructions": _COUNT,
         "best_instructions": _COUNT,

@@ -1,0 +1,33 @@
+"""Taking turns on one machine: any number of workers compile, or one of them times a program."""
+
+import contextlib
+import fcntl
+import socket
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+
+from cgray.files import cache_folder
+from cgray.toolchain.clang import Level
+
+
+def compiling(level: Level = "O3") -> AbstractContextManager[None]:
+    """Waits until nothing is being timed. Work against -Oz is of another run, and never waits."""
+    return _turn(fcntl.LOCK_SH) if level == "O3" else contextlib.nullcontext()
+
+
+def timing() -> AbstractContextManager[None]:
+    """Waits for the whole machine, since cores share caches, memory and a power limit."""
+    return _turn(fcntl.LOCK_EX)
+
+
+@contextlib.contextmanager
+def _turn(mode: int) -> Iterator[None]:
+    # Named for the host, as nodes may share a home folder. A lock ends when its process does.
+    folder = cache_folder() / "turns" / socket.gethostname()
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "machine").open("a+b") as machine:
+        # Whoever waits holds the door, or a stream of compilers would keep a timer out for ever.
+        with (folder / "door").open("a+b") as door:
+            fcntl.flock(door, fcntl.LOCK_EX)
+            fcntl.flock(machine, mode)
+        yield
