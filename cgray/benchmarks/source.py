@@ -37,6 +37,8 @@ class SourceFile:
     """Overrides the suffix."""
     generate: Callable[[], bytes] | None = None
     """Makes the text of a source that is not on disk. The path then only names it."""
+    preprocessing: tuple[str, ...] = ()
+    """Flags for the preprocessor alone. They name folders here, so they stay out of the unit."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ def _read(file: SourceFile, flags: tuple[str, ...], level: clang.Level, timeout:
         data = clang.preprocess(
             file.path,
             language,
-            flags,
+            (*file.preprocessing, *flags),
             level,
             text=data if file.generate else None,
             system_includes=file.system_includes,
