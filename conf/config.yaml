@@ -36,6 +36,12 @@ program:
   inputs: ""  # Files to copy into the scratch folder where it runs.
   outputs: ""  # Files that it writes there.
 
+# A shell command that exits 0 if a candidate is correct: check="qemu-arm {}". {} is the program,
+# or the object if that does not link alone. {}.o is always the object.
+check: ""
+check_local: false  # true runs it only on this machine, one at a time, as a board on the desk needs.
+check_seconds: 600.0  # The limit for one run of it.
+
 # For one evaluation. A candidate that passes a limit is logged as timeout or oom.
 limits:
   seconds: 30.0

@@ -26,6 +26,9 @@ def sweep(
     target: str = "",
     cpu: str = "",
     sysroot: _Path = "",
+    check: str = "",
+    check_local: bool = False,
+    check_seconds: float = 600.0,
     limit_seconds: float = 30.0,
     limit_memory_mb: int = 4096,
     workers: int | None = None,
@@ -64,6 +67,7 @@ def sweep(
             cluster=settings.Cluster(workers, address),
             out=None if out is None else Path(out).expanduser(),
             resume=resume,
+            check=settings.check(check, check_local, check_seconds),
         ),
         progress=progress,
     )

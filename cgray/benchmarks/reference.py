@@ -8,7 +8,7 @@ from cgray.benchmarks.benchmark import Benchmark
 from cgray.errors import CompileError
 from cgray.files import digest
 from cgray.llvm.module import Module
-from cgray.toolchain import clang, headers
+from cgray.toolchain import clang, triples
 from cgray.toolchain.execution import Behaviour, execute
 
 REFERENCE_SECONDS = 20.0
@@ -63,11 +63,10 @@ class Reference:
 
     def _observe(self, *, reads_clock: bool) -> None:
         benchmark = self._benchmark
-        architecture, *system = benchmark.target.triple.split("-")
-        if "main" not in self.exported:
-            self._doubt = "it has no main function"
-        elif architecture != headers.host_triple().split("-")[0] or "linux" not in system:
+        if not triples.Triple.parse(benchmark.target.triple).is_host:
             self._doubt = f"this machine can't run code for {benchmark.target.triple}"
+        elif "main" not in self.exported:
+            self._doubt = "it has no main function"
         else:
             try:
                 code = clang.to_object(benchmark.bitcode, benchmark.flags, "O0")

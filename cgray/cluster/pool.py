@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
+from cgray.cluster.checks import Errands
 from cgray.cluster.links import Link, Lost
 from cgray.cluster.worker import NotHeld
+from cgray.evaluation.check import Check, judged
 from cgray.evaluation.outcomes import Build, Evaluation
 from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.supervisor import HELD_TASKS
@@ -59,7 +61,22 @@ class Lane:
 
     def build(self, recipe: Recipe) -> asyncio.Future[Build]:
         """It jumps the queue, as the search is waiting for it."""
-        return self.request("build", recipe, first=True)
+        built = self.request("build", recipe, first=True)
+        if self.task and self.task.check:
+            return asyncio.ensure_future(self._checked(built, self.task.check))
+        return built
+
+    async def check(self, method: str, check: Check, code: bytes) -> Any:
+        """Call a method of `Checker`, on a worker or on the submitting machine."""
+        assert self.task
+        if check.local:
+            return await self._pool.errands.ask(method, self.task.benchmark, check, code)
+        return await self.request("check", method, check, code, first=True)
+
+    async def _checked(self, built: asyncio.Future[Build], check: Check) -> Build:
+        if (build := await built).evaluation.status != "ok":
+            return build
+        return judged(build, await self.check("failure", check, build.code))
 
     def request(self, method: str, *args: Any, first: bool = False) -> asyncio.Future[Any]:
         request = _Request(method, args, asyncio.get_running_loop().create_future())
@@ -92,6 +109,7 @@ class Lane:
 class Pool:
     def __init__(self) -> None:
         self.lost: list[str] = []
+        self.errands = Errands()
         self._seats: dict[str, _Seat] = {}
         self._lanes: list[Lane] = []
         self._calls: set[asyncio.Task[None]] = set()

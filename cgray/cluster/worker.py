@@ -12,6 +12,7 @@ from cgray.benchmarks.program import Program
 from cgray.cluster.environments import EnvironmentHost
 from cgray.cluster.launch import restore_home
 from cgray.evaluation import turns
+from cgray.evaluation.check import Checker
 from cgray.evaluation.outcomes import Build, Evaluation, Survey
 from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.supervisor import HELD_TASKS, Supervisor
@@ -34,6 +35,7 @@ class Worker(EnvironmentHost):
         restore_home()
         super().__init__()
         self._supervisor = Supervisor()
+        self._checker = Checker()
         self._stopwatch = Stopwatch()
         self._tasks: LRUCache[str, Task] = LRUCache(HELD_TASKS)
         self._deadlines: LRUCache[str, float] = LRUCache(64)
@@ -77,7 +79,13 @@ class Worker(EnvironmentHost):
     def time(self, task: Task | str, heat: Heat) -> list[Laps]:
         return self._stopwatch.time(self._hold(task).benchmark, heat)
 
+    def check(self, task: Task | str, method: str, *args: Any) -> Any:
+        benchmark = self._hold(task).benchmark
+        with turns.compiling(benchmark.level):
+            return getattr(self._checker, method)(benchmark, *args)
+
     def retire(self) -> None:
+        self._checker.close()
         self._supervisor.close()
         self._stopwatch.close()
 

@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass, field
 
 from cgray.benchmarks.benchmark import Benchmark
+from cgray.evaluation.check import Check
 from cgray.evaluation.timing import Pace
 from cgray.files import digest
 from cgray.toolchain.clang import Level
@@ -29,6 +30,8 @@ class Task:
     """From the benchmark's `Survey`."""
     pace: Pace | None = None
     """For `runtime`. A `Stopwatch` gives those costs, and the evaluator counts instructions."""
+    check: Check | None = None
+    """The user's own, which a `Lane` runs on each build."""
 
     @functools.cached_property
     def key(self) -> str:

@@ -54,10 +54,13 @@ def to_bitcode(
     flags: Sequence[str],
     level: Level,
     timeout: float = zig.TIMEOUT_SECONDS,
+    debug: Sequence[str] = (),
 ) -> bytes:
     """What clang hands to its optimiser. -O0 would add `optnone` and leave out `minsize`."""
     kind = "cpp-output" if language == "c" else "c++-cpp-output"
     args = [*_command(flags, level), *_NO_PASSES, "-emit-llvm", "-c", "-x", kind, "-", "-o", "-"]
+    if debug:  # Otherwise the debugger would know the source as "-".
+        args += [*debug, "-Xclang", "-main-file-name", "-Xclang", name]
     return zig.run(args, doing=f"compile {name}", stdin=preprocessed, timeout=timeout).stdout
 
 
@@ -65,6 +68,12 @@ def to_object(bitcode: bytes, flags: Sequence[str], level: Level | Literal["O0"]
     """Generate code for a module as it stands, running no IR passes."""
     args = [*_command(flags, level), *_NO_PASSES, "-c", "-x", "ir", "-", "-o", "-"]
     return zig.run(args, doing="generate code", stdin=bitcode).stdout
+
+
+def compile_c(text: bytes, flags: Sequence[str]) -> bytes:
+    """An object from C of cgray's own, which includes no headers."""
+    args = [*_command(flags, "Oz"), "-c", "-x", "c", "-", "-o", "-"]
+    return zig.run(args, doing="compile cgray's start-up code", stdin=text).stdout
 
 
 def processors(flags: Sequence[str]) -> list[str]:

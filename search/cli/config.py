@@ -31,7 +31,7 @@ MAX_COMBINATIONS = 10_000
 _AS_TYPED = (
     *("benchmark", "algorithms", "seeds", "passes", "out", "copt", "cluster.address"),
     *("program.args", "program.stdin", "program.inputs", "program.outputs"),
-    *("target", "cpu", "sysroot"),
+    *("target", "cpu", "sysroot", "check"),
 )
 _GROUPS = ("objective", "cluster")
 _TYPED = {
@@ -40,6 +40,8 @@ _TYPED = {
     "seed": "a whole number",
     "workers": "a whole number",
     "resume": "true or false",
+    "check_local": "true or false",
+    "check_seconds": "a number",
     "limits.seconds": "a number",
     "limits.memory_mb": "a whole number",
     "cluster.workers_per_coordinator": "a whole number",
@@ -79,6 +81,9 @@ class _Schema:
     target: str
     cpu: str
     sysroot: str
+    check: str
+    check_local: bool
+    check_seconds: float
     limits: _Limits
     cluster: _Cluster
     program: dict[str, str] = field(default_factory=dict)
@@ -150,6 +155,7 @@ def to_settings(config: Mapping[str, Any]) -> settings.Settings:
         cluster=settings.Cluster(workers=config["workers"], **config["cluster"]),
         out=Path(config["out"]).expanduser() if config["out"] else None,
         resume=config["resume"],
+        check=settings.check(config["check"], config["check_local"], config["check_seconds"]),
     )
 
 

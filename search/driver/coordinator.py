@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
+from cgray.cluster.checks import Errand
 from cgray.cluster.links import Link
 from cgray.cluster.pool import Pool
 from search.driver.log import Outbox
@@ -22,6 +23,7 @@ class Report(NamedTuple):
     rows: pa.RecordBatch | None
     standings: list[Standing]
     lost_workers: list[str]
+    errands: list[Errand]
 
 
 class Job(Protocol):
@@ -42,4 +44,8 @@ class Coordinator:
 
     async def collect(self) -> Report:
         lost, self.pool.lost = self.pool.lost, []
-        return Report(self.outbox.take(), [standing() for standing in self.searches], lost)
+        standings = [standing() for standing in self.searches]
+        return Report(self.outbox.take(), standings, lost, self.pool.errands.take())
+
+    async def answer(self, errand: int, result: Any) -> None:
+        self.pool.errands.answer(errand, result)

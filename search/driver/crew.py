@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from cgray.cluster.checks import Runner
 from cgray.cluster.fleet import Fleet
 from cgray.cluster.links import Link, Lost
 from cgray.errors import CgrayError
@@ -46,6 +47,7 @@ class Crew:
         self._workers_per_coordinator = workers_per_coordinator
         self._desks: list[_Desk] = []
         self._running = 0
+        self._checks = Runner()
         self._queue: deque[asyncio.Future[None]] = deque()
 
     @property
@@ -66,6 +68,7 @@ class Crew:
         try:
             async with asyncio.TaskGroup() as group:
                 chores = [self._fleet.maintain(self._admit), self._collect_often()]
+                chores.append(self._checks.serve())
                 tasks = list(map(group.create_task, chores))
                 yield
                 for task in tasks:
@@ -169,6 +172,8 @@ class Crew:
                 self._remove(desk)
                 return
             desk.standings = report.standings
+            for errand in report.errands:
+                self._checks.queue.put_nowait((desk.link, errand))
             for name in report.lost_workers:
                 self._fleet.drop(name)
             if report.rows is not None:

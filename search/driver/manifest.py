@@ -19,9 +19,12 @@ from search.driver.lists import join_list
 from search.driver.settings import Settings
 from search.results.schema import FORMAT_VERSION
 
-_PLAIN_KEYS = ("objective", "budget", "limits", "copt", "program", "target", "cpu", "sysroot")
+_PLAIN_KEYS = (
+    *("objective", "budget", "limits", "copt", "program", "target", "cpu", "sysroot"),
+    *("check", "check_local", "check_seconds"),
+)
 _MAY_GROW = ("benchmark", "algorithms", "seeds", "budget")
-_MAY_CHANGE = ("workers", "cluster")
+_MAY_CHANGE = ("workers", "cluster", "check_local", "check_seconds")
 
 
 def describe(settings: Settings, earlier: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -77,6 +80,9 @@ def _config(settings: Settings) -> dict[str, Any]:
         "limits": dataclasses.asdict(settings.limits),
         **compiling,
         "program": program,
+        "check": settings.check.command if settings.check else "",
+        "check_local": settings.check and settings.check.local,
+        "check_seconds": settings.check and settings.check.seconds,
         "workers": cluster.pop("workers"),
         "cluster": cluster,
         "passes": settings.passes,

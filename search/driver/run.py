@@ -12,6 +12,7 @@ from cgray.errors import CgrayError, UsageError
 from cgray.evaluation.task import LEVELS
 from cgray.llvm.bundled import require_supported_platform
 from search.driver import manifest
+from search.driver.checking import require_passing
 from search.driver.programs import count_programs, list_programs
 from search.driver.progress import display
 from search.driver.session import in_background, open_fleet
@@ -40,6 +41,7 @@ def run(
     for program in alone:
         benchmark = program.compile()
         benchmark.prepare_linker()
+        require_passing(benchmark, settings)
         if settings.objective == "runtime":
             require_timeable(benchmark, settings.limits, settings.budget)
 

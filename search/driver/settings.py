@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cgray.benchmarks.benchmark import Benchmark
 from cgray.errors import UsageError, unknown
+from cgray.evaluation.check import Check
 from cgray.evaluation.task import LEVELS, Limits
 from cgray.llvm.passes import catalogue, default_passes, find_pass, is_pipeline_text
 from search.driver.algorithms import Variant
@@ -46,6 +47,7 @@ class Settings:
     cluster: Cluster = field(default_factory=Cluster)
     out: Path | None = None
     resume: bool = False
+    check: Check | None = None
 
     def __post_init__(self) -> None:
         if self.objective not in LEVELS:
@@ -70,6 +72,13 @@ def budget(evaluations: int | None, seconds: float | None) -> Budget:
     """Giving one lifts the other's default."""
     given = Budget(evaluations, seconds)
     return DEFAULT_BUDGET if given == Budget() else given
+
+
+def check(command: str | None, local: bool, seconds: float) -> Check | None:
+    require_positive("check_seconds", seconds)
+    if local and not command:
+        raise UsageError("check_local=true needs check=, the command to run.")
+    return Check(command, local, float(seconds)) if command else None
 
 
 def seeds(count_or_list: int | Iterable[int], first: int) -> tuple[int, ...]:

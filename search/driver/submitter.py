@@ -12,6 +12,7 @@ from cgray.cluster.fleet import Fleet
 from cgray.errors import CgrayError, UsageError
 from search.algorithm import Algorithm, Problem
 from search.driver.artifacts import Artifacts
+from search.driver.checking import FitJob
 from search.driver.crew import Crew
 from search.driver.jobs import Prepared, PrepareJob, SearchJob
 from search.driver.log import SearchKey
@@ -103,6 +104,9 @@ class Submitter:
         try:
             job = self._prepare_job(program, settings.objective, settings.limits, settings.budget)
             prepared: Prepared = await self._crew.run(lambda: job)
+            if settings.check:
+                fitting = FitJob(prepared, settings.check)
+                prepared = await self._crew.run(lambda: fitting)
         except SKIPPABLE as error:
             return self._skip(listed.name, error)
         self._writer.benchmarks.add(

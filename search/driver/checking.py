@@ -1,0 +1,41 @@
+"""Trying `check=` on clang's own build, before it is trusted with any candidate."""
+
+import contextlib
+import dataclasses
+from dataclasses import dataclass
+
+from cgray.benchmarks.benchmark import Benchmark
+from cgray.evaluation.check import Check, Checker, judged
+from cgray.evaluation.recipe import Recipe
+from cgray.evaluation.supervisor import Supervisor
+from cgray.evaluation.task import Task
+from search.driver.coordinator import Coordinator
+from search.driver.jobs import Prepared
+from search.driver.settings import Settings
+
+
+def require_passing(benchmark: Benchmark, settings: Settings) -> None:
+    """Here and now, so that a wrong command costs no start of Ray and leaves no run folder."""
+    check = settings.check
+    # On someone's own cluster, only the nodes need have what the check runs.
+    if check is None or (settings.cluster.address and not check.local):
+        return
+    task = Task(benchmark, settings.objective, settings.limits)
+    with Supervisor() as supervisor, contextlib.closing(Checker()) as checker:
+        if code := supervisor.build(task, Recipe((benchmark.level,)), check=False).code:
+            checker.fit(benchmark, check, code)
+
+
+@dataclass(frozen=True)
+class FitJob:
+    prepared: Prepared
+    check: Check
+
+    async def run(self, coordinator: Coordinator) -> Prepared:
+        task, survey = self.prepared
+        with coordinator.pool.lane(task) as lane:
+            fitted = await lane.check("fit", self.check, survey.baseline.code)
+        return Prepared(
+            dataclasses.replace(task, check=fitted),
+            dataclasses.replace(survey, baseline=judged(survey.baseline, "")),
+        )
