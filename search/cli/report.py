@@ -16,6 +16,9 @@ def main(argv: list[str]) -> int:
         "-o", "--output", type=Path, metavar="FILE", help="the default is report.html in the run"
     )
     parser.add_argument("--skip-damaged", action="store_true", help="ignore unreadable shards")
+    parser.add_argument(
+        "--no-replay", action="store_true", help="leave out pass contributions, which run LLVM"
+    )
     options = parser.parse_args(argv)
     if not options.output and len(options.runs) > 1:
         raise UsageError("A report on several runs needs a name: add -o FILE.html.")
@@ -29,7 +32,8 @@ def main(argv: list[str]) -> int:
     from search.results.report import page
 
     with warnings.catch_warnings(action="ignore", category=ResultsWarning):  # The page has them.
-        text = page(load(options.runs, skip_damaged=options.skip_damaged))
+        run = load(options.runs, skip_damaged=options.skip_damaged)
+        text = page(run, replay=not options.no_replay)
     try:
         write_whole(output, text.encode(errors="replace"))
     except OSError as error:

@@ -53,11 +53,14 @@ def ablated(run: Run, winners: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 def _replays(
     supervisor: Supervisor, folder: Folder, row: Row, notes: list[str]
 ) -> Iterator[tuple[object, ...]]:
+    if row["objective"] == "runtime":
+        notes.append("The passes of a winner for runtime are not timed one by one.")
+        return
     task, recipe = stored_task(folder, row), stored_recipe(folder, row)
     whole = supervisor.build(task, recipe, check=False).evaluation
     if whole.cost is None:
         raise CgrayError(f"The winner of {row['benchmark']} no longer replays: {whole.error}")
-    if row["objective"] != "runtime" and whole.cost != row["best_cost"]:
+    if whole.cost != row["best_cost"]:
         notes.append(
             f"The winner of {row['benchmark']} costs {whole.cost:g} here, not {row['best_cost']:g}."
         )

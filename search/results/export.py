@@ -90,7 +90,7 @@ def _cells(
             return ""
         if isinstance(value, float | np.floating):
             # A p-value of 0.000 would say less than is known.
-            tiny = 0 < abs(value) < 0.5 * 10**-decimals
+            tiny = 0 < abs(float(value)) < 0.5 * 10**-decimals
             return f"{value:.1e}" if tiny else f"{value:.{decimals}f}"
         return escape(_text(value))
 

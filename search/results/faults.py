@@ -53,7 +53,7 @@ def _by_pass(run: Run, statuses: list[str]) -> pd.DataFrame:
     for chunk in run._chunks(["status", "actions"], _CHUNK_ROWS) if statuses else ():
         tried.update(_uses(chunk))
         for status, seen in failed.items():
-            seen.update(_uses(chunk.filter(pc.field("status") == status)))
+            seen.update(_uses(chunk.filter(pc.is_in(chunk["status"], pa.array([status])))))
     rows = [
         (name, status, count, tried[name])
         for status, seen in sorted(failed.items())
@@ -65,8 +65,10 @@ def _by_pass(run: Run, statuses: list[str]) -> pd.DataFrame:
 def _uses(chunk: pa.Table) -> dict[str, int]:
     """How many evaluations held each action, however often each held it."""
     actions = chunk["actions"].combine_chunks()
-    flat = actions.flatten().dictionary_encode()
+    flat = actions.flatten()
     if not (kinds := len(flat.dictionary)):
         return {}
-    pairs = pd.unique(pc.list_parent_indices(actions).to_numpy() * kinds + flat.indices.to_numpy())
-    return dict(zip(flat.dictionary.to_pylist(), np.bincount(pairs % kinds).tolist(), strict=True))
+    pairs = np.sort(pc.list_parent_indices(actions).to_numpy() * kinds + flat.indices.to_numpy())
+    pairs = pairs[np.diff(pairs, prepend=-1) > 0]
+    counts = zip(flat.dictionary.to_pylist(), np.bincount(pairs % kinds).tolist(), strict=False)
+    return {name: count for name, count in counts if count}

@@ -20,6 +20,8 @@ _ESSENTIAL = {
 }
 LABELS = ("benchmark", "algorithm", "variant", "status")
 """Columns of a shard with few values, which are read as dictionaries."""
+# A pipeline runs to kilobytes, and no statistic needs it.
+_BRIEF = pa.schema(field for field in schema.RESULT_SCHEMA if field.name != "pipeline")
 _LABEL = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -33,11 +35,17 @@ class Folder:
         self.path = path.expanduser().resolve()
         self.manifest = self._manifest()
         # Results first, so that the shards of a running sweep cover every search that is listed.
-        self.results = self._table(schema.RESULTS, schema.RESULT_SCHEMA)
+        self._results = _contents(self.path / schema.RESULTS)
+        self.results = self._table(schema.RESULTS, self._results, _BRIEF)
         self.benchmarks = schema.BENCHMARK_SCHEMA.empty_table()
         if (self.path / schema.BENCHMARKS).exists():
-            self.benchmarks = self._table(schema.BENCHMARKS, schema.BENCHMARK_SCHEMA)
+            data = _contents(self.path / schema.BENCHMARKS)
+            self.benchmarks = self._table(schema.BENCHMARKS, data, schema.BENCHMARK_SCHEMA)
         self.shards = sorted((self.path / schema.EVALUATIONS).glob("[!.]*.parquet"))
+
+    @property
+    def whole_results(self) -> pa.Table:
+        return self._table(schema.RESULTS, self._results, schema.RESULT_SCHEMA)
 
     @property
     def llvm(self) -> str:
@@ -48,8 +56,7 @@ class Folder:
         # Runs are passed around, and a report must not quote whatever file a row points at.
         if not path.is_relative_to(self.path):
             raise DamagedRunError(f"{self.name} refers to {relative}, which lies outside it.")
-        with reading(path):
-            return path.read_bytes()
+        return _contents(path)
 
     def _manifest(self) -> dict[str, Any]:
         path = self.path / schema.MANIFEST
@@ -66,19 +73,19 @@ class Folder:
         _refuse_newer(self.name, manifest["format"])
         return manifest
 
-    def _table(self, name: str, wanted: pa.Schema) -> pa.Table:
-        with _parquet(self.path / name, name) as file:
+    def _table(self, name: str, data: bytes, wanted: pa.Schema) -> pa.Table:
+        with _parquet(self.path / name, name, source=pa.BufferReader(data)) as file:
             return _read(file, wanted)
 
 
 def shard_schema(columns: Sequence[str]) -> pa.Schema:
-    types = schema.EVALUATION_SCHEMA
-    return pa.schema({x: _LABEL if x in LABELS else types.field(x).type for x in columns})
+    types = {field.name: field.type for field in schema.EVALUATION_SCHEMA}
+    types |= dict.fromkeys(LABELS, _LABEL) | {"actions": pa.list_(_LABEL)}
+    return pa.schema({name: types[name] for name in columns})
 
 
 def read_shard(path: Path, wanted: pa.Schema) -> pa.Table:
-    labels = [name for name in wanted.names if name in LABELS]
-    with _parquet(path, schema.EVALUATIONS, labels) as file:
+    with _parquet(path, schema.EVALUATIONS, [*LABELS, "actions.list.element"]) as file:
         return _read(file, wanted)
 
 
@@ -86,6 +93,11 @@ def check_shard(path: Path) -> None:
     """Read only the footer, which is what a cut-off copy lacks."""
     with _parquet(path, schema.EVALUATIONS):
         pass
+
+
+def _contents(path: Path) -> bytes:
+    with reading(path):
+        return path.read_bytes()
 
 
 def _read(file: pq.ParquetFile, wanted: pa.Schema) -> pa.Table:
@@ -99,10 +111,17 @@ def _read(file: pq.ParquetFile, wanted: pa.Schema) -> pa.Table:
 
 
 @contextlib.contextmanager
-def _parquet(path: Path, kind: str, labels: Collection[str] = ()) -> Iterator[pq.ParquetFile]:
+def _parquet(
+    path: Path, kind: str, labels: Collection[str] = (), source: object = None
+) -> Iterator[pq.ParquetFile]:
     with (
         reading(path),
-        pq.ParquetFile(path, read_dictionary=labels, page_checksum_verification=True) as file,
+        pq.ParquetFile(
+            source or path,
+            read_dictionary=labels,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        ) as file,
     ):
         found = file.schema_arrow
         _refuse_newer(str(path), int((found.metadata or {}).get(b"cgray.format", 1)))

@@ -3,6 +3,7 @@
 import io
 
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
 
 
 def function_sizes(code: bytes) -> dict[str, int]:
@@ -11,7 +12,7 @@ def function_sizes(code: bytes) -> dict[str, int]:
         return {}
     elf = ELFFile(io.BytesIO(code))
     bodies: dict[tuple[int, int], tuple[str, int]] = {}
-    for table in elf.iter_sections("SHT_SYMTAB"):
+    for table in (x for x in elf.iter_sections() if isinstance(x, SymbolTableSection)):
         for symbol in table.iter_symbols():
             if symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_size"]:
                 place, entry = (

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from search.results.progress import KEY, locate
+from search.results.progress import KEY, locate, places
 from search.results.run import Run
 from search.results.scoring import ARENA, labelled
 
@@ -16,16 +16,15 @@ def pace(run: Run) -> pd.DataFrame:
     columns = [*ARENA, "algorithm", "seconds", "rate"]
     if not (end := frame["seconds"].max()) > 0:
         return pd.DataFrame(columns=columns)
-    searches = pd.MultiIndex.from_frame(run._results[KEY])
+    searches = places(run._results)
     entrants = frame.groupby([*ARENA, "algorithm"])
     entrant = entrants.ngroup().to_numpy()
     counts, last = np.zeros(entrants.ngroups * _BINS), np.zeros(len(frame))
     for chunk in run._chunks([*KEY[1:], "index", "elapsed"]):
-        log = chunk.to_pandas()
-        rows = locate(log, searches)
+        _, rows = locate(chunk, searches)
         # The baseline is measured before the clock starts.
-        kept = (rows >= 0) & (log["index"].to_numpy() > 0)
-        rows, elapsed = rows[kept], log["elapsed"].to_numpy()[kept]
+        kept = (rows >= 0) & (chunk["index"].to_numpy() > 0)
+        rows, elapsed = rows[kept], chunk["elapsed"].to_numpy()[kept]
         bins = np.minimum(elapsed * _BINS / end, _BINS - 1).astype(int)
         counts += np.bincount(entrant[rows] * _BINS + bins, minlength=len(counts))
         np.maximum.at(last, rows, elapsed)

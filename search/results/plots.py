@@ -147,7 +147,7 @@ def contributions(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax = ax or _new_axes(len(bars))
     ax.bar_label(ax.barh(range(len(bars)), bars.fillna(0)), [_amount(x) for x in bars], padding=3)
     ax.set_yticks(range(len(bars)), map(_short, bars.index), **_LITERAL)
-    ax.set(xlabel=label, ylim=(len(bars) - 0.4, -0.6), xmargin=0.1)
+    ax.set(xlabel=label, ylim=(max(len(bars), 6) - 0.4, -0.6), xmargin=0.1)
     return _finish(ax, title, {})
 
 

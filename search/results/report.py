@@ -39,16 +39,16 @@ class _Picture(NamedTuple):
     source: str
 
 
-def page(run: Run) -> str:
+def page(run: Run, *, replay: bool = True) -> str:
     frame, _ = scored(run)
     board, winners = leaderboard(run), leaders(frame)
     notes = list(board.attrs["notes"])
-    pictures = list(_pictures(run, winners, notes))
+    pictures = list(_pictures(run, winners, notes, replay))
     by_status = failures(run)
     by_pass = failures(run, "pass")
     notes += run._progress.notes + [f"Skipped a damaged shard: {x.name}." for x in run.damaged]
     if (unfinished := run._progress.leads.query("search < 0 and index == 0")).size:
-        notes.insert(0, f"{counted(len(unfinished), 'search')} had not finished, and do not count.")
+        notes.insert(0, f"Left out {counted(len(unfinished), 'search')} that had not finished.")
     means: dict[tuple[str, ...], list[Row]] = {}
     for row in rows(by_benchmark(run)):
         means.setdefault(_place(row), []).append(row)
@@ -71,7 +71,7 @@ def page(run: Run) -> str:
         pictures=pictures,
         winners=[
             {**row, "means": means[_place(row)], **_files(run._folders[row["run"]], row)}
-            for row in rows(winners)
+            for row in rows(winners.join(run._searches("whole_results")["pipeline"]))
         ],
         by_status=rows(by_status),
         by_pass=rows(by_pass.head(_MOST_PASSES)),
@@ -94,7 +94,9 @@ def _arena(run: Run, board: pd.DataFrame, frame: pd.DataFrame) -> dict[str, Any]
     return {"top": top, "entries": entries, "duel": duel, "baseline": searches["baseline"].iloc[0]}
 
 
-def _pictures(run: Run, winners: pd.DataFrame, notes: list[str]) -> Iterator[_Picture]:
+def _pictures(
+    run: Run, winners: pd.DataFrame, notes: list[str], replay: bool
+) -> Iterator[_Picture]:
     benchmarks = winners["benchmark"].nunique()
     draw = functools.partial
     wanted: list[tuple[str, Callable[..., object], int]] = [
@@ -106,7 +108,7 @@ def _pictures(run: Run, winners: pd.DataFrame, notes: list[str]) -> Iterator[_Pi
     if benchmarks > 1 and scored(run)[0]["algorithm"].nunique() > 1:
         wanted.insert(3, ("Performance profile", draw(plots.profile, run), 0))
     # Each pass costs a replay, so only the greatest gain is taken apart.
-    if benchmarks and winners["ratio"].iloc[0] > 1:
+    if replay and benchmarks and winners["ratio"].iloc[0] > 1:
         try:
             table = ablated(run, winners.head(1), notes)
             wanted.append(("Pass contributions", draw(plots.contributions, table), len(table)))

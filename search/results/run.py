@@ -91,7 +91,8 @@ class Run:
     @functools.cached_property
     def results(self) -> pd.DataFrame:
         """One row a finished search."""
-        return self._results[self._kept(self._results.columns)].copy()
+        frame = self._searches("whole_results") if self._kept(["pipeline"]) else self._results
+        return frame[self._kept(frame.columns)].copy(deep=frame is self._results)
 
     @functools.cached_property
     def benchmarks(self) -> pd.DataFrame:
@@ -110,7 +111,11 @@ class Run:
 
     @functools.cached_property
     def _results(self) -> pd.DataFrame:
-        frame = self._joined("results").astype({"budget_evaluations": "Int64"})
+        """Every column but `pipeline`."""
+        return self._searches("results")
+
+    def _searches(self, part: str) -> pd.DataFrame:
+        frame = self._joined(part).astype({"budget_evaluations": "Int64"})
         versions = {name: folder.llvm for name, folder in self._folders.items()}
         frame["llvm"] = frame["run"].map(versions).astype(frame["run"].dtype)
         return frame.sort_values(KEY, ignore_index=True)

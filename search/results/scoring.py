@@ -53,7 +53,8 @@ def labelled(run: Run) -> tuple[pd.DataFrame, list[str]]:
     """The results, with names that tell apart what must not be pooled. Rows keep their places."""
     if not isinstance(run, Run):
         raise UsageError(f"Expected what search.results.load returns, not {type(run).__name__}.")
-    frame, notes = run._results.copy(), []
+    frame = run._results.copy()
+    notes: list[str] = []
     if frame.empty:
         return frame, notes
     frame["algorithm"] = label(frame)

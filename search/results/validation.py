@@ -36,7 +36,7 @@ def validate(run: Run, *, workers: int | None = None) -> pd.DataFrame:
 def validated(run: Run, workers: int | None, advance: Callable[[int], None]) -> pd.DataFrame:
     if workers is not None and workers < 1:
         raise UsageError(f"workers must be at least 1, not {workers}.")
-    results = run._results
+    results = run._searches("whole_results")
     if results.empty:
         raise UsageError("No search of this run has finished yet, so there is nothing to check.")
     groups = [part for _, part in results.groupby(["run", "input_file", "objective"], dropna=False)]
