@@ -11,7 +11,7 @@ from cgray.benchmarks.datasets import Datasets
 from cgray.benchmarks.invocation import ClangInvocation, source_files
 from cgray.benchmarks.source import Source, SourceFile, read_file
 from cgray.errors import UsageError
-from cgray.toolchain import zig
+from cgray.toolchain import clang, zig
 from cgray.toolchain.execution import Execution
 
 __all__ = ["ClangInvocation", "as_benchmark", "make_benchmark"]
@@ -32,6 +32,7 @@ def make_benchmark(
     input_files: Sequence[_Path] | Mapping[str, bytes | _Path] = (),
     output_files: Sequence[str] = (),
     link_flags: _Words = (),
+    level: clang.Level = "Oz",
 ) -> Benchmark:
     """Compile C, C++, `.ll` and `.bc` files, and link them into one module.
 
@@ -39,7 +40,10 @@ def make_benchmark(
     `timeout` limits each run of clang. The program runs in a scratch folder, which holds
     `input_files` under their base names, or under their keys if they are a mapping. `stdin` is
     the content itself, or a `Path`. `output_files` are compared along with what it prints.
+    A search for `runtime` needs `level="O3"`.
     """
+    if level not in ("Oz", "O3"):
+        raise UsageError(f'level must be "Oz" or "O3", not {level!r}.')
     items = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
     if not items:
         raise UsageError("make_benchmark needs at least one input.")
@@ -64,9 +68,10 @@ def make_benchmark(
     timeout = _limit(timeout, limits, len(items))
     path, flags = files[0].path, _words(copt or ())
     source = Source(str(path), tuple(files), execution)
-    benchmark = source.read(flags, timeout=timeout).compile(timeout)
+    benchmark = source.read(flags, level, timeout=timeout).compile(timeout)
     # A path is the name only where loading that path would give this benchmark again.
-    if name is None and (flags or source != Source(str(path), (SourceFile(path),))):
+    plain = source == Source(str(path), (SourceFile(path),)) and level == "Oz" and not flags
+    if name is None and not plain:
         name = f"benchmark://user/{path.stem}-{benchmark.key[:12]}"
     return dataclasses.replace(benchmark, name=name or source.name)
 

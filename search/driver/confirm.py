@@ -45,7 +45,7 @@ def interval(gains: Sequence[float]) -> Interval:
     from scipy import stats
 
     low, high = stats.quantile_test(gains).confidence_interval(CONFIDENCE)
-    return Interval(*map(math.exp, (statistics.median(gains), low, high)), len(gains))
+    return Interval(math.exp(statistics.median(gains)), math.exp(low), math.exp(high), len(gains))
 
 
 async def race(lane: Lane, pace: Pace, codes: Sequence[bytes], deadline: float) -> list[bytes]:

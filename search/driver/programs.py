@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from cgray.benchmarks.benchmark import Benchmark
 from cgray.benchmarks.datasets import count_sources, find_sources
+from cgray.benchmarks.levels import require_level
 from cgray.benchmarks.program import Program, Unit
 from cgray.benchmarks.source import Source, read_file
 from cgray.errors import UsageError
@@ -68,6 +69,7 @@ class Compiling:
                     f"{source} is already compiled, so target, cpu and sysroot can't apply. "
                     "Give its source, or give make_benchmark the flags."
                 )
+            require_level(source, level)
             unit = Unit(source.name, None, source.bitcode, source.flags)
             program = Program(source.name, (unit,), level, True, source.execution)
         else:
