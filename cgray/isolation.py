@@ -24,6 +24,8 @@ from pathlib import Path
 from types import GeneratorType
 from typing import Any, Literal, Self, TypeVar
 
+from cgray.llvm import choice
+
 T = TypeVar("T")
 
 _LENGTH = struct.Struct("!Q")
@@ -51,6 +53,7 @@ class Child:
     """Runs `factory(*args)` in a new process and calls its methods there. Not thread-safe."""
 
     def __init__(self, factory: Callable[..., object], *args: Any, memory: int | None = None):
+        inherited = {**os.environ, choice.INHERITED: choice.chosen()}
         with self._connect(memory) as (channel, lifeline, stderr):
             process = subprocess.Popen(
                 [sys.executable, "-c", _BOOT, str(channel), str(lifeline), *sys.path],
@@ -58,7 +61,7 @@ class Child:
                 stdout=subprocess.DEVNULL,
                 stderr=stderr,
                 pass_fds=(channel, lifeline),
-                env={**os.environ, "TMPDIR": str(self._link.scratch)},
+                env={**inherited, "TMPDIR": str(self._link.scratch)},
                 # Its own group: Ctrl-C is the caller's to handle, and one signal ends it all.
                 start_new_session=True,
             )
@@ -292,6 +295,7 @@ def isolated(function: Callable[..., T], *args: Any, timeout: float) -> T:
     """Call a module-level function where a crash raises `ChildDied`."""
     if _in_child:
         return function(*args)
-    if getattr(_shared, "owner", None) != os.getpid() or not _shared.child.alive:
-        _shared.child, _shared.owner = Child(_Caller), os.getpid()
+    owner = os.getpid(), choice.chosen()
+    if getattr(_shared, "owner", None) != owner or not _shared.child.alive:
+        _shared.child, _shared.owner = Child(_Caller), owner
     return _shared.child.call("apply", function, args, timeout=timeout)

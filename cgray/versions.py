@@ -1,13 +1,13 @@
 """Private. What is installed here, for a run's record and for telling nodes apart."""
 
 import contextlib
-import functools
 import importlib.metadata
 import platform
 from pathlib import Path
 
 from cgray.files import digest
 from cgray.isolation import Child
+from cgray.llvm.choice import cached_per_engine, chosen
 from cgray.llvm.engine import engine
 from cgray.toolchain import clang
 
@@ -17,7 +17,7 @@ class _Probe:
         return engine().version
 
 
-@functools.cache
+@cached_per_engine
 def versions() -> dict[str, str]:
     with contextlib.closing(Child(_Probe)) as child:
         llvm = child.call("version", timeout=120)
@@ -35,6 +35,7 @@ def identity() -> dict[str, str]:
     passes = (Path(__file__).parent / "llvm/passes.toml").read_bytes()
     return {
         "cgray": found["cgray"],
+        "engine": chosen(),
         "LLVM": found["llvm"],
         "clang": found["clang"],
         "pass catalogue": digest(passes)[:8],

@@ -29,6 +29,8 @@ target: ""  # Another machine's triple, such as thumbv7em-none-eabi, riscv32-non
 cpu: ""  # Its core or instruction set, such as cortex-m4 or rv32imac.
 sysroot: ""  # The folder that holds its C library's include or usr/include.
 
+engine: llvmlite  # Or system, for an installed LLVM and its clang, or system-19 to name a version.
+
 # How to run your own program, so that winners are checked on real input.
 program:
   args: ""  # Split as a shell would.

@@ -26,6 +26,7 @@ def sweep(
     target: str = "",
     cpu: str = "",
     sysroot: _Path = "",
+    engine: str = "llvmlite",
     check: str = "",
     check_local: bool = False,
     check_seconds: float = 600.0,
@@ -63,7 +64,9 @@ def sweep(
             budget=settings.budget(evaluations, seconds),
             passes=settings.passes([passes] if isinstance(passes, str) else passes),
             limits=Limits(float(limit_seconds), limit_memory_mb),
-            compiling=Compiling(copt, target=target, cpu=cpu, sysroot=os.fspath(sysroot)),
+            compiling=Compiling(
+                copt, target=target, cpu=cpu, sysroot=os.fspath(sysroot), engine=engine
+            ),
             cluster=settings.Cluster(workers, address),
             out=None if out is None else Path(out).expanduser(),
             resume=resume,

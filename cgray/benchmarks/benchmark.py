@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from cgray.files import digest
+from cgray.llvm.choice import BUNDLED, using
+from cgray.llvm.module import Module
 from cgray.llvm.passes import join_pipeline
 from cgray.llvm.target import Target
 from cgray.toolchain import clang, linker
@@ -28,6 +30,8 @@ class Benchmark:
     """Clang's own pipeline at each level, for these flags."""
     libcxx: bool = field(repr=False)
     execution: Execution = field(repr=False)
+    engine: str = field(default=BUNDLED, repr=False)
+    """The LLVM that compiled it. Another might not read its bitcode, or its pipelines."""
 
     def __str__(self) -> str:
         return self.name
@@ -43,7 +47,8 @@ class Benchmark:
     @functools.cached_property
     def key(self) -> str:
         """A hash of everything but the name."""
-        return digest(self.bitcode, self.flags, self.level, self.libcxx, self.execution)
+        engine = [self.engine] * (self.engine != BUNDLED)
+        return digest(self.bitcode, self.flags, self.level, self.libcxx, self.execution, *engine)
 
     def pipeline(self, actions: Iterable[str]) -> str:
         """Actions as text for `opt -passes=`."""
@@ -51,14 +56,23 @@ class Benchmark:
 
     def to_object(self, bitcode: bytes) -> bytes:
         """Clang's object for an optimised form of this benchmark."""
-        return clang.to_object(bitcode, self.flags, self.level)
+        with using(self.engine):
+            return clang.to_object(bitcode, self.flags, self.level)
+
+    def screening_object(self, module: Module) -> bytes:
+        """A quick object, for measuring only. Making it changes the module."""
+        if module.can_emit(self.target):
+            return module.emit_object(self.target)
+        return self.to_object(module.bitcode())
 
     def link(self, code: bytes) -> bytes:
-        return linker.link(code, self.execution.link_flags, libcxx=self.libcxx)
+        with using(self.engine):
+            return linker.link(code, self.execution.link_flags, libcxx=self.libcxx)
 
     def prepare_linker(self) -> None:
         """Call this where the user sees stderr: a machine's first C++ link takes minutes."""
-        linker.prepare(self.execution.link_flags, libcxx=self.libcxx)
+        with using(self.engine):
+            linker.prepare(self.execution.link_flags, libcxx=self.libcxx)
 
     def to_json(self) -> str:
         """Everything but the bitcode, which is stored as a file that LLVM's tools can read."""

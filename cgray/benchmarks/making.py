@@ -11,6 +11,7 @@ from cgray.benchmarks.datasets import Datasets
 from cgray.benchmarks.invocation import ClangInvocation, source_files
 from cgray.benchmarks.source import Source, SourceFile, read_file
 from cgray.errors import UsageError
+from cgray.llvm import choice
 from cgray.toolchain import clang, zig
 from cgray.toolchain.execution import Execution
 
@@ -32,6 +33,7 @@ def make_benchmark(
     input_files: Sequence[_Path] | Mapping[str, bytes | _Path] = (),
     output_files: Sequence[str] = (),
     link_flags: _Words = (),
+    engine: str | None = None,
     level: clang.Level = "Oz",
 ) -> Benchmark:
     """Compile C, C++, `.ll` and `.bc` files, and link them into one module.
@@ -40,6 +42,7 @@ def make_benchmark(
     `timeout` limits each run of clang. The program runs in a scratch folder, which holds
     `input_files` under their base names, or under their keys if they are a mapping. `stdin` is
     the content itself, or a `Path`. `output_files` are compared along with what it prints.
+    `engine` must be that of the environment or search that is given the benchmark.
     A search for `runtime` needs `level="O3"`.
     """
     if level not in ("Oz", "O3"):
@@ -68,7 +71,8 @@ def make_benchmark(
     timeout = _limit(timeout, limits, len(items))
     path, flags = files[0].path, _words(copt or ())
     source = Source(str(path), tuple(files), execution)
-    benchmark = source.read(flags, level, timeout=timeout).compile(timeout)
+    with choice.using(choice.pin(engine) if engine else choice.chosen()):
+        benchmark = source.read(flags, level, timeout=timeout).compile(timeout)
     # A path is the name only where loading that path would give this benchmark again.
     plain = source == Source(str(path), (SourceFile(path),)) and level == "Oz" and not flags
     if name is None and not plain:

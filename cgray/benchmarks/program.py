@@ -7,9 +7,11 @@ from cgray.benchmarks.benchmark import Benchmark
 from cgray.errors import BenchmarkInitError
 from cgray.files import cached, digest
 from cgray.isolation import ChildDied, isolated
+from cgray.llvm.choice import chosen, using
 from cgray.llvm.engine import LlvmError
 from cgray.llvm.module import Module
-from cgray.toolchain import clang, zig
+from cgray.llvm.system import substitutes
+from cgray.toolchain import clang, triples, zig
 from cgray.toolchain.execution import Execution
 
 _LINE_MARKER = re.compile(rb'^# \d+ ".*\n', re.MULTILINE)
@@ -34,6 +36,7 @@ class Program:
     level: clang.Level
     as_clang: bool
     execution: Execution
+    engine: str = field(default_factory=chosen)
 
     def fingerprint(self) -> str:
         """A hash of the code and its inputs, wherever the headers happen to be installed."""
@@ -44,6 +47,10 @@ class Program:
         return digest(*code, self.execution)
 
     def compile(self, timeout: float = zig.TIMEOUT_SECONDS) -> Benchmark:
+        with using(self.engine):
+            return self._compile(timeout)
+
+    def _compile(self, timeout: float) -> Benchmark:
         modules = [self._compile_unit(unit, timeout) for unit in self.units]
         flags = self.units[0].flags
         if len(modules) == 1 and self.units[0].language:
@@ -62,16 +69,17 @@ class Program:
             flags=flags,
             level=self.level,
             target=clang.target(flags, self.level),
-            pipelines=clang.pipelines(flags),
+            pipelines={**clang.pipelines(flags), **substitutes(clang.version())},
             # Symbol names are plain text in bitcode, and this is libc++'s namespace.
             libcxx=b"St3__1" in bitcode,
             execution=self.execution,
+            engine=self.engine,
         )
 
     def _compile_unit(self, unit: Unit, timeout: float) -> bytes:
         if not (language := unit.language):
             return unit.data
-        key = digest(unit.data, language, unit.flags, self.level, clang.version())
+        key = digest(unit.data, language, unit.flags, self.level, self.engine, clang.version())
         return cached(
             "bitcode",
             f"{key}.bc",
@@ -86,6 +94,8 @@ def _combine(program: Program, modules: list[bytes]) -> tuple[bytes, tuple[str, 
     with Module(modules[0], program.units[0].name) as module:
         if module.triple:
             flags = (f"--target={module.triple}", *flags)
+            if triples.chosen(flags).family != triples.Triple.parse(module.triple).family:
+                raise LlvmError(f"it is IR for {module.triple}, so it can't take another target.")
         module.default_to(clang.target(flags, program.level))
         for other in modules[1:]:
             module.link(other)

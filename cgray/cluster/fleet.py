@@ -7,6 +7,7 @@ from collections.abc import Callable
 from cgray.cluster.links import ActorLink, DirectLink, Link, Lost, ThreadLink
 from cgray.cluster.worker import Worker
 from cgray.errors import CgrayError
+from cgray.llvm.choice import chosen
 from cgray.versions import identity
 
 _WATCH_SECONDS = 1.0
@@ -42,6 +43,7 @@ class RayFleet(Fleet):
     def __init__(self, limit: int | None, kind: type = Worker) -> None:
         super().__init__(kind)
         self._limit = limit
+        self._engine, self._identity = chosen(), identity()
         self._starting: dict[str, Link] = {}
 
     async def maintain(self, changed: Callable[[], None]) -> None:
@@ -73,11 +75,11 @@ class RayFleet(Fleet):
 
     async def _admit(self, link: Link, changed: Callable[[], None]) -> None:
         try:
-            theirs = await link.call("identity")
+            theirs = await link.call("identity", self._engine)
         except Lost:
             self._starting.pop(link.name).kill()
             return
-        ours = identity()
+        ours = self._identity
         if different := [name for name in ours if theirs.get(name) != ours[name]]:
             details = "; ".join(f"{x} {theirs.get(x)} there, {ours[x]} here" for x in different)
             raise CgrayError(

@@ -18,6 +18,7 @@ from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.supervisor import HELD_TASKS, Supervisor
 from cgray.evaluation.task import Task
 from cgray.evaluation.timing import Heat, Laps, Pace, Stopwatch
+from cgray.llvm.choice import BUNDLED, using
 from cgray.versions import identity
 
 # A batch is cut short after this long, so that its other candidates can go to idle workers.
@@ -40,8 +41,9 @@ class Worker(EnvironmentHost):
         self._tasks: LRUCache[str, Task] = LRUCache(HELD_TASKS)
         self._deadlines: LRUCache[str, float] = LRUCache(64)
 
-    def identity(self) -> dict[str, str]:
-        return identity()
+    def identity(self, engine: str = BUNDLED) -> dict[str, str]:
+        with using(engine):
+            return identity()
 
     def compile(self, program: Program) -> Benchmark:
         with turns.compiling(program.level):

@@ -6,7 +6,7 @@ import functools
 import operator
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,7 +26,7 @@ from cgray.env.state import EnvState, ValidationResult
 from cgray.env.views import ObservationView, RewardView
 from cgray.errors import UsageError, unknown
 from cgray.isolation import isolated
-from cgray.llvm.bundled import require_supported_platform
+from cgray.llvm import choice
 from cgray.llvm.passes import default_passes
 from cgray.observations import costs, counts, cpu, inst2vec, ir, programl, timing
 from cgray.observations.spec import Instance, ObservationSpec
@@ -44,7 +44,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
 
     metadata = {"render_modes": ["human", "ansi"], "render_fps": 1}  # noqa: RUF012
     action_space: ActionSpace
-    make_benchmark = staticmethod(make_benchmark)
+    make_benchmark: Callable[..., Benchmark] = staticmethod(make_benchmark)
 
     def __init__(
         self,
@@ -54,6 +54,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
         *,
         passes: Sequence[str] | None = None,
         extra_passes: Sequence[str] = (),
+        engine: str = "llvmlite",
         transport: Transport = "subprocess",
         address: str | None = None,
         timeout: float = 120.0,
@@ -63,7 +64,8 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
         inst2vec_path: PathLike | None = None,
         render_mode: str | None = None,
     ) -> None:
-        require_supported_platform()
+        self._engine = choice.pin(engine)
+        self.make_benchmark = functools.partial(make_benchmark, engine=self._engine)
         check_transport(transport)
         if address and transport != "ray":
             raise UsageError('An address is that of a Ray cluster, and needs transport="ray".')
@@ -99,7 +101,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None, **named: Any
     ) -> tuple[Any, dict[str, Any]]:
-        """`benchmark`, `observation_space` and `reward_space` are options, or keywords. They last."""
+        """`benchmark`, `observation_space` and `reward_space` are options or keywords, and last."""
         super().reset(seed=seed)
         for name, value in {**(options or {}), **named}.items():
             if name not in _RESET_OPTIONS:
@@ -152,10 +154,8 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
         """An exact copy, which lives, fails and closes by itself."""
         other = copy.copy(self)
         other._episode, other._connection = self._episode.fork(), None
-        other.action_space = copy.copy(self.action_space)
-        # Both then draw the same numbers, and neither disturbs the other.
-        for owner in (other, other.action_space):
-            owner._np_random = copy.deepcopy(owner._np_random)
+        other.action_space = copy.deepcopy(self.action_space)
+        other._np_random = copy.deepcopy(self._np_random)
         if other.in_episode:
             other._join()
         return other
@@ -212,11 +212,19 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
     @benchmark.setter
     def benchmark(self, value: BenchmarkLike) -> None:
         load = _load_once if isinstance(value, str) and _is_fixed(value) else as_benchmark
-        self._benchmark = load(value, self._site)
+        with choice.using(self._engine):
+            benchmark = load(value, self._site)
+        if benchmark.engine != self._engine:
+            raise UsageError(
+                f"{benchmark} was compiled by engine {benchmark.engine}, and this environment has "
+                f"{self._engine}. Give its name, or make it with `env.make_benchmark`."
+            )
+        self._benchmark = benchmark
 
     @functools.cached_property
     def datasets(self) -> Datasets:
-        return Datasets(self._site)
+        with choice.using(self._engine):
+            return Datasets(self._site)
 
     @property
     def in_episode(self) -> bool:
@@ -238,7 +246,8 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
     def compiler_version(self) -> str:
         if self.in_episode:
             return self._episode.measure((Session.compiler_version,))
-        return isolated(Session.compiler_version, Session(), timeout=60)
+        with choice.using(self._engine):
+            return isolated(Session.compiler_version, Session(), timeout=60)
 
     @property
     def ir(self) -> str:
@@ -343,7 +352,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
         return [self._episode.rewards[getattr(name, "name", name)] for name in names]
 
 
-_load_once = functools.lru_cache(maxsize=128)(as_benchmark)
+_load_once = choice.cached_per_engine(as_benchmark)
 
 
 def _is_fixed(name: str) -> bool:

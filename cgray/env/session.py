@@ -14,6 +14,7 @@ from cgray.benchmarks.reference import Reference, Verdict
 from cgray.errors import CompileError
 from cgray.files import digest
 from cgray.llvm import walker
+from cgray.llvm.choice import using
 from cgray.llvm.engine import LlvmError, engine
 from cgray.llvm.module import Module
 from cgray.toolchain import headers
@@ -44,7 +45,8 @@ class Session:
         self.close()
         self.benchmark = benchmark or self.benchmark
         # Parsed afresh: passes could treat a clone differently, and `opt` would then disagree.
-        self.module = Module(self.benchmark.bitcode)
+        with using(self.benchmark.engine):
+            self.module = Module(self.benchmark.bitcode)
         self._remember(("instructions", "O0"), self.module.instruction_count)
         return self.step((), probes)
 
@@ -52,7 +54,8 @@ class Session:
         """Run passes, then take measurements. With no actions, nothing changes."""
         for action in actions:
             self.module.run(self.benchmark.pipeline([action]), self.benchmark.target)
-        return [measure(self, *args) for measure, *args in probes]
+        with using(self.benchmark.engine):
+            return [measure(self, *args) for measure, *args in probes]
 
     def close(self) -> None:
         if hasattr(self, "module"):

@@ -20,6 +20,7 @@ from cgray.errors import CgrayError, CompileError, UsageError
 from cgray.evaluation.outcomes import Build, Evaluation
 from cgray.files import digest
 from cgray.isolation import Child, ChildDied
+from cgray.llvm.choice import using
 from cgray.toolchain import foreign, linker, triples
 
 PLACEHOLDER = "{}"
@@ -122,7 +123,7 @@ class Checker:
 
     def _run(self, benchmark: Benchmark, check: Check, code: bytes) -> tuple[str, float]:
         # Closing the child ends whatever the command started, and removes its files.
-        with contextlib.closing(Child(_Shell)) as child:
+        with using(benchmark.engine), contextlib.closing(Child(_Shell)) as child:
             self._child = child
             if self._closed:
                 raise CheckError("The check was stopped.")

@@ -45,11 +45,13 @@ class Evaluator:
                 return Evaluation(recipe, "ok", state.instructions, state=state.key)
             if (size := self._sizes.get(state.key)) is None:
                 with self._states.open(recipe.actions) as module:
-                    size = sizes(module.emit_object(self._benchmark.target)).total
+                    size = sizes(self._benchmark.screening_object(module)).total
                 self._sizes[state.key] = size
             return Evaluation(recipe, "ok", size + self._offset, state=state.key)
         except UsageError as error:
             return Evaluation(recipe, "invalid", error=str(error))
+        except CompileError as error:
+            return Evaluation(recipe, "crash", error=str(error))
 
     def build(self, recipe: Recipe, check: bool = True) -> Build:
         try:

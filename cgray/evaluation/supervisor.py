@@ -12,6 +12,7 @@ from cgray.evaluation.outcomes import Build, Evaluation, Survey
 from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.task import Task
 from cgray.isolation import Child, ChildDied
+from cgray.llvm.choice import using
 
 HELD_TASKS = 4
 # Set-up is no candidate's fault, and on a new machine it may have to build libc++.
@@ -50,7 +51,7 @@ class Supervisor:
     def __init__(self) -> None:
         self._child: Child | None = None
         self._memory = 0
-        self._key = ""
+        self._key = self._engine = ""
 
     def __enter__(self) -> "Supervisor":
         return self
@@ -124,14 +125,15 @@ class Supervisor:
 
     def _holding(self, task: Task) -> Child:
         memory = task.limits.memory_mb << 20
-        child = self._child
+        child = self._child if self._engine == task.benchmark.engine else None
         # Replacing a process that is half full keeps leaks from being blamed on a candidate.
         if not (
             child and child.alive and memory == self._memory and child.resident_bytes() < memory / 2
         ):
             self.close()
-            self._child = child = Child(_Host, memory=memory)
-            self._memory, self._key = memory, ""
+            with using(task.benchmark.engine):
+                self._child = child = Child(_Host, memory=memory)
+            self._memory, self._key, self._engine = memory, "", task.benchmark.engine
         if self._key != task.key:
             if not child.call("holds", task.key, timeout=_SET_UP_SECONDS):
                 child.call("load", task, timeout=_SET_UP_SECONDS)

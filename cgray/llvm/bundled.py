@@ -47,7 +47,8 @@ def require_supported_platform() -> None:
         raise CgrayError(
             f"cgray's bundled LLVM needs Linux on x86-64 or AArch64, and this is "
             f"{platform.system()} on {platform.machine()}. Only llvmlite's Linux wheels hold "
-            "LLVM's pass pipeline parser. Use a Linux container, virtual machine or WSL."
+            "LLVM's pass pipeline parser. Use engine=system (`cgray doctor` says what that "
+            "needs), or a Linux container, virtual machine or WSL."
         )
 
 
@@ -100,6 +101,9 @@ class BundledEngine(Engine):
 
     def count_instructions(self, module: int) -> int:
         return self._count(module)
+
+    def assembles(self, triple: str) -> bool:
+        return triple.startswith(f"{platform.machine()}-")  # The wheel has no other's parser.
 
     def _bind(self, symbol: str, result: Any, pointers: int) -> Any:
         return CFUNCTYPE(result, *[c_void_p] * pointers)(self.address(symbol))

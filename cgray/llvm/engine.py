@@ -7,6 +7,7 @@ from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_
 from typing import Any
 
 from cgray.errors import UsageError
+from cgray.llvm.choice import BUNDLED, chosen
 
 _REF, _OUT = c_void_p, POINTER(c_void_p)
 
@@ -98,6 +99,10 @@ class Engine(ABC):
     @abstractmethod
     def count_instructions(self, module: int) -> int: ...
 
+    @abstractmethod
+    def assembles(self, triple: str) -> bool:
+        """Whether it can put this target's inline assembly in an object."""
+
     def __getattr__(self, name: str) -> Any:
         if name not in _SIGNATURES:
             raise AttributeError(name)
@@ -129,9 +134,18 @@ class Engine(ABC):
         return LlvmError(text)
 
 
-@functools.cache
 def engine() -> Engine:
-    """This process's engine, loaded on first use."""
-    from cgray.llvm.bundled import BundledEngine
+    """The chosen engine, loaded on first use."""
+    return _load(chosen())
 
-    return BundledEngine()
+
+@functools.cache
+def _load(name: str) -> Engine:
+    if name == BUNDLED:
+        from cgray.llvm.bundled import BundledEngine
+
+        return BundledEngine()
+    from cgray.llvm.installations import find
+    from cgray.llvm.system import SystemEngine
+
+    return SystemEngine(find(name))

@@ -1,6 +1,7 @@
 """A module of LLVM IR, and the few things that the rest of cgray may do to one."""
 
 import copy
+import re
 from collections.abc import Iterator
 from ctypes import CFUNCTYPE, c_size_t, c_void_p
 from typing import Any, Self
@@ -14,6 +15,7 @@ _RETURN_STATUS = 2
 _OBJECT_FILE = 1
 # External, weak, weak ODR and common: the definitions that other objects may rely on.
 _EXPORTED_LINKAGES = (0, 5, 6, 14)
+_ASSEMBLY = re.compile(r'\basm (?:\w+ )*"')
 
 
 class _Context:
@@ -110,6 +112,10 @@ class Module:
         """Link another module's bitcode or text into this one."""
         self.engine.LinkModules2(self.pointer, self._context.parse(data, "linked"))
         self._context.raise_errors()
+
+    def can_emit(self, target: Target) -> bool:
+        """False if it holds assembly that the engine can't read. Only clang can build it then."""
+        return self.engine.assembles(target.triple) or not _ASSEMBLY.search(self.text())
 
     def emit_object(self, target: Target) -> bytes:
         """An object for measuring only, as its C++ constructors would never run.

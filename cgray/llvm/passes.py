@@ -59,11 +59,11 @@ def find_pass(name: str) -> Pass:
 
 
 def action_pipeline(action: str, standard: Mapping[str, str]) -> str:
-    """One action as a pipeline. `standard` holds clang's pipelines for the benchmark."""
+    """One action as a pipeline. `standard` holds those that depend on the benchmark's clang."""
     if is_pipeline_text(action):
         return f"module({action})"  # A flat list would take its nesting from its first pass.
     found = find_pass(action)
-    return found.pipeline or standard[found.name]
+    return standard.get(found.name) or found.pipeline
 
 
 def join_pipeline(actions: Iterable[str], standard: Mapping[str, str]) -> str:

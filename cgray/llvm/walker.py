@@ -2,12 +2,14 @@
 
 import ctypes
 import functools
+import sys
 import tempfile
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from cgray.files import cached, digest
+from cgray.llvm import installations
 from cgray.llvm.engine import Engine
 from cgray.llvm.module import Module
 from cgray.toolchain import headers, zig
@@ -55,6 +57,13 @@ def count(module: Module, *, detailed: bool) -> bytes:
     return bytes(counts)
 
 
+def instructions(llvm: Engine, module: int) -> int:
+    """The C API has no count of its own."""
+    counts = (c_int64 * len(count_names()))()
+    _library().count(_table(llvm), module, False, counts)
+    return counts[count_names().index("TotalInsts", len(_SLOTS))]
+
+
 def graph(module: Module) -> Graph:
     buffers = (_Buffer * len(Graph._fields))()
     _library().build_graph(_table(module.engine), module.pointer, _OPCODE_NAMES, buffers)
@@ -92,5 +101,6 @@ def _compile(source: bytes) -> bytes:
         zig.run(
             ["clang", *flags, "-c", "-xc", "-", "-o", code], doing="compile walker.c", stdin=source
         )
-        zig.run(["ld.lld", "-shared", code, "-o", library], doing="link walker.c")
+        linker = installations.find("system").clang if sys.platform == "darwin" else "ld.lld"
+        zig.run([linker, "-shared", code, "-o", library], doing="link walker.c")
         return library.read_bytes()

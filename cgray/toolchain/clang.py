@@ -1,12 +1,13 @@
 """The plain clang driver. `zig cc` is not used to compile: it weakens -Oz and targets this CPU."""
 
-import functools
 import itertools
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
+from cgray.llvm import installations
+from cgray.llvm.choice import cached_per_engine
 from cgray.llvm.target import Target
 from cgray.toolchain import headers, triples, zig
 
@@ -16,15 +17,20 @@ Level = Literal["Oz", "O3"]
 _NO_PASSES = ("-Xclang", "-disable-llvm-passes")
 
 
+def program() -> str:
+    """The chosen engine's clang, as `zig.run` takes it."""
+    return str(installed.clang) if (installed := installations.current()) else "clang"
+
+
 def _command(flags: Sequence[str], level: str) -> list[str]:
     # The level comes last, so that a -O2 among a project's flags can't change the baseline.
     fixed = [f"-{level}", "-g0", "-fno-lto", "-w", "-Qunused-arguments"]
-    return ["clang", f"--target={triples.host()}", *flags, *fixed]
+    return [program(), f"--target={triples.host()}", *flags, *fixed]
 
 
-@functools.cache
+@cached_per_engine
 def version() -> str:
-    return zig.run(["clang", "-dumpversion"], doing="start clang").stdout.decode().strip()
+    return zig.run([program(), "-dumpversion"], doing="start clang").stdout.decode().strip()
 
 
 def preprocess(
@@ -82,7 +88,7 @@ def processors(flags: Sequence[str]) -> list[str]:
     return [line.split()[0] for line in listed.stderr.decode().splitlines() if line[:1] == "\t"]
 
 
-@functools.lru_cache(maxsize=256)
+@cached_per_engine
 def pipelines(flags: tuple[str, ...]) -> Mapping[str, str]:
     """What clang really runs at each level. `default<Oz>` lacks its SLP vectoriser, for one."""
     ask = ["-mllvm", "-print-pipeline-passes", "-c", "-x", "ir", "-", "-o", "-"]
@@ -94,7 +100,7 @@ def pipelines(flags: tuple[str, ...]) -> Mapping[str, str]:
     }
 
 
-@functools.lru_cache(maxsize=256)
+@cached_per_engine
 def target(flags: tuple[str, ...], level: Level) -> Target:
     args = [*_command(flags, level), "-###", "-c", "-x", "ir", "-"]
     lines = zig.run(args, doing="use these flags").stderr.decode(errors="replace").splitlines()

@@ -33,8 +33,9 @@ def link(code: bytes, flags: Sequence[str], link_flags: Sequence[str], *, libcxx
         elif entry == "_start" or not triple.system:
             args = ["ld.lld", *direct, _start_up(flags, scratch)]
         elif triples.sysroot(flags) and triple.system == "linux":
-            driver = ["clang", *["--driver-mode=g++"] * (b"_Z" in code), "-Qunused-arguments"]
-            args = [*driver, *flags, f"--ld-path={_lld(scratch)}", *files, *link_flags, "-lm"]
+            driver = [clang.program(), *["--driver-mode=g++"] * (b"_Z" in code)]
+            args = [*driver, *flags, "-Qunused-arguments", f"--ld-path={_lld(scratch)}"]
+            args += [*files, *link_flags, "-lm"]
         else:
             args = ["c++" if libcxx else "cc", "-target", _zig_target(triple), "-O2", "-s"]
             args += [*files, *link_flags]

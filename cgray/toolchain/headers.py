@@ -4,6 +4,7 @@ import platform
 from collections.abc import Sequence
 from pathlib import Path
 
+from cgray.llvm import installations
 from cgray.toolchain import triples, zig
 from cgray.toolchain.triples import Triple
 
@@ -43,9 +44,11 @@ def glibc_minor() -> int:
 def include_flags(*, cxx: bool, system: bool = True, flags: Sequence[str] = ()) -> list[str]:
     """The search path for the target in `flags`. Without `system`, only clang's own headers."""
     lib, triple = zig.home() / "lib", triples.chosen(flags)
-    if system and triples.sysroot(flags):
-        return [f"-resource-dir={lib}"]  # Clang knows how a sysroot is laid out.
-    folders = [lib / "include"]
+    resources = own.resources if (own := installations.current()) else lib
+    if system and (triples.sysroot(flags) or (own and triple.is_host)):
+        # Clang knows how a sysroot is laid out, and an installed one knows its own system.
+        return [f"-resource-dir={resources}"]
+    folders = [resources / "include"]
     found = ["-nostdinc"]
     if system:
         folders += [lib / "libc/include" / name for name in _libc_folders(triple)]
@@ -53,7 +56,7 @@ def include_flags(*, cxx: bool, system: bool = True, flags: Sequence[str] = ()) 
         if glibc:
             minor = glibc_minor() if triple.is_host else _NEWEST_GLIBC_MINOR
             found.append(f"-D__GLIBC_MINOR__={minor}")
-        if triple.is_host:
+        if glibc and triple.is_host:
             multiarch = f"/usr/include/{platform.machine()}-linux-gnu"
             installed = map(Path, ("/usr/local/include", multiarch, "/usr/include"))
             found += [f"-idirafter{folder}" for folder in installed if folder.is_dir()]

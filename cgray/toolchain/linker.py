@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cgray.files import cached, digest
+from cgray.llvm import installations
 from cgray.toolchain import headers, zig
 
 # The first C++ link on a machine builds libc++.
@@ -38,6 +39,8 @@ def split_flags(flags: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]
 
 def prepare(flags: Sequence[str] = (), *, libcxx: bool = False) -> None:
     """Build the runtime now if a link would, so that the user sees the notice of the wait."""
+    if installations.current():
+        return
     if not _is_direct([flag for flag in flags if flag not in _PART_OF_GLIBC], libcxx):
         args = ["clang", f"--target={headers.host_triple()}", "-c", "-xc", "-", "-o", "-"]
         code = zig.run(args, doing="compile", stdin=b"int main(void) { return 0; }").stdout
@@ -56,7 +59,12 @@ def link(code: bytes, flags: Sequence[str] = (), *, libcxx: bool = False) -> byt
         source, program = Path(scratch, "program.o"), Path(scratch, "program")
         source.write_bytes(code)
         rest: list[str | Path] = [source, *flags, *search, "-s", "-o", program]
-        if _is_direct(flags, libcxx):
+        if installed := installations.current():
+            # Its headers were the system's, so its libraries must be too.
+            driver = [installed.clang, *["--driver-mode=g++"] * (b"_Z" in code)]
+            rest += [f"-Wl,-rpath,{folder}" for folder in own]
+            zig.run([*driver, *rest, "-lm", "-pthread"], doing="link")
+        elif _is_direct(flags, libcxx):
             rest += [f"--rpath={folder}" for folder in own]
             zig.run(["ld.lld", *rest, *_direct_runtime()], doing="link")
         else:

@@ -34,11 +34,10 @@ def run(
     cwd: Path | None = None,
     timeout: float = TIMEOUT_SECONDS,
 ) -> subprocess.CompletedProcess[bytes]:
-    """Run one of its tools. `doing` completes the error's "Could not ..."."""
+    """Run one of its tools, or another by absolute path. `doing` completes "Could not ..."."""
+    command = args if Path(args[0]).is_absolute() else [home() / "zig", *args]
     try:
-        done = subprocess.run(
-            [home() / "zig", *args], input=stdin, capture_output=True, cwd=cwd, timeout=timeout
-        )
+        done = subprocess.run(command, input=stdin, capture_output=True, cwd=cwd, timeout=timeout)
     except subprocess.TimeoutExpired:
         raise TookTooLong(doing, timeout) from None
     if done.returncode:

@@ -31,7 +31,7 @@ MAX_COMBINATIONS = 10_000
 _AS_TYPED = (
     *("benchmark", "algorithms", "seeds", "passes", "out", "copt", "cluster.address"),
     *("program.args", "program.stdin", "program.inputs", "program.outputs"),
-    *("target", "cpu", "sysroot", "check"),
+    *("target", "cpu", "sysroot", "check", "engine"),
 )
 _GROUPS = ("objective", "cluster")
 _TYPED = {
@@ -81,6 +81,7 @@ class _Schema:
     target: str
     cpu: str
     sysroot: str
+    engine: str
     check: str
     check_local: bool
     check_seconds: float
@@ -150,7 +151,7 @@ def to_settings(config: Mapping[str, Any]) -> settings.Settings:
             stdin=program["stdin"],
             inputs=tuple(_paths(program["inputs"])),
             outputs=tuple(split_list(program["outputs"])),
-            **{key: config[key] or "" for key in ("target", "cpu", "sysroot")},
+            **{key: config[key] or "" for key in ("target", "cpu", "sysroot", "engine")},
         ),
         cluster=settings.Cluster(workers=config["workers"], **config["cluster"]),
         out=Path(config["out"]).expanduser() if config["out"] else None,

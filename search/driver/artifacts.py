@@ -26,12 +26,13 @@ def _file_name(text: str) -> str:
 def _script(benchmark: Benchmark, pipeline: str) -> bytes:
     flags = [f"--target={benchmark.target.triple}", *benchmark.flags, f"-{benchmark.level}"]
     clang = shlex.join([*flags, "-w", "-Qunused-arguments", "-Xclang", "-disable-llvm-passes"])
+    major = benchmark.engine.partition("-")[2] or "22"
     return f"""\
 #!/bin/sh
 # Makes winner.bc and winner.o in the current folder, with stock LLVM.
 set -e
-"${{OPT:-opt-22}}" -passes={shlex.quote(pipeline)} "$(dirname "$0")/input.bc" -o winner.bc
-"${{CLANG:-clang-22}}" {clang} -c winner.bc -o winner.o
+"${{OPT:-opt-{major}}}" -passes={shlex.quote(pipeline)} "$(dirname "$0")/input.bc" -o winner.bc
+"${{CLANG:-clang-{major}}}" {clang} -c winner.bc -o winner.o
 """.encode()
 
 

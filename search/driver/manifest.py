@@ -21,7 +21,7 @@ from search.results.schema import FORMAT_VERSION
 
 _PLAIN_KEYS = (
     *("objective", "budget", "limits", "copt", "program", "target", "cpu", "sysroot"),
-    *("check", "check_local", "check_seconds"),
+    *("check", "check_local", "check_seconds", "engine"),
 )
 _MAY_GROW = ("benchmark", "algorithms", "seeds", "budget")
 _MAY_CHANGE = ("workers", "cluster", "check_local", "check_seconds")

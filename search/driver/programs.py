@@ -5,6 +5,7 @@ import functools
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from cgray.benchmarks.levels import require_level
 from cgray.benchmarks.program import Program, Unit
 from cgray.benchmarks.source import Source, read_file
 from cgray.errors import UsageError
+from cgray.llvm import choice
 from cgray.toolchain import cross
 from cgray.toolchain.clang import Level
 
@@ -36,6 +38,7 @@ class Compiling:
     target: str = ""
     cpu: str = ""
     sysroot: str = ""
+    engine: str = choice.BUNDLED
 
     def __post_init__(self) -> None:
         _split("copt", self.copt)
@@ -57,12 +60,20 @@ class Compiling:
     @functools.cached_property
     def cross_flags(self) -> tuple[str, ...]:
         """`target`, `cpu` and `sysroot`, as clang takes them."""
-        return cross.flags(self.target, self.cpu, self.sysroot)
+        with self.using_engine():
+            return cross.flags(self.target, self.cpu, self.sysroot)
+
+    def using_engine(self) -> AbstractContextManager[None]:
+        return choice.using(choice.pin(self.engine))
 
     def check_files(self) -> None:
         self._execution, self.cross_flags  # noqa: B018
 
     def read(self, source: Source | Benchmark, level: Level) -> Program:
+        with self.using_engine():
+            return self._read(source, level)
+
+    def _read(self, source: Source | Benchmark, level: Level) -> Program:
         if isinstance(source, Benchmark):
             if self.cross_flags:
                 raise UsageError(

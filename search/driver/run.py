@@ -10,7 +10,6 @@ from pathlib import Path
 from cgray.benchmarks.datasets import is_collection
 from cgray.errors import CgrayError, UsageError
 from cgray.evaluation.task import LEVELS
-from cgray.llvm.bundled import require_supported_platform
 from search.driver import manifest
 from search.driver.checking import require_passing
 from search.driver.programs import count_programs, list_programs
@@ -29,7 +28,11 @@ def run(
     settings: Settings, *, progress: bool = True, begun: Callable[[Path], object] = str
 ) -> Path:
     """Returns the run's folder. `begun` is given it as soon as there is something to resume."""
-    require_supported_platform()
+    with settings.compiling.using_engine():
+        return _run(settings, progress, begun)
+
+
+def _run(settings: Settings, progress: bool, begun: Callable[[Path], object]) -> Path:
     level, specs = LEVELS[settings.objective], settings.benchmarks
     total = count_programs(specs)
     settings.compiling.check_files()

@@ -11,6 +11,7 @@ from cgray.benchmarks.benchmark import Benchmark
 from cgray.benchmarks.source import Source
 from cgray.errors import UsageError, unknown
 from cgray.files import digest
+from cgray.llvm.choice import BUNDLED, using
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -40,6 +41,7 @@ class Dataset(ABC):
     description: str
     license: str = ""
     _endless = False
+    _engine = BUNDLED
 
     @abstractmethod
     def _members(self) -> Sequence[str] | Sequence[int]: ...
@@ -67,11 +69,11 @@ class Dataset(ABC):
         return (self._uri(str(member)) for member in self._members())
 
     def benchmarks(self) -> Iterator[Benchmark]:
-        return (source.read().compile() for source in self._sources())
+        return map(self._compile, self._sources())
 
     def benchmark(self, uri: str) -> Benchmark:
         """One member, by its URI or by the part after the dataset's name."""
-        return self._find(self._member(uri)).read().compile()
+        return self._compile(self._find(self._member(uri)))
 
     def random_benchmark(self, random_state: "Generator | int | None" = None) -> Benchmark:
         """A uniform choice, by a numpy generator or a seed."""
@@ -80,7 +82,7 @@ class Dataset(ABC):
         if not (members := self._members()):
             raise UsageError(f"{self.name} is empty.")
         member = members[int(default_rng(random_state).integers(len(members)))]
-        return self._source(str(member)).read().compile()
+        return self._compile(self._source(str(member)))
 
     def split(self, *fractions: float, seed: int = 0) -> tuple["Dataset", ...]:
         """Disjoint parts that cover the dataset: `train, test = dataset.split(0.8, 0.2)`."""
@@ -114,6 +116,10 @@ class Dataset(ABC):
     def _member(self, uri: str) -> str:
         return without_scheme(uri).removeprefix(f"{without_scheme(self.name)}/")
 
+    def _compile(self, source: Source) -> Benchmark:
+        with using(self._engine):
+            return source.read().compile()
+
     def _has(self, member: str) -> bool:
         return member in self._members()
 
@@ -131,7 +137,7 @@ class Part(Dataset):
 
     def __init__(self, whole: Dataset, members: Sequence[str] | Sequence[int]) -> None:
         self.name, self.description, self.license = whole.name, whole.description, whole.license
-        self._whole = whole
+        self._whole, self._engine = whole, whole._engine
         self._chosen = members
 
     def _members(self) -> Sequence[str] | Sequence[int]:

@@ -16,6 +16,7 @@ from cgray.benchmarks.datasets.libraries import Libcxx, Musl
 from cgray.benchmarks.source import LANGUAGES, Source, SourceFile, require_file
 from cgray.errors import UsageError
 from cgray.files import cache_folder, digest
+from cgray.llvm.choice import chosen, using
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -36,6 +37,9 @@ class Datasets:
             published.Published(key, entry, self._site)
             for key, entry in published.descriptions().items()
         ]
+        self._engine = chosen()
+        for dataset in self._all:
+            dataset._engine = self._engine
         self._named = {without_scheme(dataset.name): dataset for dataset in self._all}
         self._named |= {_VERSION.sub("", key): dataset for key, dataset in self._named.items()}
 
@@ -47,11 +51,13 @@ class Datasets:
         """By name or URI, or a folder or tar archive. `musl:100` and `musl:100:200` are slices."""
         if (found := self._dataset(name)) is None:
             raise not_found("dataset", os.fspath(name), self._named)
+        found._engine = self._engine
         return found
 
     def benchmark(self, uri: str | os.PathLike[str]) -> Benchmark:
         """One benchmark, by name, URI or path."""
-        return self._one(uri).read().compile()
+        with using(self._engine):
+            return self._one(uri).read().compile()
 
     def benchmark_uris(self) -> Iterator[str]:
         """Of the installed datasets, taking one from each in turn, as csmith never ends."""
