@@ -25,6 +25,7 @@ RUNS_IN_A_BUDGET = 60
 
 _CALIBRATING_RUNS, _CALIBRATING_SECONDS = 15, 0.5
 _HELD_PROGRAMS = 32
+_LONG_SECONDS = 0.2
 _NOT_STARTED = (126, 127)
 
 
@@ -55,6 +56,8 @@ class Heat:
     least: int = 1
     warmups: int = 0
     """Rounds to discard. In any case, so is a program's first run on a worker."""
+    hasty: bool = False
+    """Whether a long first run that is twice the baseline's settles the matter."""
 
 
 @dataclass
@@ -161,9 +164,7 @@ class _Track:
                     laps.error = f"it no longer links: {str(error).splitlines()[1]}"
         with turns.timing():
             race = _Race(benchmark, heat.pace, baseline)
-            for runner, laps in entrants:
-                if not runner.first:
-                    race.run(runner, laps)
+            entrants = [x for x in entrants if race.qualifies(*x, hasty=heat.hasty)]
             for done in range(-heat.warmups, heat.rounds):
                 entrants = [(runner, laps) for runner, laps in entrants if laps.status == "ok"]
                 if not entrants or (done >= heat.least and time.monotonic() >= end):
@@ -186,17 +187,29 @@ class _Race:
         self._patient = 2 * MAX_RUN_SECONDS + 10 * pace.elapsed
         self._expected = baseline.first or self._run_baseline()
 
+    def qualifies(self, runner: _Runner, laps: Laps, *, hasty: bool) -> bool:
+        """Warm up a program that is new here."""
+        if runner.first:
+            return True
+        own = _seconds(self._run(runner, laps), self._pace.by_cpu)
+        if hasty and laps.status == "ok" and own > max(_LONG_SECONDS, 2 * self._pace.seconds):
+            baseline = _seconds(self._run_baseline(), self._pace.by_cpu)
+            if own > 2 * baseline:
+                laps.gains.append(math.log(baseline / own))
+                return False
+        return True
+
     def round(self, entrants: Sequence[tuple[_Runner, Laps]], *, counts: bool) -> None:
         # With a random order, no drift or rhythm of the machine can favour either side.
         order = random.sample([None, *entrants], len(entrants) + 1)
-        runs = [self.run(*entrant) if entrant else self._run_baseline() for entrant in order]
+        runs = [self._run(*entrant) if entrant else self._run_baseline() for entrant in order]
         seconds = [_seconds(run, self._pace.by_cpu) for run in runs]
         baseline = seconds[order.index(None)]
         for entrant, own in zip(order, seconds, strict=True):
             if entrant and counts:
                 entrant[1].gains.append(math.log(baseline / own))
 
-    def run(self, runner: _Runner, laps: Laps) -> Behaviour:
+    def _run(self, runner: _Runner, laps: Laps) -> Behaviour:
         # One that has finished before is probably late through no fault of its own.
         limit = self._patient if runner.first else 2 + 5 * self._pace.elapsed
         seen = runner.run(limit)

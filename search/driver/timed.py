@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import math
+import statistics
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -54,9 +55,11 @@ class TimedPrepareJob(PrepareJob):
             pace: Pace = await lane.request("calibrate", baseline.code, self.budget.seconds)
             # Unoptimised code may be many times slower than any candidate is allowed to be.
             patient = dataclasses.replace(pace, elapsed=MAX_RUN_SECONDS / 5)
-            heat = Heat(patient, (initial.code,), rounds=1)
+            heat = Heat(patient, (initial.code,), rounds=3, seconds=1.0, hasty=True)
             laps: Laps = (await lane.request("time", heat))[0]
-        slow = pace.seconds / math.exp(laps.gains[0]) if laps.status == "ok" else None
+        slow = (
+            pace.seconds / math.exp(statistics.median(laps.gains)) if laps.status == "ok" else None
+        )
         survey = dataclasses.replace(
             survey, initial=_costing(initial, slow), baseline=_costing(baseline, pace.seconds)
         )

@@ -126,8 +126,8 @@ class TimedLane(ObjectLane):
         if known := self._known.get(state := object_state(code)):
             return known
         gains: list[float] = []
-        while not gains or (len(gains) < self._rounds and self._contends(gains)):
-            heat = Heat(self._pace, (code,), len(gains) or _FIRST_ROUNDS)
+        while not gains or (1 < len(gains) < self._rounds and self._contends(gains)):
+            heat = Heat(self._pace, (code,), len(gains) or _FIRST_ROUNDS, hasty=not gains)
             laps: Laps = (await self._lane.request("time", heat))[0]
             if laps.status != "ok":
                 return Evaluation(Recipe(), laps.status, error=laps.error, state=state)
