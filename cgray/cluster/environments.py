@@ -75,6 +75,7 @@ class Remote:
     """The caller's side. Forks share their parent's actor, which ends with the last of them."""
 
     def __init__(self, memory: int | None) -> None:
+        _require_ray()
         self._actor = _actor_class().remote()
         self._hold(_ask(self._actor, "open", memory))
 
@@ -117,9 +118,17 @@ def _actor_class() -> Any:
     return ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(Worker)
 
 
+def _require_ray() -> None:
+    import ray
+
+    if not ray.is_initialized():  # Ray would start a cluster by itself, and not a private one.
+        raise ChildDied("killed", "Ray has been shut down. Close the environment, then reset it")
+
+
 def _ask(actor: Any, *request: Any, timeout: float = 0) -> Any:
     import ray
 
+    _require_ray()
     try:
         reply = actor.serve_environment.remote(*request)
         value, error = ray.get(reply, timeout=timeout + _PATIENCE_SECONDS)

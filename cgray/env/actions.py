@@ -1,10 +1,11 @@
 """The action space, and episodes as `opt` command lines."""
 
 import contextlib
+import copy
 import operator
 import shlex
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 from gymnasium import spaces
 
@@ -66,6 +67,11 @@ class ActionSpace(spaces.Discrete):
     def to_string(self, actions: int | Iterable[int]) -> str:
         listed = actions if isinstance(actions, Iterable) else [actions]
         return " ".join(self.names[to_index(self, action)] for action in listed)
+
+    def __deepcopy__(self, _: Any) -> Self:
+        other = copy.copy(self)  # Only the generator ever changes.
+        other._np_random = copy.deepcopy(self._np_random)
+        return other
 
     def __repr__(self) -> str:
         return f"ActionSpace({self.n} passes)"

@@ -179,12 +179,12 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
     def reward(self) -> RewardView:
         return RewardView(self._episode)
 
-    @property  # type: ignore[override]
+    @property
     def observation_space(self) -> gymnasium.Space[Any]:
         """Set it to a name. With none, the observation is None."""
         return spec.space if (spec := self.observation_space_spec) else _NOTHING
 
-    @observation_space.setter
+    @observation_space.setter  # type: ignore[override]
     def observation_space(self, value: str | ObservationSpec | None) -> None:
         self._observation = None if value is None else self._chosen_observations([value])[0].id
 
@@ -263,12 +263,15 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
     def write_bitcode(self, path: PathLike) -> Path:
         return _write(path, self.observation["Bitcode"])
 
-    def render(self, mode: str | None = None) -> str | None:  # type: ignore[override]
+    def render(self, mode: str | None = None) -> str | None:
         """Print the IR, or in "ansi" mode return it."""
         mode = mode or self.render_mode or "human"
         if mode not in self.metadata["render_modes"]:
             raise unknown("render mode", mode, self.metadata["render_modes"])
-        return self.ir if mode == "ansi" else print(self.ir)
+        if mode == "ansi":
+            return self.ir
+        print(self.ir)
+        return None
 
     def commandline(self, textformat: bool = False) -> str:
         """An `opt` command that does to the benchmark what this episode has done."""

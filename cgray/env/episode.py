@@ -1,5 +1,6 @@
 """The caller's side of an episode: its backend, its actions, and what each reward has earned."""
 
+import contextlib
 import copy
 import subprocess
 import time
@@ -42,6 +43,7 @@ class Episode:
         self._transport, self._timeout, self._memory = transport, timeout, memory
         self._backend: Backend | None = None
         self._loaded: Benchmark | None = None
+        self._linkable: Benchmark | None = None
 
     @property
     def running(self) -> bool:
@@ -140,6 +142,10 @@ class Episode:
 
     def _call(self, method: str, argument: Any, probes: list[Probe], extra: float) -> list[Any]:
         assert self._backend
+        if extra and self._transport == "subprocess" and self._linkable is not self.benchmark:
+            self._linkable = self.benchmark
+            with contextlib.suppress(CompileError):  # The probe will say what is wrong.
+                self.benchmark.prepare_linker()  # Here, so that the user sees why it is slow.
         try:
             return self._backend.call(method, argument, probes, timeout=self._timeout + extra)
         except ChildDied as death:

@@ -109,7 +109,8 @@ class LlvmVectorEnv(VectorEnv):
         space = self.single_observation_space
         if isinstance(space, Rows):  # They differ in length.
             return observations
-        return concatenate(space, observations, create_empty_array(space, self.num_envs))
+        out: Any = create_empty_array(space, self.num_envs)
+        return concatenate(space, observations, out)
 
     def _merge(self, infos: Sequence[dict[str, Any]]) -> dict[str, Any]:
         merged: dict[str, Any] = {}

@@ -67,7 +67,8 @@ typedef const struct { API(FIELD) } Api;
 const char *api_names(void) { return API(NAME); }
 
 // LLVMOpcode, LLVMValueKind and LLVMTypeKind, whose numbers the C API keeps stable.
-enum { BR = 2, SWITCH = 3, ADD = 8, XOR = 25, PHI = 44, CALL = 45, SHUFFLE = 52, OPCODES = 128 };
+enum { RET = 1, BR, SWITCH, UNREACHABLE = 7, ADD, XOR = 25, PHI = 44, CALL, SHUFFLE = 52 };
+enum { OPCODES = 128 };
 enum { ARGUMENT, BLOCK, FUNCTION = 5, CONSTANT_INT = 18, METADATA = 22, INLINE_ASM, INSTRUCTION };
 enum { INTEGER_TYPE = 8, STRUCT_TYPE = 10, SCALABLE_VECTOR_TYPE = 17 };
 
@@ -156,7 +157,7 @@ static void count_edges(Api *llvm, Ref block, Ref terminator, Counts *counts) {
     counts->CriticalCount += predecessors(llvm, llvm->GetSuccessor(terminator, i)) > 1;
 }
 
-// Without `detailed`, only opcodes and totals, which takes a third of the time.
+// Without `detailed`, only opcodes and totals, which takes half the time.
 void count(Api *llvm, Ref module, int detailed, Counts *counts) {
   EACH(function, Function, module) {
     counts->TotalFuncs++;
@@ -168,9 +169,10 @@ void count(Api *llvm, Ref module, int detailed, Counts *counts) {
         counts->opcodes[opcode < OPCODES ? opcode : 0]++;
         size++;
         last = instruction;
-        if (!detailed) continue;
-        int operands = count_operands(llvm, instruction, opcode, counts);
+        int operands = detailed ? count_operands(llvm, instruction, opcode, counts) : 0;
         if (opcode == PHI) phis++, inputs += operands;
+        // Nothing follows the common terminators, and asking is most of this loop's time.
+        if (opcode >= RET && opcode <= UNREACHABLE) break;
       }
       counts->TotalBlocks++;
       counts->TotalInsts += size;

@@ -28,7 +28,7 @@ def _describe(_: Session) -> dict[str, Any]:
     import psutil
 
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    info = _UNKNOWN | {
+    info: dict[str, Any] = _UNKNOWN | {
         "name": model[1] if model else platform.machine(),
         "cores_count": psutil.cpu_count(logical=False) or os.cpu_count(),
     }

@@ -40,7 +40,7 @@ class Inst2vec:
         return statements(ir)
 
     def encode(self, preprocessed: Iterable[str]) -> list[int]:
-        find = vocabulary.load(self._folder).index.get
+        find = vocabulary.load(self._folder).rows.get
         return [find(statement, UNKNOWN) for statement in preprocessed]
 
     def embed(self, encoded: Sequence[int] | np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator
-from typing import Self
+from typing import Any
 
 from gymnasium import spaces
 
@@ -21,7 +21,7 @@ class BitcodeFiles:
 
     def __init__(self) -> None:
         self.users: weakref.WeakSet[object] = weakref.WeakSet()
-        self._remove: weakref.finalize[..., Self] | None = None
+        self._remove: weakref.finalize[..., Any] | None = None
 
     def save(self, bitcode: bytes) -> str:
         if not (self._remove and self._remove.alive):

@@ -18,6 +18,7 @@ _RULES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (rf"@{_NAME}", "<@ID>"),
+        (r"metadata !\w+(?:, )?", ""),
         (r" [#!].*", ""),
         (r",\n", "\n"),
         (rf"\n{_NAME}:(?=[ \n]) *", "\n<LABEL>: "),
@@ -35,15 +36,13 @@ _RULES = [
         (r"ptr( nonnull| noalias)? align \d+", r"ptr\1"),
         (r" (byval|sret)\([^)]*\)", r" \1"),
         (r" poison\b", " undef"),
-        (
-            r"<(\d+)( x \w+> )splat \(([^)]*)\)",
-            lambda match: f"<{match[1]}{match[2]}<{', '.join([match[3]] * int(match[1]))}>",
-        ),
+        (r"splat \(([^)]*)\)", lambda match: _write_lanes(match)),
         (r" -?(?:0x[HKLMR]?[\dA-F]+|\d+\.\d+(?:e[-+]?\d+)?)", " <FLOAT>"),
     )
 ]
 _INTEGER = re.compile(r" (?<!align )(?<!\[ )-?\d+")
 _INTEGER_TYPE = re.compile(r"i\d+ ")
+_LANES = re.compile(r"<(\d{1,4}) x ")
 _KEEP_INDICES = ("<%ID> = extractvalue", "<%ID> = insertvalue")
 _KEEP_LANES = ("<%ID> = extractelement", "<%ID> = insertelement")
 
@@ -52,6 +51,9 @@ _DECAYED = re.compile(
     r"bitcast \(ptr <@ID> to ptr\)|"
     r"getelementptr inbounds \(\[\d+ x \w+\], ptr <@ID>, i\d+ <INT>, i\d+ <INT>\)"
 )
+# memcpy, memmove and memset once took their alignment as an argument.
+_ALIGNMENT = re.compile(r", i32 <INT>(?=, i1 false\))")
+_DEDUCED = re.compile(r"\btail | (?:nonnull|nocapture|readonly|readnone|dereferenceable\(\d+\))")
 
 
 def statements(ir: str) -> list[str]:
@@ -66,7 +68,7 @@ def statements(ir: str) -> list[str]:
     distinct = [line for line in dict.fromkeys(lines) if _is_statement(line.lstrip())]
     text = "\n".join(["", *map(str.strip, distinct), ""])
     for pattern, replacement in _RULES:
-        text = pattern.sub(replacement, text)  # type: ignore[call-overload]
+        text = pattern.sub(replacement, text)
     spelling = dict(zip(distinct, map(_hide_integers, text.split("\n")[1:-1]), strict=True))
     return list(filter(None, map(spelling.get, lines)))
 
@@ -92,13 +94,25 @@ def erase_pointees(statement: str) -> str:
         elif token != " ":
             start = len(tokens)
         tokens.append(token)
-    return _DECAYED.sub("<@ID>", "".join(tokens))
+    return _ALIGNMENT.sub("", _DECAYED.sub("<@ID>", "".join(tokens)))
+
+
+def unoptimised(statement: str) -> str:
+    """A statement without what passes deduce. The vocabulary was learnt from optimised code."""
+    return _DEDUCED.sub("", statement)
 
 
 def _is_statement(line: str) -> bool:
     if line.startswith("@") and " alias " in line:
         return False
     return bool(line) and not line.startswith(_LEFT_OUT) and "call void asm" not in line
+
+
+def _write_lanes(splat: re.Match[str]) -> str:
+    """The last vector type before it says how many lanes there are."""
+    line = splat.string.rfind("\n", 0, splat.start())
+    lanes = _LANES.findall(splat.string, line, splat.start())
+    return f"<{', '.join([splat[1]] * int(lanes[-1]))}>" if lanes else splat[0]
 
 
 def _hide_integers(statement: str) -> str:

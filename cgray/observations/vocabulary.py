@@ -4,6 +4,7 @@ import functools
 import io
 import json
 import pickle
+import re
 import tempfile
 import zipfile
 from pathlib import Path
@@ -25,13 +26,14 @@ WHEEL_URL = (
 )
 WHEEL_SHA256 = "49a335c925ccc493c2e1b801867986982f0c7dd500041775fa6b3247b1d54ccf"
 _MAX_FILE_BYTES = 64 << 20
+_POINTER = re.compile(r"\bptr\b")
 
 
 class Vocabulary(NamedTuple):
     entries: dict[str, int]
     """As published."""
-    index: dict[str, int]
-    """Those, and each with its pointee types erased. Where several collide, the first stands."""
+    rows: dict[str, int]
+    """Those, and each with its pointee types erased. Where several collide, the first's."""
     embeddings: np.ndarray
     """As published, but entries that collide all have their mean."""
 
@@ -71,7 +73,11 @@ def load(folder: Path) -> Vocabulary:
         if len(rows) > 1:
             matrix[rows] = matrix[rows].mean(axis=0)
     matrix.flags.writeable = False
-    return Vocabulary(entries, {key: min(rows) for key, rows in groups.items()} | entries, matrix)
+    erased = {key: min(rows) for key, rows in groups.items()}
+    # Only for statements with pointers: the others keep the index that CompilerGym gives them.
+    near = {statements.unoptimised(key): erased[key] for key in reversed(erased)}
+    index = {key: row for key, row in near.items() if _POINTER.search(key)} | erased | entries
+    return Vocabulary(entries, index, matrix)
 
 
 def _collisions(entries: dict[str, int]) -> dict[str, list[int]]:

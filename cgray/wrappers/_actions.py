@@ -15,7 +15,7 @@ from cgray.wrappers._base import Wrapper
 class ConstrainedCommandline(Wrapper):
     """Only these passes, given by name or flag, and numbered in this order."""
 
-    action_space: ActionSpace
+    action_space: Any
 
     def __init__(self, env: gymnasium.Env[Any, Any], flags: Iterable[str]) -> None:
         if isinstance(flags, str):
@@ -45,7 +45,7 @@ class ConstrainedCommandline(Wrapper):
 class CommandlineWithTerminalAction(Wrapper):
     """Adds a last action, `end-of-episode`, which runs no pass and terminates the episode."""
 
-    action_space: ActionSpace
+    action_space: Any
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         super().__init__(env)

@@ -1,16 +1,40 @@
 """Wrappers that choose the benchmark at each reset."""
 
 import copy
+import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 import gymnasium
 import numpy as np
 
+from cgray.benchmarks.datasets import Dataset
 from cgray.env.environment import BenchmarkLike
 from cgray.errors import UsageError
 from cgray.wrappers._base import Wrapper
+
+# Past this many, an order is not worth holding, and each benchmark is drawn by itself.
+_MAX_SHUFFLED = 10_000_000
+
+
+class _Pool:
+    """Benchmarks by position, shared by forks. A dataset's are compiled when they are drawn."""
+
+    def __init__(self, benchmarks: Iterable[BenchmarkLike]) -> None:
+        self.get: Callable[[int], BenchmarkLike]
+        if isinstance(benchmarks, Dataset):
+            members = benchmarks._members()
+            self.size = len(members)
+            self.get = functools.lru_cache(maxsize=128)(
+                lambda index: benchmarks._compile(benchmarks._source(str(members[index])))
+            )
+        else:
+            listed = list(_checked(benchmarks))
+            self.size, self.get = len(listed), listed.__getitem__
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self
 
 
 class _Queue:
@@ -51,7 +75,7 @@ class IterateOverBenchmarks(_Choosing):
         fork_shares_iterator: bool = False,
     ) -> None:
         super().__init__(env)
-        self._queue = _Queue(_checked(benchmarks), fork_shares_iterator)
+        self._queue = _Queue(_in_order(benchmarks, iter), fork_shares_iterator)
 
     def _choose(self, seed: int | None) -> BenchmarkLike:
         return next(self._queue.items)
@@ -66,7 +90,7 @@ class CycleOverBenchmarks(IterateOverBenchmarks):
         benchmarks: Iterable[BenchmarkLike],
         fork_shares_iterator: bool = False,
     ) -> None:
-        super().__init__(env, itertools.cycle(_checked(benchmarks)), fork_shares_iterator)
+        super().__init__(env, _in_order(benchmarks, itertools.cycle), fork_shares_iterator)
 
     def _choose(self, seed: int | None) -> BenchmarkLike:
         if (benchmark := next(self._queue.items, None)) is None:
@@ -84,19 +108,30 @@ class RandomOrderBenchmarks(_Choosing):
         rng: np.random.Generator | int | None = None,
     ) -> None:
         super().__init__(env)
-        # A dataset gives names, so that nothing is compiled until it is drawn.
-        listed = getattr(benchmarks, "benchmark_uris", lambda: _checked(benchmarks))
-        self._benchmarks = tuple(listed())
-        if not self._benchmarks:
+        self._pool = _Pool(benchmarks)
+        if not self._pool.size:
             raise UsageError("There are no benchmarks to choose from.")
         self._rng = np.random.default_rng(rng)
-        self._left: list[int] = []
+        self._left = np.zeros(0, int)
 
     def _choose(self, seed: int | None) -> BenchmarkLike:
         if seed is not None:
-            self._rng, self._left = np.random.default_rng(seed), []
-        self._left = self._left or self._rng.permutation(len(self._benchmarks)).tolist()
-        return self._benchmarks[self._left.pop()]
+            self._rng, self._left = np.random.default_rng(seed), self._left[:0]
+        if not len(self._left):
+            size, rng = self._pool.size, self._rng
+            self._left = rng.permutation(size) if size <= _MAX_SHUFFLED else rng.choice(size, 1)
+        index, self._left = self._left[0], self._left[1:]
+        return self._pool.get(int(index))
+
+
+def _in_order(
+    benchmarks: Iterable[BenchmarkLike], order: Callable[[Any], Iterator[Any]]
+) -> Iterator[BenchmarkLike]:
+    if not isinstance(benchmarks, Dataset):
+        return order(_checked(benchmarks))
+    pool = _Pool(benchmarks)
+    # Unlike a generator, `map` goes on after a member that does not compile.
+    return map(pool.get, order(range(pool.size)))
 
 
 def _checked(benchmarks: Iterable[BenchmarkLike]) -> Iterable[BenchmarkLike]:

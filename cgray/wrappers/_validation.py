@@ -29,7 +29,7 @@ class ValidateBenchmarkAfterEveryStep(Wrapper):
             listed = spaces["reward_spaces"] = list(listed)
         observation, reward, terminated, truncated, info = self.env.step(action, **spaces)
         llvm = self._llvm
-        names = [getattr(x, "name", x) for x in ([llvm.reward_space] if listed is None else listed)]
+        names = [llvm._reward] if listed is None else [getattr(x, "name", x) for x in listed]
         rewards = [reward] if listed is None else reward
         if llvm.in_episode and self._is_due(ended=terminated or truncated):
             info = info | self._check()
