@@ -19,6 +19,7 @@ _COMMANDS = {
     "udf": "Compile C++ functions for the CPU and the GPU",
     "benchmarks": "List datasets and their benchmarks",
     "passes": "List the actions",
+    "doctor": "Say what is installed, and what to install",
 }
 
 

@@ -16,6 +16,13 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--workers", type=int, metavar="N", help="the default is one for each CPU")
     parser.add_argument("--strict", action="store_true", help="also fail if one can't be run")
     parser.add_argument("--skip-damaged", action="store_true", help="ignore unreadable shards")
+    checks = parser.add_mutually_exclusive_group()
+    checks.add_argument(
+        "--check", metavar="COMMAND", help="run this on each winner, as check= does"
+    )
+    checks.add_argument(
+        "--stored-check", action="store_true", help="run the shell command stored in the run"
+    )
     options = parser.parse_args(argv)
 
     from rich.console import Console
@@ -34,7 +41,8 @@ def main(argv: list[str]) -> int:
     ):
         run = load(options.runs, benchmark=options.benchmark, skip_damaged=options.skip_damaged)
         bar = progress.add_task("Checking winners", total=len(run.results))
-        table = validated(run, options.workers, lambda count: progress.advance(bar, count))
+        check = options.stored_check if options.check is None else options.check
+        table = validated(run, options.workers, lambda count: progress.advance(bar, count), check)
     for note in table.attrs["notes"]:
         print(note, file=sys.stderr)
 

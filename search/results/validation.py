@@ -14,39 +14,45 @@ from cgray.evaluation.outcomes import Build
 from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
+from cgray.llvm import choice
 from cgray.versions import versions
 from search.results.folder import Folder
 from search.results.metrics import METRICS
 from search.results.notes import annotated
 from search.results.progress import KEY
+from search.results.rechecking import Rechecker
 from search.results.run import Run
 from search.results.winners import Row, rows, stored_recipe, stored_task
 
 _Outcome = tuple[str, str]
 
 
-def validate(run: Run, *, workers: int | None = None) -> pd.DataFrame:
+def validate(run: Run, *, workers: int | None = None, check: str | bool = False) -> pd.DataFrame:
     """One row a finished search, with an `outcome` of passed, unchecked or failed, and a `note`.
 
-    This runs the programs stored in the folder, so trust it as you would a script.
+    This runs the programs stored in the folder, so trust it as you would a script. `check` is a
+    shell command as for `check=`, or True to run the one that is stored in the folder.
     """
-    return validated(run, workers, lambda count: None)
+    return validated(run, workers, lambda count: None, check)
 
 
-def validated(run: Run, workers: int | None, advance: Callable[[int], None]) -> pd.DataFrame:
+def validated(
+    run: Run, workers: int | None, advance: Callable[[int], None], command: str | bool = False
+) -> pd.DataFrame:
     if workers is not None and workers < 1:
         raise UsageError(f"workers must be at least 1, not {workers}.")
     results = run._searches("whole_results")
     if results.empty:
         raise UsageError("No search of this run has finished yet, so there is nothing to check.")
     groups = [part for _, part in results.groupby(["run", "input_file", "objective"], dropna=False)]
+    rechecker = Rechecker(command)
     supervisors = [Supervisor() for _ in range(min(len(groups), workers or os.cpu_count() or 1))]
     idle: queue.SimpleQueue[Supervisor] = queue.SimpleQueue()
     for supervisor in supervisors:
         idle.put(supervisor)
 
     def check(group: pd.DataFrame) -> dict[int, _Outcome]:
-        checker = _Checker(idle.get(), run._folders[group["run"].iloc[0]])
+        checker = _Checker(idle.get(), run._folders[group["run"].iloc[0]], rechecker)
         try:
             return dict(zip(group.index, map(checker.outcome, rows(group)), strict=True))
         finally:
@@ -59,18 +65,26 @@ def validated(run: Run, workers: int | None, advance: Callable[[int], None]) -> 
             outcomes |= done.result()
             advance(len(done.result()))
     finally:
+        rechecker.close()
         pool.shutdown(cancel_futures=True)
         for supervisor in supervisors:
             supervisor.close()
     found = pd.DataFrame.from_dict(outcomes, orient="index", columns=["outcome", "note"])
     table = results[[*KEY, "objective"]].join(found)
-    return annotated(table, "Each winner, replayed and checked again.", _changed_versions(run))
+    notes = [*_changed_versions(run), *rechecker.notes(run.manifests)]
+    return annotated(table, "Each winner, replayed and checked again.", notes)
 
 
 def _changed_versions(run: Run) -> Iterator[str]:
     for name, manifest in run.manifests.items():
+        made = manifest.get("versions", {})
+        engine = choice.BUNDLED
+        if manifest.get("config", {}).get("engine", engine) != engine:
+            engine = f"system-{made['llvm'].partition('.')[0]}"
+        with choice.using(choice.pin(engine)):
+            here = versions()
         for tool in ("llvm", "clang"):
-            then, now = manifest.get("versions", {}).get(tool), versions()[tool]
+            then, now = made.get(tool), here[tool]
             if then != now:
                 yield f"{name} was made with {tool} {then}, and this is {now}, so code may differ."
 
@@ -78,9 +92,9 @@ def _changed_versions(run: Run) -> Iterator[str]:
 class _Checker:
     """For the searches of one benchmark, which share a baseline and often a winner."""
 
-    def __init__(self, supervisor: Supervisor, folder: Folder) -> None:
+    def __init__(self, supervisor: Supervisor, folder: Folder, rechecker: Rechecker) -> None:
         self.supervisor = supervisor
-        self._folder = folder
+        self._folder, self._rechecker = folder, rechecker
         self._builds: dict[tuple[str, bool], Build] = {}
 
     def outcome(self, row: Row) -> _Outcome:
@@ -89,6 +103,10 @@ class _Checker:
             best = self._build(task, recipe, check=True)
             if problems := list(self._problems(row, task, recipe, best)):
                 return "failed", "; ".join(problems)
+            baseline = self._build(task, Recipe((task.benchmark.level,)), check=False)
+            best = self._rechecker.judge(self._folder.manifest, task.benchmark, best, baseline)
+            if best.evaluation.status != "ok":
+                return "failed", best.evaluation.error
         except CgrayError as error:
             return "failed", str(error)
         return best.validation, best.note
