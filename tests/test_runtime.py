@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 
 from cgray.benchmarks.levels import require_level
 from cgray.benchmarks.making import make_benchmark
+from cgray.cluster.fleet import Fleet
 from cgray.cluster.worker import Worker
 from cgray.errors import BenchmarkInitError, UsageError
 from cgray.evaluation import turns
@@ -26,6 +27,7 @@ from cgray.toolchain import headers, zig
 from search import Algorithm, Recipe
 from search.cli.summary import print_summary
 from search.driver import confirm
+from search.driver.crew import Crew
 from search.driver.timed_lanes import MOST_ROUNDS, TimedLane, object_state
 from search.results import load
 from search.results.report import page
@@ -272,6 +274,15 @@ def test_timing_has_the_machine_to_itself(first, second, together, tmp_path, mon
     assert entered.wait(60)
 
 
+def test_a_search_on_the_clock_gets_a_machine():
+    fleet = Fleet()
+    fleet.workers, fleet.machines = dict.fromkeys("abcdef"), 2
+    crew = Crew(
+        fleet, print, jobs_per_worker=1, workers_per_coordinator=9, one_job_per_machine=True
+    )
+    assert crew.capacity == 2
+
+
 class Simulated:
     """A lane whose objects are their recipes' names, with known gains and seeded noise."""
 
@@ -283,7 +294,7 @@ class Simulated:
     async def screen(self, recipe):
         return Evaluation(recipe, "ok", 0, state=" ".join(recipe.actions))
 
-    async def request(self, method, subject, *_):
+    async def request(self, method, subject, *_, first=False):
         if method == "build":
             return Build(Evaluation(subject, "ok", 0), code=subject.actions[0].encode())
         self.rounds.update(dict.fromkeys(subject.codes, subject.rounds))
@@ -296,7 +307,15 @@ class Simulated:
         return self.noise * math.log(self.rng.paretovariate(1))
 
 
-def test_repeats_go_to_contenders():
+def test_repeats_go_to_contenders(stopwatch, plain):
+    pace = dataclasses.replace(PACE, code=program("return 0"), elapsed=1.0, by_cpu=False)
+    heat = Heat(pace, (program("exit(0)"),), 10)
+    for bar, rounds in ((100.0, 2), (-100.0, 10)):
+        (laps,) = stopwatch.time(plain, dataclasses.replace(heat, bar=bar))
+        assert len(laps.gains) == rounds
+
+
+def test_each_object_is_timed_once_and_scaled_by_the_baseline():
     lane = Simulated({b"slow": -0.5, b"fast": 0.5})
     known = {object_state(b"old"): Evaluation(Recipe(), "ok", 7.0)}
 
@@ -307,7 +326,7 @@ def test_repeats_go_to_contenders():
 
     costs = [evaluation.cost for evaluation in asyncio.run(scores())]
     assert costs == pytest.approx([math.exp(0.5), math.exp(-0.5), math.exp(-0.5), 7.0])
-    assert lane.rounds == {b"slow": 2, b"fast": MOST_ROUNDS}
+    assert lane.rounds == {b"slow": MOST_ROUNDS, b"fast": MOST_ROUNDS}
 
 
 @pytest.mark.parametrize(("gain", "fewest", "most"), [(0.0, 0, 2), (math.log(1.25), 100, 100)])

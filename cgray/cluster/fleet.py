@@ -20,6 +20,7 @@ class Fleet:
     def __init__(self, kind: type = Worker) -> None:
         self._kind = kind
         self.workers: dict[str, Link] = {}
+        self.machines = 1
 
     async def maintain(self, changed: Callable[[], None]) -> None:
         link = ThreadLink(self._kind())
@@ -39,6 +40,13 @@ class Fleet:
             self.drop(name)
 
 
+def _count_machines() -> int:
+    import ray
+
+    working = (node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU"))
+    return len({node["NodeManagerHostname"] for node in working}) or 1
+
+
 class RayFleet(Fleet):
     def __init__(self, limit: int | None, kind: type = Worker) -> None:
         super().__init__(kind)
@@ -49,9 +57,12 @@ class RayFleet(Fleet):
     async def maintain(self, changed: Callable[[], None]) -> None:
         import ray
 
+        counted = 0
         async with asyncio.TaskGroup() as group:
             while True:
                 cpus = int((await asyncio.to_thread(ray.cluster_resources)).get("CPU", 0))
+                if cpus != counted:
+                    self.machines, counted = await asyncio.to_thread(_count_machines), cpus
                 # Ask for one at least, so that an autoscaler sees demand.
                 wanted = self._limit or max(cpus, 1)
                 for _ in range(wanted - len(self.workers) - len(self._starting)):

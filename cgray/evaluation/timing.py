@@ -16,8 +16,8 @@ from cgray.evaluation import turns
 from cgray.evaluation.outcomes import Status
 from cgray.files import digest
 from cgray.isolation import Child, ChildDied
-from cgray.toolchain import headers
 from cgray.toolchain.execution import Behaviour, execute
+from cgray.toolchain.triples import Triple
 
 MAX_RUN_SECONDS = 20.0
 RUNS_IN_A_BUDGET = 60
@@ -56,8 +56,8 @@ class Heat:
     least: int = 1
     warmups: int = 0
     """Rounds to discard. In any case, so is a program's first run on a worker."""
-    hasty: bool = False
-    """Whether a long first run that is twice the baseline's settles the matter."""
+    bar: float | None = None
+    """A gain to beat. An object gets no more rounds once that looks unlikely."""
 
 
 @dataclass
@@ -122,8 +122,7 @@ class _Track:
         self._runners: LRUCache[str, _Runner] = LRUCache(_HELD_PROGRAMS)
 
     def calibrate(self, benchmark: Benchmark, code: bytes, budget: float | None) -> Pace:
-        architecture, *system = benchmark.target.triple.split("-")
-        if architecture != headers.host_triple().split("-")[0] or "linux" not in system:
+        if not Triple.parse(benchmark.target.triple).is_host:
             raise _refusal(benchmark, f"this machine can't run code for {benchmark.target.triple}")
         try:
             with turns.compiling():
@@ -164,9 +163,9 @@ class _Track:
                     laps.error = f"it no longer links: {str(error).splitlines()[1]}"
         with turns.timing():
             race = _Race(benchmark, heat.pace, baseline)
-            entrants = [x for x in entrants if race.qualifies(*x, hasty=heat.hasty)]
+            entrants = [x for x in entrants if race.qualifies(*x, hasty=heat.bar is not None)]
             for done in range(-heat.warmups, heat.rounds):
-                entrants = [(runner, laps) for runner, laps in entrants if laps.status == "ok"]
+                entrants = [(runner, laps) for runner, laps in entrants if _contends(laps, heat)]
                 if not entrants or (done >= heat.least and time.monotonic() >= end):
                     break
                 race.round(entrants, counts=done >= 0)
@@ -188,7 +187,7 @@ class _Race:
         self._expected = baseline.first or self._run_baseline()
 
     def qualifies(self, runner: _Runner, laps: Laps, *, hasty: bool) -> bool:
-        """Warm up a program that is new here."""
+        """Warm up a program that is new here. If `hasty`, one long and slow run rules it out."""
         if runner.first:
             return True
         own = _seconds(self._run(runner, laps), self._pace.by_cpu)
@@ -233,6 +232,13 @@ class _Race:
 
     def _changes(self, seen: Behaviour) -> set[str]:
         return self._expected.differences(seen) - self._varying
+
+
+def _contends(laps: Laps, heat: Heat) -> bool:
+    if laps.status != "ok" or heat.bar is None or len(laps.gains) < 2:
+        return laps.status == "ok"
+    error = statistics.stdev(laps.gains) / math.sqrt(len(laps.gains))
+    return statistics.median(laps.gains) + error > heat.bar
 
 
 def _seconds(run: Behaviour, by_cpu: bool) -> float:

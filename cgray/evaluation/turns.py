@@ -25,9 +25,13 @@ def _turn(mode: int) -> Iterator[None]:
     # Named for the host, as nodes may share a home folder. A lock ends when its process does.
     folder = cache_folder() / "turns" / socket.gethostname()
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "machine").open("a+b") as machine:
-        # Whoever waits holds the door, or a stream of compilers would keep a timer out for ever.
-        with (folder / "door").open("a+b") as door:
+    with (folder / "door").open("a+b") as door, (folder / "machine").open("a+b") as machine:
+        # Timers share the door, which keeps new compilers out until the last of them is done.
+        # Then the compilers all enter together, rather than a few between each two timers.
+        if mode == fcntl.LOCK_EX:
+            fcntl.flock(door, fcntl.LOCK_SH)
+        else:
             fcntl.flock(door, fcntl.LOCK_EX)
-            fcntl.flock(machine, mode)
+            fcntl.flock(door, fcntl.LOCK_UN)
+        fcntl.flock(machine, mode)
         yield

@@ -40,11 +40,13 @@ class Crew:
         *,
         jobs_per_worker: int,
         workers_per_coordinator: int,
+        one_job_per_machine: bool = False,
     ) -> None:
         self._fleet = fleet
         self._on_rows = on_rows
         self._jobs_per_worker = jobs_per_worker
         self._workers_per_coordinator = workers_per_coordinator
+        self._one_job_per_machine = one_job_per_machine
         self._desks: list[_Desk] = []
         self._running = 0
         self._checks = Runner()
@@ -56,6 +58,8 @@ class Crew:
 
     @property
     def capacity(self) -> int:
+        if self._one_job_per_machine:
+            return min(self.workers, self._fleet.machines)
         return self.workers * self._jobs_per_worker
 
     @property

@@ -33,7 +33,7 @@ SKIPPABLE = (CgrayError, subprocess.TimeoutExpired)
 class Submitter:
     def __init__(self, settings: Settings, writer: RunWriter, programs: int) -> None:
         self._settings, self._writer = settings, writer
-        timed = settings.objective == "runtime"
+        self._timed = timed = settings.objective == "runtime"
         self._prepare_job = TimedPrepareJob if timed else PrepareJob
         self._search_job = TimedSearchJob if timed else SearchJob
         self._each = len(settings.algorithms) * len(settings.seeds)
@@ -66,6 +66,8 @@ class Submitter:
             # A search on the clock gets a worker to itself, or its budget would mean little.
             jobs_per_worker=1 if self._settings.budget.seconds else 2,
             workers_per_coordinator=self._settings.cluster.workers_per_coordinator,
+            # And if it times programs, a machine, as those take turns.
+            one_job_per_machine=self._timed and bool(self._settings.budget.seconds),
         )
         async with self._crew.working(), asyncio.TaskGroup() as group:
             ticking = group.create_task(self._tick(show))

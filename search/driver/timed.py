@@ -55,7 +55,7 @@ class TimedPrepareJob(PrepareJob):
             pace: Pace = await lane.request("calibrate", baseline.code, self.budget.seconds)
             # Unoptimised code may be many times slower than any candidate is allowed to be.
             patient = dataclasses.replace(pace, elapsed=MAX_RUN_SECONDS / 5)
-            heat = Heat(patient, (initial.code,), rounds=3, seconds=1.0, hasty=True)
+            heat = Heat(patient, (initial.code,), rounds=2, bar=0.0)
             laps: Laps = (await lane.request("time", heat))[0]
         slow = (
             pace.seconds / math.exp(statistics.median(laps.gains)) if laps.status == "ok" else None
@@ -106,7 +106,7 @@ class TimedSearchJob(SearchJob):
             confirming = max(_CONFIRMING_SHARE * seconds, min(least, seconds / 2))
             end = start + seconds
             confirmed = end - _MINIMISING_SHARE * seconds
-            rounds = min(MOST_ROUNDS, int(_CONTENDER_SHARE * seconds / (2 * pace.elapsed)))
+            rounds = min(MOST_ROUNDS, math.ceil(_CONTENDER_SHARE * seconds / (2 * pace.elapsed)))
         else:
             racing = confirming = max(_STAGE_SECONDS, _STAGE_RUNS * pace.elapsed)
             end = confirmed = math.inf
@@ -114,7 +114,7 @@ class TimedSearchJob(SearchJob):
 
         with (
             pool.lane(self.task, confirmed - confirming - racing) as lane,
-            TimedLane(lane, pace, loop.objects, lambda: loop.best.cost or 0, rounds) as timed,
+            TimedLane(lane, pace, loop.objects, lambda: loop.best.cost or 1, rounds) as timed,
         ):
             await loop.run(timed, self.budget.evaluations, start)
         with pool.lane(self.task) as lane:

@@ -15,7 +15,6 @@ from cgray.evaluation.timing import Heat, Laps, Pace
 from cgray.files import digest
 
 MOST_ROUNDS = 16
-_FIRST_ROUNDS = 2
 # A candidate takes several requests, so those far ahead would hold up the one that is owed next.
 _UNDER_WAY_PER_WORKER = 3
 
@@ -77,7 +76,7 @@ class ObjectLane:
                 turn.set_result(None)
 
     async def _compile(self, recipe: Recipe) -> Evaluation:
-        return await self._scored(await self._lane.request("build", recipe, False))
+        return await self._scored(await self._lane.request("build", recipe, False, first=True))
 
     async def _scored(self, build: Build) -> Evaluation:
         if build.evaluation.status != "ok":
@@ -125,16 +124,10 @@ class TimedLane(ObjectLane):
     async def _score(self, code: bytes) -> Evaluation:
         if known := self._known.get(state := object_state(code)):
             return known
-        gains: list[float] = []
-        while not gains or (1 < len(gains) < self._rounds and self._contends(gains)):
-            heat = Heat(self._pace, (code,), len(gains) or _FIRST_ROUNDS, hasty=not gains)
-            laps: Laps = (await self._lane.request("time", heat))[0]
-            if laps.status != "ok":
-                return Evaluation(Recipe(), laps.status, error=laps.error, state=state)
-            gains += laps.gains
-        cost = self._pace.seconds / math.exp(statistics.median(gains))
+        bar = math.log(self._pace.seconds / self._lead())
+        heat = Heat(self._pace, (code,), self._rounds, bar=bar)
+        laps: Laps = (await self._lane.request("time", heat, first=True))[0]
+        if laps.status != "ok":
+            return Evaluation(Recipe(), laps.status, error=laps.error, state=state)
+        cost = self._pace.seconds / math.exp(statistics.median(laps.gains))
         return Evaluation(Recipe(), "ok", cost, state=state)
-
-    def _contends(self, gains: list[float]) -> bool:
-        hope = statistics.median(gains) + statistics.stdev(gains) / math.sqrt(len(gains))
-        return self._pace.seconds / math.exp(hope) < self._lead()
