@@ -1,19 +1,26 @@
 """What each pass of a winner contributes, found by replaying the winner without it."""
 
+import contextlib
 import dataclasses
 import math
+import statistics
 from collections.abc import Iterator
 
 import pandas as pd
 
+from cgray.benchmarks.benchmark import Benchmark
 from cgray.errors import CgrayError, UsageError, unknown
+from cgray.evaluation.outcomes import Build, Evaluation
+from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.supervisor import Supervisor
+from cgray.evaluation.timing import Heat, Stopwatch
 from search.results.folder import Folder
 from search.results.notes import annotated, some
 from search.results.run import Run
 from search.results.scoring import labelled
 from search.results.winners import Row, leaders, rows, stored_recipe, stored_task
 
+_TIMED_ROUNDS = 15
 _SEARCH = ["objective", "benchmark", "algorithm", "seed"]
 _COLUMNS = [*_SEARCH, "position", "pass", "status", "cost", "cost_without", "contribution"]
 
@@ -53,21 +60,56 @@ def ablated(run: Run, winners: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 def _replays(
     supervisor: Supervisor, folder: Folder, row: Row, notes: list[str]
 ) -> Iterator[tuple[object, ...]]:
-    if row["objective"] == "runtime":
-        notes.append("The passes of a winner for runtime are not timed one by one.")
-        return
     task, recipe = stored_task(folder, row), stored_recipe(folder, row)
-    whole = supervisor.build(task, recipe, check=False).evaluation
-    if whole.cost is None:
-        raise CgrayError(f"The winner of {row['benchmark']} no longer replays: {whole.error}")
-    if whole.cost != row["best_cost"]:
+    whole = supervisor.build(task, recipe, check=False)
+    if (cost := whole.evaluation.cost) is None:
+        problem = whole.evaluation.error
+        raise CgrayError(f"The winner of {row['benchmark']} no longer replays: {problem}")
+    parts = list(_parts(recipe))
+    builds = [supervisor.build(task, shorter, check=False) for _, shorter in parts]
+    found = [build.evaluation for build in builds]
+    if task.objective == "runtime":
+        cost, found = _timed(task.benchmark, whole, builds)
+    elif cost != row["best_cost"]:
         notes.append(
-            f"The winner of {row['benchmark']} costs {whole.cost:g} here, not {row['best_cost']:g}."
+            f"The winner of {row['benchmark']} costs {cost:g} here, not {row['best_cost']:g}."
         )
     search = [row[name] for name in _SEARCH]
-    for position, action in enumerate(recipe.actions):
-        rest = recipe.actions[:position] + recipe.actions[position + 1 :]
-        shorter = dataclasses.replace(recipe, actions=rest)
-        without = supervisor.build(task, shorter, check=False).evaluation
-        cost = math.nan if without.cost is None else float(without.cost)
-        yield *search, position, action, without.status, float(whole.cost), cost, cost - whole.cost
+    for position, ((name, _), without) in enumerate(zip(parts, found, strict=True)):
+        other = math.nan if without.cost is None else float(without.cost)
+        yield *search, position, name, without.status, float(cost), other, other - cost
+
+
+def _parts(recipe: Recipe) -> Iterator[tuple[str, Recipe]]:
+    """Each part's name and the recipe without it, in the order that they apply."""
+    # There can be hundreds of decisions about single calls and functions, so each kind is one part.
+    if recipe.inlining:
+        yield "(inlining decisions)", dataclasses.replace(recipe, inlining=())
+    for place, action in enumerate(recipe.actions):
+        rest = recipe.actions[:place] + recipe.actions[place + 1 :]
+        yield action, dataclasses.replace(recipe, actions=rest)
+    if recipe.functions:
+        yield "(passes for single functions)", dataclasses.replace(recipe, functions=())
+    for option in recipe.codegen:
+        rest = tuple(other for other in recipe.codegen if other != option)
+        yield f"(codegen {option})", dataclasses.replace(recipe, codegen=rest)
+
+
+def _timed(
+    benchmark: Benchmark, whole: Build, builds: list[Build]
+) -> tuple[float, list[Evaluation]]:
+    """The winner's seconds, and the builds' from racing each of them against it."""
+    built = [build for build in builds if build.evaluation.status == "ok"]
+    with contextlib.closing(Stopwatch()) as stopwatch:
+        pace = stopwatch.calibrate(benchmark, whole.code, None)
+        heat = Heat(pace, tuple(build.code for build in built), _TIMED_ROUNDS)
+        raced = iter(stopwatch.time(benchmark, heat))
+    found = []
+    for build in builds:
+        if (evaluation := build.evaluation).status == "ok":
+            laps, cost = next(raced), None
+            if laps.status == "ok":
+                cost = pace.seconds * math.exp(-statistics.median(laps.gains))
+            evaluation = Evaluation(evaluation.recipe, laps.status, cost, laps.error)
+        found.append(evaluation)
+    return pace.seconds, found

@@ -107,10 +107,12 @@ def _pictures(
     ]
     if benchmarks > 1 and scored(run)[0]["algorithm"].nunique() > 1:
         wanted.insert(3, ("Performance profile", draw(plots.profile, run), 0))
-    # Each pass costs a replay, so only the greatest gain is taken apart.
-    if replay and benchmarks and winners["ratio"].iloc[0] > 1:
+    # Each pass costs a replay, so only the greatest gain is taken apart. A timed one is not,
+    # because making a report must not run the programs in a folder.
+    greatest = winners[(winners["ratio"] > 1) & (winners["objective"] != "runtime")].head(1)
+    if replay and len(greatest):
         try:
-            table = ablated(run, winners.head(1), notes)
+            table = ablated(run, greatest, notes)
             wanted.append(("Pass contributions", draw(plots.contributions, table), len(table)))
         except CgrayError as error:
             notes.append(f"Pass contributions are not shown. {error}")

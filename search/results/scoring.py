@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cgray.errors import UsageError
+from cgray.files import digest
 from search.results.metrics import METRICS
 from search.results.notes import annotated, counted, some
 from search.results.run import Run
@@ -14,6 +15,7 @@ from search.results.run import Run
 ARENA = ["objective", "llvm"]
 """Searches that differ in these are never averaged together."""
 COSTS = ["initial_cost", "baseline_cost", "best_cost"]
+_COMPILING = ("copt", "target", "cpu")
 NOISY = "Before a search's end, objective=runtime has only unconfirmed timings, which flatter it."
 
 
@@ -61,22 +63,51 @@ def labelled(run: Run) -> tuple[pd.DataFrame, list[str]]:
     if len(run._folders) == 1:
         return frame, notes
 
-    prints = run._joined("benchmarks")[["run", "benchmark", "fingerprint"]]
-    frame = frame.merge(prints.drop_duplicates(["run", "benchmark"]), how="left")
-    differs = frame.groupby([*ARENA, "benchmark"])["fingerprint"].transform("nunique") > 1
+    programs = _programs(run)
+    program = pd.Series(
+        [programs.get(key) for key in zip(frame["run"], frame["benchmark"], strict=True)], dtype=str
+    )
+    differs = program.groupby([frame[x] for x in (*ARENA, "benchmark")]).transform("nunique") > 1
     if differs.any():
         names = some(frame.loc[differs, "benchmark"])
         notes.append(f"The source or flags differ between runs, so these are kept apart: {names}.")
-        frame.loc[differs, "benchmark"] += " #" + frame["fingerprint"].fillna("").str[:6]
+        frame.loc[differs, "benchmark"] += " #" + program.fillna("").str[:6]
 
-    # One seed in two runs is a repeat, or another setting. Either way it is not a further sample.
-    frame["repeated"] = frame.duplicated([*ARENA, "benchmark", "algorithm", "seed"])
-    repeated = frame.groupby([*ARENA, "algorithm"])["repeated"].transform("any")
-    if repeated.any():
-        names = some(frame.loc[repeated, "algorithm"])
-        notes.append(f"Several runs hold the same searches, so each is listed apart: {names}.")
-        frame.loc[repeated, "algorithm"] += " @" + frame["run"]
+    methods = _methods(run)
+    keys = zip(frame["run"], run._results["algorithm"], frame["variant"], strict=True)
+    entrants = frame.assign(
+        method=[methods.get(key, "") for key in keys],
+        # One seed in two runs is a repeat, not a further sample.
+        repeated=frame.duplicated([*ARENA, "benchmark", "algorithm", "seed"]),
+    ).groupby([*ARENA, "algorithm"])
+    apart = entrants["repeated"].transform("any") | (entrants["method"].transform("nunique") > 1)
+    if apart.any():
+        names = some(frame.loc[apart, "algorithm"])
+        notes.append(f"Runs repeat searches or differ in settings, so are listed apart: {names}.")
+        frame.loc[apart, "algorithm"] += " @" + frame["run"]
     return frame, notes
+
+
+def _programs(run: Run) -> dict[tuple[str, str], str]:
+    """By run and benchmark, a hash of what was compiled and how."""
+    flags = {
+        name: [manifest.get("config", {}).get(key) or "" for key in _COMPILING]
+        for name, manifest in run.manifests.items()
+    }
+    return {
+        (row.run, row.benchmark): digest(row.fingerprint, flags[row.run])
+        for row in run._joined("benchmarks").itertuples()
+    }
+
+
+def _methods(run: Run) -> dict[tuple[str, str, str], str]:
+    """By run, algorithm and variant, a hash of the parameters and the passes on offer."""
+    configs = {name: manifest.get("config", {}) for name, manifest in run.manifests.items()}
+    return {
+        (name, entry["name"], entry["variant"]): digest(entry["parameters"], config.get("passes"))
+        for name, config in configs.items()
+        for entry in config.get("algorithms", ())
+    }
 
 
 def label(frame: pd.DataFrame) -> pd.Series:

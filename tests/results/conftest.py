@@ -49,11 +49,13 @@ def search(benchmark, algorithm, costs, seed=0, *, step=1.0, finished=True, **co
     return result if finished else None, log
 
 
-def write_run(folder, searches, *, shards=3, llvm="22.1.0", fingerprint="f", skipped=None):
+def write_run(
+    folder, searches, *, shards=3, llvm="22.1.0", fingerprint="f", skipped=None, **config
+):
     """A made-up run. Rows are dealt round the shards, so no shard has a search in order."""
     (folder / schema.EVALUATIONS).mkdir(parents=True)
     manifest = {"format": 1, "versions": {"llvm": llvm}, "command": ["cgray", "sweep", "a=b c"]}
-    (folder / schema.MANIFEST).write_text(json.dumps(manifest))
+    (folder / schema.MANIFEST).write_text(json.dumps(manifest | {"config": config}))
     results = [result for result, _ in searches if result]
     rows = [row for _, log in searches for row in log]
     benchmarks = [

@@ -10,6 +10,7 @@ import pytest
 
 import cgray
 from cgray.errors import UsageError
+from cgray.evaluation.recipe import Recipe
 from search.cli.validate import main
 from search.results import ResultsWarning, contributions, failures, load, schema, validate
 from search.sweep import sweep
@@ -26,6 +27,26 @@ def test_contributions_agree_with_the_environment(real_run, stored):
             env.reset()
             env.multistep([env.action_space[x] for x in table["pass"].drop(row.position)])
             assert row.contribution == env.observation["IrInstructionCount"] - row.cost > 0
+
+
+def test_contributions_of_choices_that_are_not_passes(edited_run):
+    recipe = Recipe(("mem2reg",), functions=(("count", ("simplifycfg",)),), codegen=("outline",))
+    folder, row = edited_run(recipe=recipe.to_json())
+    with pytest.warns(ResultsWarning, match=r"costs \d+ here, not"):
+        table = contributions(load(folder), seed=row["seed"])
+    assert list(zip(table["pass"], table["contribution"] > 0, strict=True)) == [
+        ("mem2reg", True),
+        ("(passes for single functions)", True),
+        ("(codegen outline)", False),
+    ]
+
+
+def test_contributions_of_a_timed_winner_are_in_seconds(edited_run):
+    folder, row = edited_run(objective="runtime")
+    table = contributions(load(folder), seed=row["seed"])
+    assert list(table["status"]) == ["ok"] * len(row["actions"])
+    # A count of instructions would be whole.
+    assert (table[["cost", "cost_without"]] % 1 > 0).all(axis=None)
 
 
 def test_contributions_of_a_search_that_is_not_there(real_run):

@@ -127,10 +127,21 @@ def test_runs_pool_new_seeds_but_not_repeats_or_other_sources(make_run, search):
     with pytest.warns(ResultsWarning, match="listed apart"):
         board = leaderboard(load(first, repeat), evaluations=2)
     assert values(board) == approx({f"g @{first}": 2, f"g @{repeat}": 8})
-    changed = make_run(search("p", "r", [8, 1]), fingerprint="0")
-    with pytest.warns(ResultsWarning) as caught:
-        assert set(leaderboard(load(first, changed))["benchmarks"]) == {0}
-    assert "source or flags differ" in str(caught[0].message)
+    for change in {"fingerprint": "0"}, {"copt": "-march=haswell"}:
+        changed = make_run(search("p", "r", [8, 1]), **change)
+        with pytest.warns(ResultsWarning) as caught:
+            assert set(leaderboard(load(first, changed))["benchmarks"]) == {0}
+        assert "source or flags differ" in str(caught[0].message)
+
+
+def test_runs_with_other_parameters_are_not_pooled(make_run, search):
+    def made(seed, detour):
+        entry = {"name": "g", "variant": "", "parameters": {"detour": detour}}
+        return make_run(search("p", "g", [8, 4], seed), algorithms=[entry])
+
+    assert list(leaderboard(load(made(0, 2), made(1, 2)))["searches"]) == [2]
+    with pytest.warns(ResultsWarning, match="differ in settings"):
+        assert list(leaderboard(load(made(0, 2), made(1, 3)))["searches"]) == [1, 1]
 
 
 def test_variants_compete(make_run, search):
