@@ -5,13 +5,16 @@ defaults:
   - cluster: private
   - _self_
 
-# A name (qsort), a dataset (builtin, musl:100), a .c, .cpp, .ll or .bc file, a folder, or a list.
+# A name (qsort), a dataset (builtin, musl:100), a .c, .cpp, .ll or .bc file, a folder, a
+# compile_commands.json, or a list.
 benchmark: qsort
+exclude: ""  # Files to leave alone, as a list of folders and patterns: exclude=tests,*_test.c
 
 # For each search, which ends at whichever comes first. Giving one lifts the other's default.
 budget:
   evaluations: 2000
   seconds: 30.0
+share: equal  # bytes makes that the mean, and gives more of it to the units with more code.
 
 seed: 0
 seeds: 1  # A count, from seed upwards, or a list.
@@ -39,7 +42,8 @@ program:
   outputs: ""  # Files that it writes there.
 
 # A shell command that exits 0 if a candidate is correct: check="qemu-arm {}". {} is the program,
-# or the object if that does not link alone. {}.o is always the object.
+# or the object if that does not link alone. {}.o is always the object. Without {}, it runs after
+# the searches with CGRAY_RUN set, and must rebuild your project through cgray-cc and test it.
 check: ""
 check_local: false  # true runs it only on this machine, one at a time, as a board on the desk needs.
 check_seconds: 600.0  # The limit for one run of it.

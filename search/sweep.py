@@ -27,6 +27,8 @@ def sweep(
     cpu: str = "",
     sysroot: _Path = "",
     engine: str = "llvmlite",
+    exclude: Sequence[str] = (),
+    share: str = "equal",
     check: str = "",
     check_local: bool = False,
     check_seconds: float = 600.0,
@@ -71,6 +73,8 @@ def sweep(
             out=None if out is None else Path(out).expanduser(),
             resume=resume,
             check=settings.check(check, check_local, check_seconds),
+            share=share,
+            exclude=(exclude,) if isinstance(exclude, str) else tuple(exclude),
         ),
         progress=progress,
     )

@@ -50,11 +50,11 @@ class Check:
     def __post_init__(self) -> None:
         if len(self.command) > MAX_CHARACTERS or "\0" in self.command:
             raise UsageError(f"check may have at most {MAX_CHARACTERS:,} characters, and no NUL.")
-        if PLACEHOLDER not in self.command:
-            raise UsageError(
-                'check needs {} where the built file goes, as in check="qemu-arm {}". '
-                "Only cgray tune takes a check without it."
-            )
+
+    @property
+    def is_for_project(self) -> bool:
+        """Whether it builds for itself, through `cgray-cc`, once the searches are over."""
+        return PLACEHOLDER not in self.command
 
 
 def judged(build: Build, failure: str) -> Build:

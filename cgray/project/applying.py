@@ -7,6 +7,7 @@ import re
 import resource
 import signal
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from cgray.benchmarks.benchmark import Benchmark
@@ -15,6 +16,7 @@ from cgray.benchmarks.source import Source
 from cgray.errors import CgrayError
 from cgray.evaluation import replay
 from cgray.evaluation.recipe import Recipe
+from cgray.llvm import choice
 from cgray.llvm.engine import engine
 from cgray.project import compiler, recipes, translation, usual
 from cgray.project.command import Command, Input
@@ -26,6 +28,13 @@ _DEBUG = re.compile(r"-g(gdb|lldb)?\d?|-gdwarf(-\d)?|-gline-tables-only|-f(debug
 
 class NotApplied(Exception):
     """Its message completes "compiled without its recipe, as ..."."""
+
+
+def using_engine(name: str) -> AbstractContextManager[None]:
+    try:
+        return choice.using(choice.pin(name))
+    except CgrayError as error:
+        raise NotApplied(f"it needs engine={name}. {error}".rstrip(".")) from None
 
 
 class Application:

@@ -49,6 +49,7 @@ class Unit(NamedTuple):
 
 
 class Recipes(NamedTuple):
+    engine: str
     clang: str
     """The version that they were found and checked with."""
     baseline: str

@@ -15,7 +15,7 @@ from cgray.files import cached, digest
 from cgray.project import compiler
 from cgray.project.command import Command, Language, parse
 from cgray.project.compiler import Defaults
-from cgray.toolchain import clang, zig
+from cgray.toolchain import clang, headers
 
 # Clang ignores some of these, and the rest need passes, files or libraries that a recipe lacks.
 _UNTUNABLE = re.compile(
@@ -62,11 +62,11 @@ def source_file(
     options = [x.words for x in command.arguments if x.kind == "code"]
     if refused := next((x[0] for x in options if _UNTUNABLE.fullmatch(x[0])), None):
         raise Untunable(f"it is built with {refused}")
-    theirs, headers = None, list(command.words("system"))
+    theirs, system = None, list(command.words("system"))
     if own:
         flags = command.words("system", "code")
         theirs = compiler.defaults(own, language, flags, command.directory)
-        headers = list(_headers(theirs))
+        system = list(_headers(theirs))
     question = options, language, theirs, parse(copt, Path()).words("code")
     key = digest(question, clang.version(), Path(__file__).read_bytes())
     made = cached("flags", key, lambda: json.dumps(_flags(*question)).encode())
@@ -77,7 +77,7 @@ def source_file(
         system_includes=not own,
         directory=command.directory,
         language=language,
-        preprocessing=(*_macros(theirs), *command.words("search"), *headers),
+        preprocessing=(*_macros(theirs), *command.words("search"), *system),
     )
 
 
@@ -169,7 +169,7 @@ def _headers(theirs: Defaults) -> Iterator[str]:
         if (folder / "varargs.h").exists() and (folder / "stdarg.h").exists():
             if theirs.macros.get("__STDC_HOSTED__") == "0" and (folder / "stdint-gcc.h").exists():
                 yield f"-isystem{_gcc_stdint(folder)}"
-            yield f"-isystem{zig.home() / 'lib/include'}"
+            yield headers.include_flags(cxx=False, system=False)[-1]
         elif folder.name != "include-fixed":
             yield f"-isystem{folder}"
 

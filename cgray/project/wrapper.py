@@ -113,14 +113,16 @@ class _Build:
         units = [unit for unit in known.units if unit.source.rpartition("/")[2] == name]
         if not any(unit.is_tuned or known.trial for unit in units):
             return False
-        from cgray.project.applying import Application, NotApplied  # This loads the toolchain.
+        # Only now, as most commands need none of the toolchain.
+        from cgray.project.applying import Application, NotApplied, using_engine
 
         output = self._output(source)
         application = Application(self._command, source, self._compiler, known, self._warn)
         try:
-            unit = application.identify(units, dependencies.flags(self._command, output))
-            if unit and unit.is_tuned:
-                application.make(unit, target)
+            with using_engine(known.engine):
+                unit = application.identify(units, dependencies.flags(self._command, output))
+                if unit and unit.is_tuned:
+                    application.make(unit, target)
         except NotApplied as reason:
             self._warn(f"{source.path} is compiled without its recipe, as {reason}.")
             return False

@@ -31,7 +31,7 @@ MAX_COMBINATIONS = 10_000
 _AS_TYPED = (
     *("benchmark", "algorithms", "seeds", "passes", "out", "copt", "cluster.address"),
     *("program.args", "program.stdin", "program.inputs", "program.outputs"),
-    *("target", "cpu", "sysroot", "check", "engine"),
+    *("target", "cpu", "sysroot", "check", "engine", "share", "exclude"),
 )
 _GROUPS = ("objective", "cluster")
 _TYPED = {
@@ -70,7 +70,9 @@ class _Cluster:
 @dataclass
 class _Schema:
     benchmark: str
+    exclude: str
     budget: _Budget
+    share: str
     seed: int
     seeds: str
     passes: str
@@ -157,6 +159,8 @@ def to_settings(config: Mapping[str, Any]) -> settings.Settings:
         out=Path(config["out"]).expanduser() if config["out"] else None,
         resume=config["resume"],
         check=settings.check(config["check"], config["check_local"], config["check_seconds"]),
+        share=config["share"] or "",
+        exclude=tuple(split_list(config["exclude"] or "")),
     )
 
 

@@ -11,6 +11,8 @@ from typing import NoReturn
 from cgray.errors import CgrayError, unknown
 
 _COMMANDS = {
+    "tune": "Make your own code smaller: cgray tune build/compile_commands.json",
+    "export": "Write a run's winning recipes as one file, for cgray-cc",
     "search": "Search with one algorithm: cgray search greedy benchmark=qsort",
     "sweep": "Search with many benchmarks, algorithms, seeds and parameters",
     "evaluate": "Score given pairs of program and passes",

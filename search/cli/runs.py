@@ -47,6 +47,7 @@ def execute(line: CommandLine, defaults: Mapping[str, str]) -> int:
     from search.cli import config
     from search.cli.summary import print_summary
     from search.driver.run import new_folder, run
+    from search.project.summary import print_project
 
     if line.words:
         guess = f"benchmark={line.words[0]}"
@@ -71,6 +72,7 @@ def execute(line: CommandLine, defaults: Mapping[str, str]) -> int:
                 stop.add_note(f"Continue with: cgray sweep resume=true {out}")
             raise
         print_summary(folder)
+        print_project(folder)
     return 0
 
 

@@ -26,6 +26,12 @@ class Budget:
     evaluations: int | None = None
     seconds: float | None = None
 
+    def times(self, share: float) -> "Budget":
+        if share == 1:
+            return self
+        evaluations = self.evaluations and max(1, round(self.evaluations * share))
+        return Budget(evaluations, self.seconds and self.seconds * share)
+
 
 class Scorer(Protocol):
     """A pool's lane, or something in front of one."""

@@ -12,6 +12,7 @@ from typing import Any
 import psutil
 
 from cgray.errors import UsageError
+from cgray.evaluation.check import PLACEHOLDER
 from cgray.llvm.passes import default_passes
 from cgray.versions import versions
 from search.driver import algorithms
@@ -21,7 +22,7 @@ from search.results.schema import FORMAT_VERSION
 
 _PLAIN_KEYS = (
     *("objective", "budget", "limits", "copt", "program", "target", "cpu", "sysroot"),
-    *("check", "check_local", "check_seconds", "engine"),
+    *("check", "check_local", "check_seconds", "engine", "share", "exclude"),
 )
 _MAY_GROW = ("benchmark", "algorithms", "seeds", "budget")
 _MAY_CHANGE = ("workers", "cluster", "check_local", "check_seconds")
@@ -83,6 +84,8 @@ def _config(settings: Settings) -> dict[str, Any]:
         "check": settings.check.command if settings.check else "",
         "check_local": settings.check and settings.check.local,
         "check_seconds": settings.check and settings.check.seconds,
+        "share": settings.share,
+        "exclude": settings.exclude,
         "workers": cluster.pop("workers"),
         "cluster": cluster,
         "passes": settings.passes,
@@ -122,6 +125,8 @@ def _changes(old: Mapping[str, Any], new: Mapping[str, Any], llvm: str) -> Itera
     if llvm != versions()["llvm"]:
         yield f"LLVM was {llvm} and is now {versions()['llvm']}"
     now = dict(_flatten(new))
+    if PLACEHOLDER not in old["check"] + new["check"]:
+        now["check"] = old["check"]  # A project's check has no part in the log.
     for key, value in _flatten(old):
         if key.partition(".")[0] not in _MAY_GROW + _MAY_CHANGE and now.get(key) != value:
             yield "passes differs" if key == "passes" else f"{key} was {value!r}, not {now[key]!r}"

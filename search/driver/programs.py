@@ -95,6 +95,8 @@ class Compiling:
 class Listed(NamedTuple):
     name: str
     read: Callable[[], Program]
+    share: float = 1.0
+    """Its budget, as a multiple of the run's."""
 
 
 def count_programs(specs: Iterable[str | Benchmark]) -> int:

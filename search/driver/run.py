@@ -7,17 +7,15 @@ import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from cgray.benchmarks.datasets import is_collection
 from cgray.errors import CgrayError, UsageError
-from cgray.evaluation.task import LEVELS
 from search.driver import manifest
 from search.driver.checking import require_passing
-from search.driver.programs import count_programs, list_programs
 from search.driver.progress import display
 from search.driver.session import in_background, open_fleet
 from search.driver.settings import Settings
 from search.driver.submitter import Submitter
 from search.driver.timed import require_timeable
+from search.project.project import Project
 from search.results import schema
 from search.results.writer import RunWriter, lock, read_manifest
 
@@ -33,18 +31,15 @@ def run(
 
 
 def _run(settings: Settings, progress: bool, begun: Callable[[Path], object]) -> Path:
-    level, specs = LEVELS[settings.objective], settings.benchmarks
-    total = count_programs(specs)
-    settings.compiling.check_files()
     if settings.out:
         _require_free(settings.out, settings.resume)
-    named = [spec for spec in specs if not (isinstance(spec, str) and is_collection(spec))]
+    project = Project(settings, quiet=not progress)
     # Among several, one that fails is recorded and skipped. Alone, it is a mistake.
-    alone = [x.read() for x in list_programs(named, settings.compiling, level) if total == 1]
+    alone = project.alone()
     for program in alone:
         benchmark = program.compile()
         benchmark.prepare_linker()
-        require_passing(benchmark, settings)
+        require_passing(benchmark, project.searching)
         if settings.objective == "runtime":
             require_timeable(benchmark, settings.limits, settings.budget)
 
@@ -52,12 +47,13 @@ def _run(settings: Settings, progress: bool, begun: Callable[[Path], object]) ->
     with _writing(folder), lock(folder):
         _require_free(folder, settings.resume)  # Again, now that nobody else can take it.
         description = manifest.describe(settings, read_manifest(folder))
+        project.begin(folder)
         with contextlib.closing(RunWriter(folder, description)) as writer:
-            submitter = Submitter(settings, writer, total)
+            submitter = Submitter(project.searching, writer, project.total)
             for program in alone:
                 submitter.require_unchanged(program)
             begun(folder)
-            programs = list_programs(specs, settings.compiling, level)
+            programs = project.programs()
             algorithms = [variant.algorithm for variant in settings.algorithms]
             with (
                 display(progress) as show,
@@ -68,6 +64,7 @@ def _run(settings: Settings, progress: bool, begun: Callable[[Path], object]) ->
         if not writer.results.read():
             errors = [row["error"] for row in writer.benchmarks.read("error")]
             raise CgrayError("\n".join(["No benchmark could be searched.", *errors[:1]]))
+        project.finish(writer)
     return folder
 
 

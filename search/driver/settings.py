@@ -15,6 +15,7 @@ from search.driver.loop import Budget
 from search.driver.programs import Compiling
 
 DEFAULT_BUDGET = Budget(evaluations=2000, seconds=30.0)
+SHARES = ("equal", "bytes")
 MAX_SEEDS = 100_000
 MAX_WORKERS = 100_000
 
@@ -48,10 +49,14 @@ class Settings:
     out: Path | None = None
     resume: bool = False
     check: Check | None = None
+    share: str = "equal"
+    exclude: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.objective not in LEVELS:
             raise unknown("objective", self.objective, LEVELS)
+        if self.share not in SHARES:
+            raise unknown("share", self.share, SHARES, "Choose equal or bytes.")
         for key in ("benchmarks", "algorithms", "seeds", "passes"):
             if not getattr(self, key):
                 raise UsageError(f"{key.replace('benchmarks', 'benchmark')} can't be empty.")

@@ -95,16 +95,16 @@ class Submitter:
                 self._writer.flush()
 
     async def _benchmark(self, listed: Listed) -> None:
-        settings = self._settings
+        settings, budget = self._settings, self._settings.budget.times(listed.share)
         try:
             program = await asyncio.to_thread(listed.read)
         except SKIPPABLE as error:
             return self._skip(listed.name, error)
         self.require_unchanged(program)
-        if not (wanted := self._unfinished(listed.name)):
+        if not (wanted := self._unfinished(listed.name, budget)):
             return None
         try:
-            job = self._prepare_job(program, settings.objective, settings.limits, settings.budget)
+            job = self._prepare_job(program, settings.objective, settings.limits, budget)
             prepared: Prepared = await self._crew.run(lambda: job)
             if settings.check:
                 fitting = FitJob(prepared, settings.check)
@@ -117,16 +117,16 @@ class Submitter:
         artifacts = await asyncio.to_thread(Artifacts, self._writer.folder, prepared)
         async with asyncio.TaskGroup() as group:
             for key, algorithm in wanted.items():
-                group.create_task(self._search(key, algorithm, prepared, artifacts))
+                group.create_task(self._search(key, algorithm, prepared, artifacts, budget))
         return None
 
-    def _unfinished(self, benchmark: str) -> dict[SearchKey, Algorithm]:
+    def _unfinished(self, benchmark: str, budget: Budget) -> dict[SearchKey, Algorithm]:
         wanted = {}
         for seed in self._settings.seeds:
             for name, label, algorithm in self._settings.algorithms:
                 key = SearchKey(benchmark, name, label, seed)
-                budget, ratio = self._earlier.get(key, (None, 0.0))
-                if budget == self._settings.budget:
+                spent, ratio = self._earlier.get(key, (None, 0.0))
+                if spent == budget:
                     self._progress.finish(ratio, earlier=True)
                 else:
                     wanted[key] = algorithm
@@ -139,7 +139,12 @@ class Submitter:
         self._progress.searches -= self._each
 
     async def _search(
-        self, key: SearchKey, algorithm: Algorithm, prepared: Prepared, artifacts: Artifacts
+        self,
+        key: SearchKey,
+        algorithm: Algorithm,
+        prepared: Prepared,
+        artifacts: Artifacts,
+        budget: Budget,
     ) -> None:
         settings, writer = self._settings, self._writer
         problem = Problem(
@@ -155,11 +160,11 @@ class Submitter:
                 writer.flush()
             tries += 1
             log = writer.evaluations.log(key)
-            return self._search_job(key, prepared.task, algorithm, problem, settings.budget, log)
+            return self._search_job(key, prepared.task, algorithm, problem, budget, log)
 
         finished = await self._crew.run(make_job)
         extended = key in self._earlier
-        row = await asyncio.to_thread(artifacts.row, key, finished, settings.budget, extended)
+        row = await asyncio.to_thread(artifacts.row, key, finished, budget, extended)
         writer.results.add(row)
         writer.evaluations.forget(key)
         self._progress.finish(row["ratio"])

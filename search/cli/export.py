@@ -1,0 +1,44 @@
+"""`cgray export`: a run's winning recipes, as a small file to commit."""
+
+import argparse
+from pathlib import Path
+
+from cgray.errors import UsageError
+from cgray.project import recipes
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="cgray export",
+        description="Write a run's winning recipes as one file, which CGRAY_RUN can name. "
+        "It holds none of the code.",
+    )
+    parser.add_argument("run", type=Path, metavar="RUN", help="a run folder")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
+    options = parser.parse_args(argv)
+
+    run, output = options.run.expanduser(), options.output.expanduser()
+    if not run.exists():
+        raise UsageError(f"There is no run at {run}: the folder does not exist.")
+    known = recipes.read(recipes.locate(run))
+    try:
+        if output.exists() and output.stat().st_size:
+            _require_recipes(output)
+        known._replace(units=[_named_by_source(unit) for unit in known.units]).write(output)
+    except OSError as error:
+        raise UsageError(f"Could not write {output}: {error.strerror}.") from None
+    tuned = sum(unit.is_tuned for unit in known.units)
+    print(f"{output}: {tuned:,} of {len(known.units):,} units are tuned.")
+    return 0
+
+
+def _require_recipes(output: Path) -> None:
+    try:
+        recipes.read(output)
+    except UsageError:
+        raise UsageError(f"{output} exists and is not an export, so it is left as it is.") from None
+
+
+def _named_by_source(unit: recipes.Unit) -> recipes.Unit:
+    """A name may be a path on this machine, which no other checkout shares."""
+    return unit._replace(name=unit.source)

@@ -1,0 +1,44 @@
+"""`cgray tune`: the default search, for size, on a user's own code."""
+
+import dataclasses
+from pathlib import Path
+
+from cgray.errors import UsageError
+from search.cli import keys, runs
+from search.driver.lists import join_list
+
+_DEFAULTS = {"algorithms": "auto", "objective": "size", "share": "bytes"}
+_USAGE = """\
+usage: cgray tune FILE... [KEY=VALUE ...]
+
+Make your own code smaller. FILE is a source file, a folder, or a compile_commands.json.
+This is `cgray search auto` with objective=size and share=bytes. To ship the result, build with
+CC=cgray-cc and CGRAY_RUN set to the run folder.
+Example: cgray tune build/compile_commands.json check="make -B CC=cgray-cc test"
+"""
+
+
+def main(argv: list[str]) -> int:
+    line = keys.parse(argv)
+    if line.help:
+        runs.print_help(_USAGE, ["auto"])
+        return 0
+    chosen = dict(line.keys)
+    if "algorithm" in chosen:  # Hydra's name for the group.
+        chosen.setdefault("algorithms", chosen.pop("algorithm"))
+    if line.words and "benchmark" in chosen:
+        raise UsageError("Give the files to tune or benchmark=, not both.")
+    if line.words:
+        chosen["benchmark"] = join_list(map(_database_in, line.words))
+    elif not chosen.keys() & {"benchmark", "resume"}:
+        raise UsageError("Name what to tune, as in: cgray tune build/compile_commands.json")
+    return runs.execute(dataclasses.replace(line, keys=chosen, words=[]), _DEFAULTS)
+
+
+def _database_in(word: str) -> str:
+    """A build folder stands for its database: its own sources are only CMake's probes."""
+    path = Path(word).expanduser()
+    if (path / "compile_commands.json").is_file():
+        return str(path / "compile_commands.json")
+    # A folder of the user's may share its name with a built-in benchmark, such as json.
+    return f"{word}/" if path.is_dir() and "/" not in word else word

@@ -1,0 +1,174 @@
+"""The benchmarks of a run, with how the user's own build compiles each."""
+
+import collections
+import fnmatch
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cgray.benchmarks.benchmark import Benchmark
+from cgray.benchmarks.datasets import find_sources
+from cgray.benchmarks.program import Program
+from cgray.benchmarks.source import LANGUAGES, Source
+from cgray.errors import UsageError
+from cgray.project import compiler, database, recipes, translation
+from cgray.project.command import Command, parse
+from cgray.toolchain import triples
+from cgray.toolchain.clang import Level
+from search.driver.programs import Compiling
+
+_NATIVE = re.compile(r"(cc|c\+\+|gcc|g\+\+|clang|clang\+\+)(-[\d.]+)?")
+
+
+@dataclass
+class Member:
+    name: str
+    origin: Source | Benchmark | database.Entry
+    path: Path | None = None
+    """None unless it is one C or C++ file of the user's."""
+    own: str | None = None
+    """The project's compiler. None means cgray's clang and headers."""
+    left_alone: str = ""
+    """Why it is not searched."""
+    unit: recipes.Unit | None = None
+    """How `cgray-cc` will know it, once it has been read."""
+    code_bytes: int = 0
+    own_bytes: int | None = None
+    """From the project's compiler and flags."""
+    own_small_bytes: int | None = None
+    """The same, with -Os."""
+
+    def read(self, compiling: Compiling, level: Level) -> Program:
+        if self.left_alone:
+            raise translation.Untunable(f"{self.name} is left alone: {self.left_alone}.")
+        added = [*compiling.cross_flags, *shlex.split(compiling.copt)]
+        if isinstance(entry := self.origin, database.Entry):
+            language = entry.command.language(entry.source, entry.compiler)
+            assert language
+            command, path = entry.command, entry.source.path
+            with compiling.using_engine():
+                file = translation.source_file(command, path, language, self.own, added)
+            program = compiling.read(Source(self.name, (file,)), level)
+            self._identify(program, command, added)
+        else:
+            program = compiling.read(entry, level)
+            if self.path:  # These flags stand for the build's own, so the build must give them.
+                self._identify(program, parse(added, Path()), [])
+        return program
+
+    def _identify(self, program: Program, command: Command, added: list[str]) -> None:
+        read = program.units[0]
+        assert self.path and read.language
+        self.unit = recipes.Unit(
+            name=self.name,
+            source=self.path.name,
+            language=read.language,
+            compiler=self.own and compiler.portable_name(self.own),
+            level=command.level,
+            flags=recipes.shaping(read.flags),
+            copt=added,
+            fingerprint=recipes.fingerprint(read.data, [*command.words("search"), *added]),
+        )
+
+
+def list_members(specs: Iterable[str | Benchmark], compiling: Compiling) -> Iterator[Member]:
+    """Lazily, and each name once. A file that is built in several ways is `file`, `file#2`..."""
+    seen: set[str] = set()
+    ways: dict[Path, list[object]] = collections.defaultdict(list)
+    for spec in dict.fromkeys(specs):
+        if isinstance(spec, Benchmark):
+            found: Iterable[Member] = [Member(spec.name, spec)]
+        elif database.is_database(spec):
+            found = _from_database(database.read(Path(spec).expanduser()), compiling, ways)
+        else:
+            found = (Member(x.name, x, _own_file(x)) for x in find_sources(spec))
+        for member in found:
+            if member.name not in seen:
+                seen.add(member.name)
+                yield member
+
+
+def exclude(members: Sequence[Member], patterns: Sequence[str]) -> None:
+    paths = [member.path.parent for member in members if member.path]
+    root = os.path.commonpath(paths) if paths else ""
+    for pattern in patterns:
+        rule = re.compile("|".join(map(fnmatch.translate, [pattern, f"{Path(pattern)}/*"])))
+        matched = False
+        for member in members:
+            names = [member.name]
+            if member.path:
+                names += [member.path.name, str(member.path), os.path.relpath(member.path, root)]
+            if any(map(rule.match, names)):
+                matched, member.left_alone = True, f"it matches exclude={pattern}"
+        if not matched:
+            raise UsageError(f"exclude={pattern} matches no unit. One is {members[0].name}.")
+
+
+def distinct_endings(paths: Iterable[Path]) -> dict[Path, str]:
+    """As much of the end of each path as tells it from the others."""
+    unique = set(paths)
+    counts = collections.Counter(x.parts[n:] for x in unique for n in range(len(x.parts)))
+    endings = {x: (x.parts[-n:] for n in range(1, len(x.parts) + 1)) for x in unique}
+    return {
+        path: "/".join(next(x for x in found if counts[x] == 1)).lstrip("/")
+        for path, found in endings.items()
+    }
+
+
+def _own_file(source: Source) -> Path | None:
+    path = Path(source.name)
+    is_own = [file.path for file in source.files] == [path] and LANGUAGES.get(path.suffix)
+    return path.resolve() if is_own and not source.files[0].generate else None
+
+
+def _from_database(
+    entries: Iterable[database.Entry], compiling: Compiling, ways: dict[Path, list[object]]
+) -> Iterator[Member]:
+    here, missing = Path.cwd(), set()
+    for entry in entries:
+        command = entry.command
+        way = entry.compiler, command.directory, command.words("level", "search", "system", "code")
+        if way in ways[entry.path]:
+            continue
+        ways[entry.path].append(way)
+        name = str(entry.path.relative_to(here) if entry.path.is_relative_to(here) else entry.path)
+        number = len(ways[entry.path])
+        member = Member(name + f"#{number}" * (number > 1), entry, entry.path)
+        if not entry.source.language:
+            is_assembly = entry.path.suffix.lower() in (".s", ".asm", ".sx")
+            member.left_alone = "it is assembly" if is_assembly else "it is not C or C++ code"
+        elif own := compiler.find(entry.compiler, command.directory):
+            member.own = own if _suits(own, command, compiling) else None
+        elif not (compiling.target or _NATIVE.fullmatch(Path(entry.compiler).name)):
+            raise UsageError(
+                f"{name} is built with {entry.compiler}, which is not installed. cgray needs to "
+                "ask it for its target and headers, so put it on PATH."
+            )
+        elif entry.compiler not in missing:
+            missing.add(entry.compiler)
+            note = f"cgray: {entry.compiler} is not installed, so cgray's own headers are used."
+            print(note, file=sys.stderr)
+        yield member
+
+
+def _suits(own: str, command: Command, compiling: Compiling) -> bool:
+    """With `target=` for another processor, the project's compiler has nothing to tell."""
+    if not compiling.target:
+        return True
+    theirs = compiler.defaults(own, "c", command.words("system", "code"), command.directory)
+    return triples.Triple.parse(theirs.triple) == triples.chosen(compiling.cross_flags)
+
+
+def without_copies(members: Iterable[Member]) -> Iterator[Member]:
+    """Entries whose flags differ to no effect, as for a static and a shared library, are one."""
+    seen = set()
+    for member in members:
+        if member.unit and not member.left_alone:
+            if (key := repr(member.unit._replace(name=""))) in seen:
+                continue
+            seen.add(key)
+        yield member

@@ -1,0 +1,55 @@
+"""The closing lines for a project: its sizes by each compiler, and how to ship the result."""
+
+import shlex
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from search.project.shipping import UNITS
+from search.results.writer import read_manifest
+
+_MOST_LISTED = 10
+
+
+def print_project(folder: Path) -> None:
+    manifest = read_manifest(folder)
+    if not (manifest and (folder / UNITS).exists()):
+        return
+    rows = pq.ParquetFile(folder / UNITS).read().to_pylist()
+    searched = [row for row in rows if row["best_bytes"] is not None]
+    own = " and ".join(sorted({row["compiler"] for row in searched if row["compiler"]}))
+    baseline = "-O3" if manifest["config"]["objective"] == "runtime" else "-Oz"
+    labels = {
+        "compiler_bytes": f"{own}, as built",
+        "compiler_os_bytes": f"{own} -Os",
+        "baseline_bytes": f"clang {baseline}",
+        "best_bytes": "clang, tuned",
+        "shipped_bytes": "shipped",
+    }
+    totals = {
+        label: sum(row[column] for row in searched)
+        for column, label in labels.items()
+        if all(row[column] is not None for row in searched)
+    }
+    print(f"\nBytes in the objects of the {len(searched):,} searched of {len(rows):,} units:")
+    for label, total in totals.items():
+        print(f"  {label:<{max(map(len, totals))}}  {total:>10,}")
+    print(*_outcomes(searched), sep="\n")
+    run = shlex.quote(str(folder.absolute()))
+    print(f"{'apply':<9}CGRAY_RUN={run}, and build from clean with CC=cgray-cc CXX=cgray-c++")
+
+
+def _outcomes(rows: list[dict[str, Any]]) -> list[str]:
+    kinds = Counter(row["shipped"] for row in rows)
+    words = {"recipe": "by recipe", "compiler": "as the project builds them"}
+    counts = (f"{count:,} {words.get(kind, f'by its {kind}')}" for kind, count in kinds.items())
+    lines = [f"{'shipped':<9}{', '.join(counts)}"]
+    checks = Counter(row["checked"] for row in rows)
+    if checks[True] or checks[False]:
+        missed = f", and did not compile {checks[False]:,} more" * bool(checks[False])
+        lines.append(f"{'tests':<9}the check passed with {checks[True]:,} units tuned{missed}")
+    fallen = [f"{'fallback':<9}{row['benchmark']}: {row['note']}" for row in rows if row["note"]]
+    more = [f"{'':<9}and more, listed in {UNITS}"] * (len(fallen) > _MOST_LISTED)
+    return lines + fallen[:_MOST_LISTED] + more
