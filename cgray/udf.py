@@ -10,8 +10,8 @@ from pathlib import Path
 from cgray.benchmarks.source import read_file
 from cgray.errors import CompileError, UsageError
 from cgray.files import write_whole
-from cgray.toolchain import clang as bundled
 from cgray.toolchain import ptx, zig
+from cgray.toolchain.clang import to_object
 from cgray.toolchain.udf_clang import Clang, find_libdevice, require_suffix
 from cgray.toolchain.udf_signatures import Signature, read_definitions
 
@@ -53,7 +53,7 @@ def compile_udf(
     ptx.require_arch(arch)
     flags = _split(options) if isinstance(options, str) else list(options)
     libdevice = None if cuda_path is None else find_libdevice(cuda_path)
-    compiler = Clang.bundled() if clang is None else Clang.installed(clang)
+    compiler = Clang.of_engine() if clang is None else Clang.installed(clang)
 
     for_cpu, remarks = compiler.cpu_bitcode(source, flags)
     if not for_cpu.startswith(b"BC"):
@@ -63,7 +63,7 @@ def compile_udf(
     for_gpu, failure = None, ""
     try:
         bitcode = compiler.gpu_bitcode(source, flags, arch, libdevice)
-        bundled.to_object(bitcode, ptx.flags(arch), "O3")  # Some IR has no PTX.
+        to_object(bitcode, ptx.flags(arch), "O3")  # Some IR has no PTX.
         for_gpu = bitcode
     except (CompileError, zig.TookTooLong) as error:
         failure = f"There is no GPU bitcode, only the CPU's. {error}"

@@ -66,8 +66,9 @@ class Benchmark:
         return self.to_object(module.bitcode())
 
     def link(self, code: bytes) -> bytes:
+        run = self.execution
         with using(self.engine):
-            return linker.link(code, self.execution.link_flags, libcxx=self.libcxx)
+            return linker.link(code, run.link_flags, libcxx=self.libcxx, harness=run.harness)
 
     def prepare_linker(self) -> None:
         """Call this where the user sees stderr: a machine's first C++ link takes minutes."""
@@ -92,5 +93,7 @@ class Benchmark:
             inputs={name: base64.b64decode(data) for name, data in run["inputs"].items()},
             outputs=tuple(run["outputs"]),
             link_flags=tuple(run["link_flags"]),
+            harness=base64.b64decode(run["harness"]),
+            caveat=run["caveat"],
         )
         return cls(bitcode=bitcode, **fields)

@@ -11,7 +11,7 @@ from cgray.llvm.choice import chosen, using
 from cgray.llvm.engine import LlvmError
 from cgray.llvm.module import Module
 from cgray.llvm.system import substitutes
-from cgray.toolchain import clang, triples, zig
+from cgray.toolchain import clang, ptx, triples, zig
 from cgray.toolchain.execution import Execution
 
 _LINE_MARKER = re.compile(rb'^# \d+ ".*\n', re.MULTILINE)
@@ -92,7 +92,9 @@ class Program:
 def _combine(program: Program, modules: list[bytes]) -> tuple[bytes, tuple[str, ...]]:
     flags = program.units[0].flags
     with Module(modules[0], program.units[0].name) as module:
-        if module.triple:
+        if module.triple == ptx.TRIPLE and ptx.NO_TOOLKIT[0] not in flags:
+            flags = (*ptx.flags(ptx.arch_of(module.text())), *flags)
+        elif module.triple:
             flags = (f"--target={module.triple}", *flags)
             if triples.chosen(flags).family != triples.Triple.parse(module.triple).family:
                 raise LlvmError(f"it is IR for {module.triple}, so it can't take another target.")

@@ -65,8 +65,8 @@ class Reference:
         benchmark = self._benchmark
         if not triples.Triple.parse(benchmark.target.triple).is_host:
             self._doubt = f"this machine can't run code for {benchmark.target.triple}"
-        elif "main" not in self.exported:
-            self._doubt = "it has no main function"
+        elif "main" not in self.exported and not benchmark.execution.harness:
+            self._doubt = benchmark.execution.caveat or "it has no main function"
         else:
             try:
                 code = clang.to_object(benchmark.bitcode, benchmark.flags, "O0")
@@ -110,4 +110,4 @@ class Reference:
             return Verdict("miscompile", f"its {' and '.join(sorted(changed))} changed")
         if expected.status:
             return Verdict("passed", f"both {expected.ending}, so the check may cover little")
-        return Verdict("passed")
+        return Verdict("passed", self._benchmark.execution.caveat)

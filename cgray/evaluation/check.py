@@ -148,7 +148,9 @@ class _Shell:
                 f"{error.strerror}. Use check_local=true to run it on the submitting machine."
             ) from None
         built = code
-        if check.linked:
+        if check.linked and benchmark.execution.harness:
+            built = benchmark.link(code)
+        elif check.linked:
             flags, link_flags = benchmark.flags, benchmark.execution.link_flags
             built = foreign.link(code, flags, link_flags, libcxx=benchmark.libcxx)
         self._path = Path(tempfile.mkdtemp(), "candidate" if check.linked else "candidate.o")

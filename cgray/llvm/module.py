@@ -12,7 +12,7 @@ from cgray.llvm.target import Target, machine
 _FUNCTION_INDEX = -1
 _SEVERITY_ERROR = 0
 _RETURN_STATUS = 2
-_OBJECT_FILE = 1
+_ASSEMBLY_FILE, _OBJECT_FILE = 0, 1
 # External, weak, weak ODR and common: the definitions that other objects may rely on.
 _EXPORTED_LINKAGES = (0, 5, 6, 14)
 _ASSEMBLY = re.compile(r'\basm (?:\w+ )*"')
@@ -123,8 +123,9 @@ class Module:
         Generating code changes the module, so call this last, or on a clone.
         """
         llvm, message, buffer = self.engine, c_void_p(), c_void_p()
+        kind = _ASSEMBLY_FILE if target.is_gpu else _OBJECT_FILE
         if llvm.TargetMachineEmitToMemoryBuffer(
-            machine(llvm, target), self.pointer, _OBJECT_FILE, message, buffer
+            machine(llvm, target), self.pointer, kind, message, buffer
         ):
             raise LlvmError(llvm.take_message(message.value))
         data = llvm.take_buffer(buffer.value)

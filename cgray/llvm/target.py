@@ -21,6 +21,11 @@ class Target:
     effort: int = 2
     """The code generator's level: 3 for -O3, and 2 for -Oz."""
 
+    @property
+    def is_gpu(self) -> bool:
+        """If so, its code is PTX text, not an object."""
+        return self.triple.startswith("nvptx")
+
 
 @functools.cache
 def machine(llvm: Engine, target: Target) -> int:

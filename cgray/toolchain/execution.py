@@ -18,6 +18,7 @@ from cgray.files import digest
 
 MEMORY_BYTES = 8 << 30
 OUTPUT_BYTES = 256 << 20
+_LAST_LINE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Execution:
     outputs: tuple[str, ...] = ()
     """Files that the program writes there."""
     link_flags: tuple[str, ...] = ()
+    harness: bytes = b""
+    """An object with a `main`, for a benchmark that has none. It is linked in but not counted."""
+    caveat: str = ""
+    """What the harness leaves untested, or why there is none."""
 
     def __post_init__(self) -> None:
         for path in map(Path, (*self.inputs, *self.outputs)):
@@ -54,6 +59,8 @@ class Behaviour:
     """Of its main thread. 0 where the system does not say."""
     queued_seconds: float = 0.0
     """How long that thread waited for a core."""
+    last_line: str = field(default="", kw_only=True)
+    """Of standard error, which is where a harness reports."""
 
     @property
     def finished(self) -> bool:
@@ -91,7 +98,9 @@ def execute(program: bytes, execution: Execution, timeout: float) -> Behaviour:
             name: digest(path.read_bytes()) if path.is_file() else "missing"
             for name, path in files.items()
         }
-    return Behaviour(status, streams, *times)
+        said = (outer / "err").read_bytes() if (outer / "err").is_file() else b""
+    last_line = said[-_LAST_LINE_BYTES:].rpartition(b"\n")[2].decode(errors="replace")
+    return Behaviour(status, streams, *times, last_line=last_line)
 
 
 def _run(outer: Path, args: tuple[str, ...], timeout: float) -> tuple[int | None, list[float]]:

@@ -47,8 +47,10 @@ def prepare(flags: Sequence[str] = (), *, libcxx: bool = False) -> None:
         link(code, ["-Wl,--gc-sections"], libcxx=libcxx)  # Any -Wl flag rules out a direct link.
 
 
-def link(code: bytes, flags: Sequence[str] = (), *, libcxx: bool = False) -> bytes:
-    """An executable for this machine."""
+def link(
+    code: bytes, flags: Sequence[str] = (), *, libcxx: bool = False, harness: bytes = b""
+) -> bytes:
+    """An executable for this machine. `harness` is a second object."""
     flags = [flag for flag in flags if flag not in _PART_OF_GLIBC]
     multiarch = f"/usr/lib/{platform.machine()}-linux-gnu"
     installed = map(Path, ("/usr/local/lib", multiarch, "/usr/lib64", "/usr/lib"))
@@ -59,6 +61,10 @@ def link(code: bytes, flags: Sequence[str] = (), *, libcxx: bool = False) -> byt
         source, program = Path(scratch, "program.o"), Path(scratch, "program")
         source.write_bytes(code)
         rest: list[str | Path] = [source, *flags, *search, "-s", "-o", program]
+        if harness:
+            # First, so that its place in the program is the same for every candidate.
+            rest.insert(0, Path(scratch, "harness.o"))
+            Path(rest[0]).write_bytes(harness)
         if installed := installations.current():
             # Its headers were the system's, so its libraries must be too.
             driver = [installed.clang, *["--driver-mode=g++"] * (b"_Z" in code)]

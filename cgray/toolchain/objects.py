@@ -7,6 +7,8 @@ from typing import NamedTuple
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
+from cgray.toolchain.ptx import is_ptx
+
 _WASM_CODE, _WASM_DATA = 10, 11
 _MACH_O_SEGMENT = 0x19
 _MACH_O_ZEROS = (0x01, 0x0C, 0x12)
@@ -24,6 +26,8 @@ class Sizes(NamedTuple):
 
 
 def sizes(binary: bytes) -> Sizes:
+    if is_ptx(binary):
+        return Sizes(len(binary), 0)
     if binary.startswith(b"\0asm"):
         return _wasm_sizes(binary)
     if binary.startswith(b"\xcf\xfa\xed\xfe"):

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import IO, NamedTuple, Self
 
 from cgray.errors import CompileError, UsageError
-from cgray.toolchain import clang, headers, ptx, zig
+from cgray.llvm import installations
+from cgray.toolchain import clang, headers, ptx, triples, zig
 
 SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".C", ".cu")
 FLAGS = ("-std=c++17", "-DUDF_COMPILED", "-DNO_BOOST")
@@ -42,9 +43,12 @@ class Clang:
     timeout: float = zig.TIMEOUT_SECONDS
 
     @classmethod
-    def bundled(cls, timeout: float = zig.TIMEOUT_SECONDS) -> Self:
-        includes = (f"--target={headers.host_triple()}", *headers.include_flags(cxx=True))
+    def of_engine(cls, timeout: float = zig.TIMEOUT_SECONDS) -> Self:
+        """The clang that compiles benchmarks, which by default is the bundled one."""
         major = int(clang.version().partition(".")[0])
+        if installed := installations.current():
+            return cls((str(installed.clang),), major, (), timeout)
+        includes = (f"--target={triples.host()}", *headers.include_flags(cxx=True))
         return cls((str(zig.home() / "zig"), "clang"), major, includes, timeout)
 
     @classmethod
@@ -56,7 +60,7 @@ class Clang:
         if not (found := re.search(rb"clang version (\d+)", banner)):
             first = banner.decode(errors="replace").partition("\n")[0][:200]
             raise UsageError(f"{name} is not clang. Its --version says {first!r}.")
-        major, newest = int(found[1]), cls.bundled().major
+        major, newest = int(found[1]), cls.of_engine().major
         if not OLDEST_CLANG <= major <= newest:
             raise UsageError(
                 f"{name} is clang {major}. cgray needs {OLDEST_CLANG} to {newest}, as its own LLVM "

@@ -93,7 +93,7 @@ class Definitions:
         if template:
             self._templates[node["id"]] = template
         elif _children(node, {"TemplateArgument"}):  # A specialisation, apart from its template.
-            template = self._templates.get(node.get("previousDecl", node["id"]), [])
+            template = self._templates.get(node["id"], [])
         if kind in _FUNCTIONS:
             if node.get("storageClass") == "static" or node.get("previousDecl") in self._static:
                 self._static.add(node["id"])

@@ -23,16 +23,20 @@ def _file_name(text: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9_.=]+', '-', text)[-50:].strip('.-')}-{digest(text)[:8]}"
 
 
+def _suffix(benchmark: Benchmark) -> str:
+    return ".ptx" if benchmark.target.is_gpu else ".o"
+
+
 def _script(benchmark: Benchmark, pipeline: str) -> bytes:
     flags = [f"--target={benchmark.target.triple}", *benchmark.flags, f"-{benchmark.level}"]
     clang = shlex.join([*flags, "-w", "-Qunused-arguments", "-Xclang", "-disable-llvm-passes"])
     major = benchmark.engine.partition("-")[2] or "22"
     return f"""\
 #!/bin/sh
-# Makes winner.bc and winner.o in the current folder, with stock LLVM.
+# Makes winner.bc and winner{_suffix(benchmark)} in the current folder, with stock LLVM.
 set -e
 "${{OPT:-opt-{major}}}" -passes={shlex.quote(pipeline)} "$(dirname "$0")/input.bc" -o winner.bc
-"${{CLANG:-clang-{major}}}" {clang} -c winner.bc -o winner.o
+"${{CLANG:-clang-{major}}}" {clang} -c winner.bc -o winner{_suffix(benchmark)}
 """.encode()
 
 
@@ -84,7 +88,7 @@ class Artifacts:
     def _store(self, stem: str, build: Build) -> dict[str, str]:
         columns = {
             "best_file": self._write(f"{stem}.bc", build.bitcode),
-            "object_file": self._write(f"{stem}.o", build.code),
+            "object_file": self._write(f"{stem}{_suffix(self._benchmark)}", build.code),
         }
         if (recipe := build.evaluation.recipe).is_pipeline:
             columns["pipeline"] = pipeline = self._benchmark.pipeline(recipe.actions)

@@ -12,6 +12,7 @@ from cgray.benchmarks.datasets import builtin, published, unpacking
 from cgray.benchmarks.datasets.csmith import Csmith
 from cgray.benchmarks.datasets.dataset import Dataset, NotFound, Part, not_found, without_scheme
 from cgray.benchmarks.datasets.folder import Folder
+from cgray.benchmarks.datasets.kernels import Kernels
 from cgray.benchmarks.datasets.libraries import Libcxx, Musl
 from cgray.benchmarks.source import LANGUAGES, Source, SourceFile, require_file
 from cgray.errors import UsageError
@@ -32,7 +33,7 @@ class Datasets:
 
     def __init__(self, site: str | os.PathLike[str] | None = None) -> None:
         self._site = Path(site or cache_folder() / "datasets").expanduser().absolute()
-        self._all = [builtin.Builtin(), Musl(), Libcxx(), Csmith()]
+        self._all = [builtin.Builtin(), Musl(), Libcxx(), Kernels(), Csmith()]
         self._all += [
             published.Published(key, entry, self._site)
             for key, entry in published.descriptions().items()
@@ -121,6 +122,10 @@ class Datasets:
         path = _path(spec)
         if isinstance(spec, str) and spec in builtin.manifest():
             return self._named["builtin"]._find(spec)
+        if isinstance(spec, str) and spec.startswith("udf:"):
+            from cgray.benchmarks.udfs import udf_source
+
+            return udf_source(spec)
         if self._dataset(spec) is not None:
             raise NotFound(
                 f"{spec} is a dataset, not one benchmark. `cgray benchmarks {spec}` lists its own."
