@@ -23,7 +23,7 @@ _DEFINED_PATH = re.compile(r'="(/[^"]*)"')
 class Unit(NamedTuple):
     name: str
     source: str
-    """The end of its path, from the folder that holds all of the project's sources."""
+    """As much of the end of its path as tells it from the project's other sources."""
     language: str
     compiler: str | None
     """Whose headers and defaults it was tuned with. None is cgray's own."""
@@ -36,7 +36,7 @@ class Unit(NamedTuple):
     fingerprint: str
     recipe: dict[str, Any] | None = None
     size: int | None = None
-    """Of the object that the recipe made."""
+    """Of the object that was chosen."""
     compiler_flags: list[str] | None = None
     """With no recipe: what to add, to get a smaller object from the project's compiler."""
 

@@ -112,11 +112,12 @@ def distinct_endings(paths: Iterable[Path]) -> dict[Path, str]:
     """As much of the end of each path as tells it from the others."""
     unique = set(paths)
     counts = collections.Counter(x.parts[n:] for x in unique for n in range(len(x.parts)))
-    endings = {x: (x.parts[-n:] for n in range(1, len(x.parts) + 1)) for x in unique}
-    return {
-        path: "/".join(next(x for x in found if counts[x] == 1)).lstrip("/")
-        for path, found in endings.items()
-    }
+
+    def ending(path: Path) -> str:
+        endings = (path.parts[-n:] for n in range(1, len(path.parts) + 1))
+        return "/".join(next(x for x in endings if counts[x] == 1)).lstrip("/")
+
+    return {path: ending(path) for path in unique}
 
 
 def _own_file(source: Source) -> Path | None:
