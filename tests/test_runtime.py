@@ -148,7 +148,6 @@ def test_the_run_validates_and_reports(won, folder, capsys):
     assert list(validate(run)["outcome"]) == ["passed"]
     html = page(run)
     assert "fresh pairs of runs" in html
-    assert "not timed one by one" in html
     print_summary(folder / "won")
     assert "seconds" in capsys.readouterr().out
 

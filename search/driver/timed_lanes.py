@@ -16,7 +16,7 @@ from cgray.files import digest
 
 MOST_ROUNDS = 16
 # A candidate takes several requests, so those far ahead would hold up the one that is owed next.
-_UNDER_WAY_PER_WORKER = 3
+_UNDER_WAY_PER_WORKER = 2
 
 
 def object_state(code: bytes) -> str:
