@@ -48,10 +48,16 @@ def _target_flag(target: str) -> str:
     flag = f"--target={target}"
     architecture, *rest = target.split("-")
     supported = Triple.parse(architecture).family and all(map(_PART.fullmatch, rest))
-    if not supported or _refusal((flag,)):
+    if not supported or _refusal((flag,)) or _is_misread(flag):
         advice = "Give a triple for Arm, AArch64, RISC-V, WebAssembly or x86, and a core as cpu=."
         raise unknown("target", target, EXAMPLES, advice)
     return flag
+
+
+def _is_misread(flag: str) -> bool:
+    """Clang takes an Arm version that it does not know for the oldest one."""
+    versioned = re.match(r"--target=(arm|thumb)v(?!4)", flag)
+    return bool(versioned) and "v4t-" in clang.target((flag,), "Oz").triple
 
 
 def _cpu_flag(cpu: str, target: tuple[str, ...]) -> str:

@@ -63,6 +63,7 @@ def include_flags(*, cxx: bool, system: bool = True, flags: Sequence[str] = ()) 
         if cxx:
             folders = [lib / "libcxx/include", lib / "libcxxabi/include", *folders]
             found += [f"-D{setting}" for setting in _LIBCXX_SETTINGS]
+            found += ["-D_GNU_SOURCE"] * (not triple.system)  # libc++ needs it, as on Linux.
             found.append(f"-D_LIBCPP_HAS_THREADS={int(triple.system in ('linux', 'darwin'))}")
             found.append(f"-D_LIBCPP_HAS_MUSL_LIBC={int(not glibc and triple.system != 'darwin')}")
     return found + [f"-isystem{folder}" for folder in folders]

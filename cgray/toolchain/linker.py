@@ -65,9 +65,9 @@ def link(
             # First, so that its place in the program is the same for every candidate.
             rest.insert(0, Path(scratch, "harness.o"))
             Path(rest[0]).write_bytes(harness)
-        if installed := installations.current():
+        if system := installations.current():
             # Its headers were the system's, so its libraries must be too.
-            driver = [installed.clang, *["--driver-mode=g++"] * (b"_Z" in code)]
+            driver = [str(system.clang), *["--driver-mode=g++"] * (b"_Z" in code)]
             rest += [f"-Wl,-rpath,{folder}" for folder in own]
             zig.run([*driver, *rest, "-lm", "-pthread"], doing="link")
         elif _is_direct(flags, libcxx):

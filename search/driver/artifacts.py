@@ -30,12 +30,14 @@ def _suffix(benchmark: Benchmark) -> str:
 def _script(benchmark: Benchmark, pipeline: str) -> bytes:
     flags = [f"--target={benchmark.target.triple}", *benchmark.flags, f"-{benchmark.level}"]
     clang = shlex.join([*flags, "-w", "-Qunused-arguments", "-Xclang", "-disable-llvm-passes"])
+    # Without the model, opt makes no relative lookup tables, and its result differs from clang's.
+    opt = shlex.join([f"-relocation-model={benchmark.target.relocation}", f"-passes={pipeline}"])
     major = benchmark.engine.partition("-")[2] or "22"
     return f"""\
 #!/bin/sh
 # Makes winner.bc and winner{_suffix(benchmark)} in the current folder, with stock LLVM.
 set -e
-"${{OPT:-opt-{major}}}" -passes={shlex.quote(pipeline)} "$(dirname "$0")/input.bc" -o winner.bc
+"${{OPT:-opt-{major}}}" {opt} "$(dirname "$0")/input.bc" -o winner.bc
 "${{CLANG:-clang-{major}}}" {clang} -c winner.bc -o winner{_suffix(benchmark)}
 """.encode()
 

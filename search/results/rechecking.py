@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from cgray.benchmarks.benchmark import Benchmark
+from cgray.errors import UsageError
 from cgray.evaluation.check import DEFAULT_SECONDS, PLACEHOLDER, Check, Checker, judged
 from cgray.evaluation.outcomes import Build
 
@@ -15,6 +16,8 @@ class Rechecker:
     def __init__(self, wanted: str | bool) -> None:
         """`wanted` is a command, True for each run's own, or False for none."""
         self._given = Check(wanted) if isinstance(wanted, str) else None
+        if self._given and PLACEHOLDER not in self._given.command:
+            raise UsageError('The check needs {} where the built file goes, as in "qemu-arm {}".')
         self._stored = wanted is True
         self._checker = Checker()
         self._fitted: dict[tuple[str, Check], Check] = {}

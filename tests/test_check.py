@@ -1,0 +1,223 @@
+import contextlib
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+
+from cgray.errors import CgrayError
+from cgray.evaluation.check import Check, Checker, CheckError
+from cgray.evaluation.evaluator import Evaluator
+from cgray.evaluation.recipe import Recipe
+from cgray.evaluation.task import Task
+from cgray.llvm import choice
+from search.driver.programs import Compiling, list_programs
+
+FIRMWARE = """
+#include <stdint.h>
+static uint32_t table[256];
+__attribute__((constructor)) static void fill(void) {
+    for (uint32_t i = 0; i < 256; i++) {
+        table[i] = i;
+        for (int k = 0; k < 8; k++) table[i] = table[i] >> 1 ^ (table[i] & 1 ? 0xEDB88320 : 0);
+    }
+}
+const char *volatile text = "123456789";
+int main(void) {
+    uint32_t crc = ~0u;
+    for (const char *p = text; *p; p++) crc = table[(crc ^ *p) & 255] ^ crc >> 8;
+    return ~crc != 0xCBF43926;
+}"""
+LIBRARY = "int twice(int x) { return 2 * x; }"
+# -Oz does not merge equal functions.
+IMPROVABLE = """
+int first(int x) { return x * x * x + 7 * x + (x >> 3); }
+int second(int x) { return x * x * x + 7 * x + (x >> 3); }
+int third(int x) { return x * x * x + 7 * x + (x >> 3); }
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def checker():
+    with contextlib.closing(Checker()) as checker:
+        yield checker
+
+
+def built(text, **keys):
+    Path("a.c").write_text(text)
+    benchmark = next(list_programs(["a.c"], Compiling(**keys), "Oz")).read().compile()
+    return benchmark, Evaluator(Task(benchmark, "size")).build(Recipe(("Oz",)), check=False).code
+
+
+@pytest.fixture
+def search(command):
+    Path("a.c").write_text(IMPROVABLE)
+    fixed = ["benchmark=a.c", "objective=size", "passes=mergefunc,Oz", "budget.evaluations=8"]
+    return lambda *keys, workers=0: command(
+        "search",
+        "greedy",
+        *fixed,
+        "target=thumbv7m-none-eabi",
+        f"workers={workers}",
+        "out=run",
+        *keys,
+    )
+
+
+def result():
+    return pd.read_parquet("run/results.parquet").iloc[0]
+
+
+@pytest.mark.parametrize(
+    ("target", "cpu", "emulator"),
+    [
+        ("thumbv7em-none-eabi", "cortex-m4", "qemu-arm"),
+        ("riscv32-none-elf", "rv32imac", "qemu-riscv32"),
+        ("riscv64-none-elf", "", "qemu-riscv64"),
+        ("aarch64-none-elf", "", "qemu-aarch64"),
+        pytest.param(
+            "arm-linux-musleabihf",
+            "",
+            "qemu-arm",
+            marks=pytest.mark.skipif(
+                not os.environ.get("CGRAY_TEST_SLOW"), reason="builds musl; set CGRAY_TEST_SLOW=1"
+            ),
+        ),
+    ],
+)
+def test_qemu_tells_right_code_from_wrong(checker, target, cpu, emulator):
+    if not shutil.which(emulator):
+        pytest.skip(f"needs {emulator}")
+    benchmark, code = built(FIRMWARE, target=target, cpu=cpu)
+    check = checker.fit(benchmark, Check(f"{emulator} {{}}"), code)
+    wrong = built(FIRMWARE.replace("k < 8", "k < 7"), target=target, cpu=cpu)[1]
+    assert "exited with status 1" in checker.failure(benchmark, check, wrong)
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+def test_webassembly_is_linked_into_a_module_that_loads(checker):
+    Path("test.js").write_text(
+        "WebAssembly.instantiate(require('fs').readFileSync(process.argv[2]))"
+        ".then(made => process.exit(made.instance.exports.twice(21) == 42 ? 0 : 3))"
+    )
+    keys = {"target": "wasm32-unknown-unknown", "cpu": "mvp"}
+    benchmark, code = built("int twice(int x) { return 2 * x; }", **keys)
+    check = checker.fit(benchmark, Check("node test.js {}"), code)
+    wrong = built("int twice(int x) { return 3 * x; }", **keys)[1]
+    assert "status 3" in checker.failure(benchmark, check, wrong)
+
+
+def test_the_file_is_a_program_with_its_object_beside_it(checker):
+    benchmark, code = built(FIRMWARE)
+    assert checker.fit(benchmark, Check("{} && cp {}.o kept"), code).linked
+    assert Path("kept").read_bytes() == code
+
+
+def test_the_file_is_quoted_and_the_rest_is_left_as_typed(checker, tmp_path, monkeypatch):
+    (awkward := tmp_path / "it's, é $HOME;").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(awkward))
+    benchmark, code = built(LIBRARY)
+    checker.fit(benchmark, Check("a='{0} %s'; cp {} \"${a}\"; echo {} >where"), code)
+    assert Path("{0} %s").read_bytes() == code
+    assert Path("where").read_text().startswith(str(awkward))
+    assert not list(awkward.iterdir())
+
+
+def test_a_failure_says_when_the_file_was_only_an_object(checker):
+    benchmark, code = built("int lost(void); int main(void) { return lost(); }")
+    with pytest.raises(CheckError, match="does not link alone: undefined symbol: lost"):
+        checker.fit(benchmark, Check("{}"), code)
+
+
+def test_a_check_that_hangs_is_ended_with_all_that_it_started(checker, wait_until):
+    benchmark, code = built(LIBRARY)
+    with pytest.raises(CheckError, match="ran for more than 1 s"):
+        checker.fit(benchmark, Check("sleep 600 & echo $! >pid; wait # {}", seconds=1), code)
+
+    def gone():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return psutil.Process(int(Path("pid").read_text())).status() == psutil.STATUS_ZOMBIE
+        return True
+
+    assert wait_until(gone)
+
+
+def test_a_check_that_breaks_is_not_blamed_on_a_candidate(checker):
+    benchmark, code = built(LIBRARY)
+    check = checker.fit(benchmark, Check("test ! -e unplugged # {}"), code)
+    Path("unplugged").touch()
+    with pytest.raises(CheckError, match="now fails on the untuned build"):
+        checker.failure(benchmark, check, code + b"\0")
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        (["check=echo no board; exit 4 # {}"], "status 4\nno board"),
+        (["check=no-such-program {}"], "not found"),
+        (["check_local=true"], "needs check="),
+        (["check=true {}", "check_seconds=0"], "above 0"),
+    ],
+)
+def test_a_wrong_check_is_reported_before_any_search(search, keys, cause):
+    done = search(*keys)
+    assert done.returncode == 2
+    assert cause in done.stderr
+    assert not Path("run").exists()
+
+
+def test_a_candidate_that_fails_the_check_never_wins(search):
+    assert search("check=test -e first || cp {} first; cmp {} first").returncode == 0
+    assert (result().ratio, result().validation) == (1, "passed")
+    rejected = pd.read_parquet("run/evaluations").query("status == 'miscompile'")
+    assert "differ" in rejected.error.iloc[0]
+
+
+def test_validate_runs_a_stored_check_only_when_asked(search, command):
+    check = "cksum <{} >>seen"
+    assert search(f"check={check}").returncode == 0
+    assert result().ratio > 1
+    assert result().validation == "passed"
+    winner = Path("run", result().object_file).read_bytes()
+    assert subprocess.check_output("cksum", input=winner) in Path("seen").read_bytes()
+    assert f"check={check}" in json.loads(Path("run/run.json").read_text())["command"]
+
+    Path("seen").unlink()
+    plain = command("validate", "run")
+    assert (plain.returncode, Path("seen").exists()) == (0, False)
+    assert "1 replayed but unchecked" in plain.stdout
+    assert "--stored-check" in plain.stderr
+
+    assert "needs {}" in command("validate", "run", "--check", "make test").stderr
+    only_baseline = f"cmp {{}} {shlex.quote(f'run/{result().baseline_object_file}')}"
+    assert command("validate", "run", "--check", only_baseline).returncode == 1
+    assert not Path("seen").exists()
+    assert "1 passed" in command("validate", "run", "--stored-check").stdout
+    assert Path("seen").exists()
+
+
+def test_a_local_check_runs_here_and_alone_while_ray_workers_search(search):
+    """The workers also have to be given the engine, so an installed one is used if there is one."""
+    try:
+        engine = choice.pin("system-19")
+    except CgrayError:
+        engine = "llvmlite"
+    # The shell's parent is cgray's child, whose own parent is whoever asked for the check.
+    check = "mkdir busy && cut -d' ' -f4 /proc/$PPID/stat >>askers && sleep 0.1 && rmdir busy # {}"
+    done = search(f"check={check}", "check_local=true", "seeds=3", f"engine={engine}", workers=2)
+    assert done.returncode == 0, done.stderr
+    assert set(Path("askers").read_text().split()) == {str(os.getpid())}
+    results = pd.read_parquet("run/results.parquet")
+    assert list(results.validation) == ["passed"] * 3
+    assert results.ratio.min() > 1
