@@ -191,6 +191,7 @@ def test_a_benchmark_for_size_is_refused(plain, folder):
     ("body", "budget", "reason"),
     [
         ('printf("%d", getpid())', None, "standard output varies between runs"),
+        ('printf("%ld", time(0))', None, "standard output varies between runs"),
         ("void missing(void); missing()", None, "does not link.*missing"),
         ("usleep(50000)", 1.0, "budget.seconds=1 is too short"),
     ],

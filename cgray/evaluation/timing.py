@@ -140,6 +140,11 @@ class _Track:
                 _require_steady(benchmark, runs[0], runs[-1])
                 if len(runs) > 1:
                     _require_room(benchmark, runs, budget)
+        if b"time" in code:  # It may call `time` or the like, and print whole seconds.
+            time.sleep(1.02 - time.time() % 1)
+            with turns.timing():
+                runs.append(runner.run(MAX_RUN_SECONDS))
+            _require_steady(benchmark, runs[0], runs[-1])
         by_cpu = any(map(_only_computed, runs))
         return Pace(
             code,
