@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import sys
+import threading
 from dataclasses import dataclass
 
 from cgray.benchmarks.benchmark import Benchmark
@@ -13,6 +15,12 @@ from search.driver.coordinator import Coordinator
 from search.driver.jobs import Prepared
 from search.driver.settings import Settings
 
+_NOTICE_SECONDS = 15.0
+_NOTICE = (
+    "cgray: still trying the check on the untuned build. The first link for a target builds its "
+    "C library, which can take a few minutes."
+)
+
 
 def require_passing(benchmark: Benchmark, settings: Settings) -> None:
     """Here and now, so that a wrong command costs no start of Ray and leaves no run folder."""
@@ -23,7 +31,12 @@ def require_passing(benchmark: Benchmark, settings: Settings) -> None:
     task = Task(benchmark, settings.objective, settings.limits)
     with Supervisor() as supervisor, contextlib.closing(Checker()) as checker:
         if code := supervisor.build(task, Recipe((benchmark.level,)), check=False).code:
-            checker.fit(benchmark, check, code)
+            notice = threading.Timer(_NOTICE_SECONDS, lambda: print(_NOTICE, file=sys.stderr))
+            notice.start()
+            try:
+                checker.fit(benchmark, check, code)
+            finally:
+                notice.cancel()
 
 
 @dataclass(frozen=True)
