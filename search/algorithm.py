@@ -1,7 +1,8 @@
 """The base class of search algorithms, and what they are told about a problem."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from random import Random
 
 from cgray.evaluation.outcomes import Evaluation
@@ -15,6 +16,12 @@ class Problem:
     baseline: Evaluation
     """Clang's own pipeline, which is the result to beat."""
     objective: str
+    functions: Mapping[str, int] = field(default_factory=dict)
+    """The unoptimised input's functions, and their instructions."""
+    calls: tuple[tuple[str, str, int], ...] = ()
+    """The caller, callee and number of each call that `Recipe.inlining` may decide."""
+    codegen: tuple[str, ...] = ()
+    """The options that `Recipe.codegen` may name for this target."""
 
 
 @dataclass(kw_only=True)

@@ -9,6 +9,7 @@ from cgray.errors import UsageError
 from cgray.evaluation.replay import codegen_flags, require_function_actions
 from cgray.files import digest
 from cgray.llvm.passes import default_passes, find_pass, is_pipeline_text
+from cgray.toolchain import codegen
 from search import Algorithm, Evaluation, Problem, Recipe
 
 __all__ = ["check_algorithm"]
@@ -50,10 +51,16 @@ def _require(condition: bool, problem: str) -> None:
 def _asks(original: Algorithm, objective: str, landscape: str, evaluations: int) -> list[Recipe]:
     passes = ("gvn",) if landscape == "one pass" else default_passes()
     baseline = Evaluation(Recipe(("Oz",)), "ok", 100, state="baseline")
-    algorithm = copy.deepcopy(original)
-    algorithm.start(
-        Problem(passes=passes, baseline=baseline, objective=objective), random.Random(0)
+    problem = Problem(
+        passes=passes,
+        baseline=baseline,
+        objective=objective,
+        functions=dict.fromkeys((*_FUNCTIONS, "inlined"), 80),
+        calls=(("main", "helper", 0), ("main", "helper", 1), ("helper", "inlined", 0)),
+        codegen=tuple(codegen.OPTIONS),
     )
+    algorithm = copy.deepcopy(original)
+    algorithm.start(problem, random.Random(0))
     asked: list[Recipe] = []
     owed: deque[Recipe] = deque()
     while len(asked) < evaluations:

@@ -3,18 +3,19 @@
 import dataclasses
 import functools
 
-from cachetools import LRUCache
-
 from cgray.benchmarks.reference import Reference
 from cgray.errors import CompileError, UsageError
 from cgray.evaluation import replay
 from cgray.evaluation.outcomes import Build, Evaluation, Survey
 from cgray.evaluation.recipe import Recipe
-from cgray.evaluation.states import States
+from cgray.evaluation.screening import Screener
 from cgray.evaluation.task import Task
+from cgray.files import digest
+from cgray.llvm.functions import instruction_counts, open_calls
+from cgray.llvm.module import Module
 from cgray.toolchain.objects import sizes
 
-_REMEMBERED_SIZES = 50_000
+_REMEMBERED_BUILDS = 3
 
 
 class Evaluator:
@@ -22,32 +23,35 @@ class Evaluator:
         self._benchmark = task.benchmark
         self._objective = task.objective
         self._offset = task.offset
-        self._sizes: LRUCache[str, int] = LRUCache(_REMEMBERED_SIZES)
         self._baseline = Recipe((task.benchmark.level,))
+        # A candidate that was screened by a clean build is often checked next.
+        self._replay = functools.lru_cache(_REMEMBERED_BUILDS)(self._replay_afresh)
+        self._object = functools.lru_cache(_REMEMBERED_BUILDS)(self._object_afresh)
 
     def survey(self) -> Survey:
         initial, baseline = self.build(Recipe(), check=False), self.build(self._baseline)
         real, screened = baseline.evaluation.cost, self.screen(self._baseline)
         if self._objective == "size" and real is not None and screened.cost is not None:
-            self._offset += real - screened.cost
+            self._screener.offset += real - screened.cost
         told = dataclasses.replace(baseline.evaluation, state=screened.state)
-        return Survey(initial, dataclasses.replace(baseline, evaluation=told), self._offset)
+        with Module(self._benchmark.bitcode) as module:
+            calls, counts = tuple(open_calls(module)), instruction_counts(module)
+        baseline = dataclasses.replace(baseline, evaluation=told)
+        return Survey(initial, baseline, self._screener.offset, counts, calls)
 
     def prepare_checks(self) -> None:
         """Build and run the unoptimised program, which is no candidate's time to lose."""
         self._reference  # noqa: B018
 
     def screen(self, recipe: Recipe) -> Evaluation:
-        """A quick cost. It is nearly always exact, but only `build` is to be trusted."""
+        """A cost that is not checked, and is not always exact."""
         try:
-            state = self._states.follow(recipe.actions)
-            if self._objective != "size":
-                return Evaluation(recipe, "ok", state.instructions, state=state.key)
-            if (size := self._sizes.get(state.key)) is None:
-                with self._states.open(recipe.actions) as module:
-                    size = sizes(self._benchmark.screening_object(module)).total
-                self._sizes[state.key] = size
-            return Evaluation(recipe, "ok", size + self._offset, state=state.key)
+            if len(recipe.functions) <= 1:
+                return self._screener.screen(recipe)
+            bitcode, cost, _ = self._replay(dataclasses.replace(recipe, codegen=()))
+            if self._objective == "size":
+                cost = sizes(self._object(recipe)).total
+            return Evaluation(recipe, "ok", cost, state=digest(bitcode, recipe.codegen)[:16])
         except UsageError as error:
             return Evaluation(recipe, "invalid", error=str(error))
         except CompileError as error:
@@ -55,8 +59,8 @@ class Evaluator:
 
     def build(self, recipe: Recipe, check: bool = True) -> Build:
         try:
-            bitcode, instructions, exported = self._replay(recipe)
-            code = replay.to_object(self._benchmark, recipe, bitcode)
+            bitcode, instructions, exported = self._replay(dataclasses.replace(recipe, codegen=()))
+            code = self._object(recipe)
         except UsageError as error:
             return Build(Evaluation(recipe, "invalid", error=str(error)))
         except CompileError as error:
@@ -72,16 +76,20 @@ class Evaluator:
             return Build(Evaluation(recipe, "miscompile", error=verdict.note))
         return Build(scored, verdict.outcome, verdict.note, instructions, size, bitcode, code)
 
-    def _replay(self, recipe: Recipe) -> tuple[bytes, int, frozenset[str]]:
+    def _replay_afresh(self, recipe: Recipe) -> tuple[bytes, int, frozenset[str]]:
         with replay.optimise(self._benchmark, recipe) as module:
             return module.bitcode(), module.instruction_count(), module.exported_symbols()
 
+    def _object_afresh(self, recipe: Recipe) -> bytes:
+        bitcode = self._replay(dataclasses.replace(recipe, codegen=()))[0]
+        return replay.to_object(self._benchmark, recipe, bitcode)
+
     @functools.cached_property
-    def _states(self) -> States:
-        return States(self._benchmark)
+    def _screener(self) -> Screener:
+        return Screener(self._benchmark, by_size=self._objective == "size", offset=self._offset)
 
     @functools.cached_property
     def _reference(self) -> Reference:
         reference = Reference(self._benchmark)
-        reference.trust_baseline(self._benchmark.to_object(self._replay(self._baseline)[0]))
+        reference.trust_baseline(self._object(self._baseline))
         return reference

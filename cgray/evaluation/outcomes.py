@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from cgray.evaluation.recipe import Recipe
+from cgray.llvm.functions import Call
 
 Status = Literal["ok", "crash", "timeout", "oom", "invalid", "miscompile"]
 
@@ -53,3 +54,7 @@ class Survey:
     baseline: Build
     offset: float
     """What to add to a screening cost so that the baseline's equals its real one."""
+    functions: Mapping[str, int]
+    """Each function's instructions in the input."""
+    calls: tuple[Call, ...]
+    """Those of the input that a recipe may decide to inline or not."""

@@ -1,4 +1,4 @@
-"""Remembering what each action did to each module, so that no step runs twice."""
+"""Remembering what each step did to each module, so that no step runs twice."""
 
 import hashlib
 from collections.abc import Iterable
@@ -7,11 +7,25 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from cgray.benchmarks.benchmark import Benchmark
+from cgray.evaluation.recipe import Inlining
+from cgray.evaluation.replay import mark_calls
+from cgray.llvm.functions import isolate
 from cgray.llvm.module import Module
 from cgray.llvm.passes import action_pipeline
 
 _BITCODE_BYTES = 96 << 20
 _TRANSITIONS = 100_000
+
+
+class Mark(NamedTuple):
+    inlining: tuple[Inlining, ...]
+
+
+class Isolate(NamedTuple):
+    function: str
+
+
+Step = str | Mark | Isolate
 
 
 class State(NamedTuple):
@@ -20,7 +34,7 @@ class State(NamedTuple):
 
 
 class States:
-    """A graph of modules, with actions as its edges.
+    """A graph of modules, with steps as its edges.
 
     A copy of a module can optimise differently from the original. So every step starts from
     freshly parsed bitcode, and a result never depends on what happened to be cached.
@@ -29,40 +43,45 @@ class States:
     def __init__(self, benchmark: Benchmark) -> None:
         self._benchmark = benchmark
         self._bitcode: LRUCache[str, bytes] = LRUCache(_BITCODE_BYTES, getsizeof=len)
-        self._next: LRUCache[tuple[str, str], State] = LRUCache(_TRANSITIONS)
+        self._next: LRUCache[tuple[str, Step], State] = LRUCache(_TRANSITIONS)
         with Module(benchmark.bitcode, local_names=False) as module:
             self._input = module.bitcode()
             self._start = State(_key(self._input), module.instruction_count())
 
-    def follow(self, actions: Iterable[str]) -> State:
-        return self._walk(actions, load=False)[0]
+    def follow(self, steps: Iterable[Step]) -> State:
+        return self._walk(steps, load=False)[0]
 
-    def open(self, actions: Iterable[str]) -> Module:
-        return Module(self._walk(actions, load=True)[1], local_names=False)
+    def bitcode(self, steps: Iterable[Step]) -> bytes:
+        return self._walk(steps, load=True)[1]
 
-    def _walk(self, actions: Iterable[str], *, load: bool) -> tuple[State, bytes]:
+    def _walk(self, steps: Iterable[Step], *, load: bool) -> tuple[State, bytes]:
         state, bitcode = self._start, self._input
-        behind: list[str] = []  # The steps from `bitcode` to `state`, whose results were evicted.
-        for action in actions:
-            if (known := self._next.get((state.key, action))) is None:
-                after, bitcode = self._run(self._catch_up(bitcode, behind), action)
-                self._next[state.key, action] = state = after
+        behind: list[Step] = []  # The steps from `bitcode` to `state`, whose results were evicted.
+        for step in steps:
+            if (known := self._next.get((state.key, step))) is None:
+                after, bitcode = self._run(self._catch_up(bitcode, behind), step)
+                self._next[state.key, step] = state = after
             elif known != state:
                 state = known
-                behind.append(action)
+                behind.append(step)
                 if (held := self._bitcode.get(state.key)) is not None:
                     bitcode, behind = held, []
         return state, self._catch_up(bitcode, behind) if load else b""
 
-    def _catch_up(self, bitcode: bytes, behind: list[str]) -> bytes:
+    def _catch_up(self, bitcode: bytes, behind: list[Step]) -> bytes:
         while behind:
             bitcode = self._run(bitcode, behind.pop(0))[1]
         return bitcode
 
-    def _run(self, bitcode: bytes, action: str) -> tuple[State, bytes]:
+    def _run(self, bitcode: bytes, step: Step) -> tuple[State, bytes]:
         benchmark = self._benchmark
         with Module(bitcode, local_names=False) as module:
-            module.run(action_pipeline(action, benchmark.pipelines), benchmark.target)
+            if isinstance(step, Mark):
+                mark_calls(module, step.inlining)
+            elif isinstance(step, Isolate):
+                isolate(module, step.function, benchmark.target)
+            else:
+                module.run(action_pipeline(step, benchmark.pipelines), benchmark.target)
             after = module.bitcode()
             state = State(_key(after), module.instruction_count())
             if state.key not in self._bitcode:

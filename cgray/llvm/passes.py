@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from cgray.errors import unknown
 # Dropping cached analyses makes one pipeline do what its steps do when run one at a time.
 SEPARATOR = ",invalidate<all>,invalidate<globals-aa>,function(invalidate<all>),"
 EMPTY_PIPELINE = "no-op-module"
+# Clang's own pipeline without some of its passes, as in `Oz<no-licm;no-gvn>`.
+_TRIMMED = re.compile(r"(Oz|O3)<(no-[a-z0-9-]+(?:;no-[a-z0-9-]+)*)>")
 
 
 @dataclass(frozen=True)
@@ -60,10 +63,23 @@ def find_pass(name: str) -> Pass:
 
 def action_pipeline(action: str, standard: Mapping[str, str]) -> str:
     """One action as a pipeline. `standard` holds those that depend on the benchmark's clang."""
+    if trimmed := _TRIMMED.fullmatch(action):
+        return _without(standard[trimmed[1]], trimmed[2])
     if is_pipeline_text(action):
         return f"module({action})"  # A flat list would take its nesting from its first pass.
     found = find_pass(action)
     return standard.get(found.name) or found.pipeline
+
+
+@functools.lru_cache(maxsize=256)
+def _without(pipeline: str, options: str) -> str:
+    names = "|".join(option.removeprefix("no-") for option in options.split(";"))
+    pipeline = re.sub(rf"(?<=[(,])(?:{names})(?:<[^<>]*>)?(?=[,)])", "", f"({pipeline})")
+    while True:  # Then the commas and the adaptors that this left empty.
+        tidied = re.sub(r"(?<=[(,]),|,(?=\))|[\w-]+(?:<[^<>]*>)?\(\)", "", pipeline)
+        if tidied == pipeline:
+            return pipeline[1:-1]
+        pipeline = tidied
 
 
 def join_pipeline(actions: Iterable[str], standard: Mapping[str, str]) -> str:

@@ -36,6 +36,18 @@ OPTIONS: dict[str, tuple[str, ...]] = {
 }
 
 
+def available(triple: str, clang_flags: Iterable[str], *, checked: bool) -> tuple[str, ...]:
+    """The options worth trying. `checked` says whether each winner is run."""
+    if triple.startswith(("nvptx", "wasm")):
+        return ()
+    unfit = set() if triple.startswith("x86_64") else {"no-cmov-conversion"}
+    # Callers come to rely on the registers that a callee leaves alone, which a shared library's
+    # stubs and other targets' veneers do not. Few use it, so it is not trusted unchecked.
+    if unfit or not checked or {"-fpic", "-fPIC"}.intersection(clang_flags):
+        unfit.add("interprocedural-registers")
+    return tuple(name for name in OPTIONS if name not in unfit)
+
+
 def flags(names: Iterable[str]) -> tuple[str, ...]:
     found: list[str] = []
     for name in names:

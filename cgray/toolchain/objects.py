@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
 
 from cgray.toolchain.ptx import is_ptx
 
+_UNWIND = (".eh_frame", ".ARM.exidx")
 _WASM_CODE, _WASM_DATA = 10, 11
 _MACH_O_SEGMENT = 0x19
 _MACH_O_ZEROS = (0x01, 0x0C, 0x12)
@@ -42,6 +44,32 @@ def sizes(binary: bytes) -> Sizes:
         elif section["sh_type"] != "SHT_NOBITS":
             data += section["sh_size"]
     return Sizes(text, data)
+
+
+def function_sizes(code: bytes) -> dict[str, int]:
+    """Empty unless the object is ELF. Names that share one body are listed once."""
+    if not code.startswith(b"\x7fELF"):
+        return {}
+    elf = ELFFile(io.BytesIO(code))
+    bodies: dict[tuple[int, int], tuple[str, int]] = {}
+    for table in (x for x in elf.iter_sections() if isinstance(x, SymbolTableSection)):
+        for symbol in table.iter_symbols():
+            if symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_size"]:
+                place, entry = (
+                    (symbol["st_shndx"], symbol["st_value"]),
+                    (symbol.name, symbol["st_size"]),
+                )
+                bodies[place] = min(entry, bodies.get(place, entry))
+    return dict(bodies.values())
+
+
+def function_shares(code: bytes) -> dict[str, int]:
+    """Each function's size, with an even share of the unwind tables."""
+    if not (found := function_sizes(code)):
+        return {}
+    tables = (x for x in ELFFile(io.BytesIO(code)).iter_sections() if x.name.startswith(_UNWIND))
+    share = sum(table["sh_size"] for table in tables) // len(found)
+    return {name: size + share for name, size in found.items()}
 
 
 def _wasm_sizes(binary: bytes) -> Sizes:

@@ -54,9 +54,19 @@ def _one(folder: Path, row: dict[str, Any]) -> list[str]:
         f"{'ratio':<9}{row['ratio']:.3f}",
         *([_labelled("timing", timed)] if timed else []),
         _labelled("winner", " ".join(recipe.actions) or "no passes"),
+        *([] if recipe.is_pipeline else [_labelled("and", _extras(recipe))]),
         _labelled("check", row["validation"] + note),
         *(f"{label:<9}{folder / row[column]}" for label, column in files.items() if row[column]),
     ]
+
+
+def _extras(recipe: Recipe) -> str:
+    parts = {
+        f"inlining decisions: {len(recipe.inlining)}": recipe.inlining,
+        f"functions with passes of their own: {len(recipe.functions)}": recipe.functions,
+        f"code generation: {' '.join(recipe.codegen)}": recipe.codegen,
+    }
+    return "; ".join(text for text, chosen in parts.items() if chosen)
 
 
 def _many(rows: list[dict[str, Any]]) -> list[str]:

@@ -17,6 +17,7 @@ BUILT_IN = {
     "random": "search.random:Random",
     "greedy": "search.greedy:Greedy",
     "evolutionary": "search.evolutionary:Evolutionary",
+    "auto": "search.auto:Auto",
 }
 MAX_PARAMETER = 100_000
 

@@ -15,6 +15,7 @@ from cgray.cluster.pool import Lane, Pool
 from cgray.errors import CgrayError
 from cgray.evaluation.outcomes import Build, Evaluation, Survey
 from cgray.evaluation.task import Limits, Task
+from cgray.toolchain import codegen
 from search.algorithm import Algorithm, Problem
 from search.driver.coordinator import Coordinator, Standing
 from search.driver.log import SearchKey, entries
@@ -28,6 +29,18 @@ _SEARCHING_SHARE = 0.92
 class Prepared(NamedTuple):
     task: Task
     survey: Survey
+
+    def problem(self, passes: tuple[str, ...]) -> Problem:
+        benchmark, survey = self.task.benchmark, self.survey
+        checked = survey.baseline.validation == "passed"
+        return Problem(
+            passes=passes,
+            baseline=survey.baseline.evaluation,
+            objective=self.task.objective,
+            functions=survey.functions,
+            calls=survey.calls,
+            codegen=codegen.available(benchmark.target.triple, benchmark.flags, checked=checked),
+        )
 
 
 class Finished(NamedTuple):

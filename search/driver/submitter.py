@@ -10,7 +10,7 @@ import pyarrow as pa
 from cgray.benchmarks.program import Program
 from cgray.cluster.fleet import Fleet
 from cgray.errors import CgrayError, UsageError
-from search.algorithm import Algorithm, Problem
+from search.algorithm import Algorithm
 from search.driver.artifacts import Artifacts
 from search.driver.checking import FitJob
 from search.driver.crew import Crew
@@ -147,11 +147,7 @@ class Submitter:
         budget: Budget,
     ) -> None:
         settings, writer = self._settings, self._writer
-        problem = Problem(
-            passes=settings.passes,
-            baseline=prepared.survey.baseline.evaluation,
-            objective=settings.objective,
-        )
+        problem = prepared.problem(settings.passes)
         tries = 0
 
         def make_job() -> SearchJob:

@@ -1,0 +1,105 @@
+"""Quick costs. They are nearly always exact, but only a clean build is to be trusted."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+
+from cachetools import LRUCache
+
+from cgray.benchmarks.benchmark import Benchmark
+from cgray.errors import CompileError
+from cgray.evaluation import replay
+from cgray.evaluation.outcomes import Evaluation
+from cgray.evaluation.recipe import Recipe
+from cgray.evaluation.states import Isolate, Mark, States, Step
+from cgray.files import digest
+from cgray.isolation import Child, ChildDied
+from cgray.llvm.functions import instruction_counts
+from cgray.llvm.module import Module
+from cgray.llvm.options import set_options
+from cgray.toolchain import codegen
+from cgray.toolchain.objects import function_shares, sizes
+
+_REMEMBERED_SIZES = 50_000
+
+
+class _Emitter:
+    """LLVM's options are global, and some sway its passes too. So they get their own process."""
+
+    def __init__(self, benchmark: Benchmark, options: tuple[str, ...]) -> None:
+        self._benchmark = benchmark
+        set_options(codegen.flags(options)[1::2])
+
+    def size(self, bitcode: bytes) -> int:
+        return _quick_size(self._benchmark, bitcode)
+
+
+def _quick_size(benchmark: Benchmark, bitcode: bytes) -> int:
+    with Module(bitcode, local_names=False) as module:
+        return sizes(benchmark.screening_object(module)).total
+
+
+class Screener:
+    """For recipes that treat at most one function by itself."""
+
+    def __init__(self, benchmark: Benchmark, *, by_size: bool, offset: float) -> None:
+        self.offset = offset
+        self._benchmark, self._by_size = benchmark, by_size
+        self._states = States(benchmark)
+        self._sizes: LRUCache[tuple[object, ...], int] = LRUCache(_REMEMBERED_SIZES)
+        self._emitter: tuple[tuple[str, ...], Child] | None = None
+
+    def screen(self, recipe: Recipe) -> Evaluation:
+        steps: list[Step] = [Mark(recipe.inlining)] if recipe.inlining else []
+        steps += recipe.actions
+        options = recipe.codegen if self._by_size else ()
+        key, parts = self._states.follow(steps).key, None
+        if recipe.itemised:
+            cost, parts = self._itemise(steps, recipe)
+        elif options:
+            cost = self._cost(steps, functools.partial(self._real_size, recipe), options, "clang")
+        else:
+            cost = self._cost(steps, self._quick, ()) + self.offset
+        for name, actions in recipe.functions:
+            # Only this function changes, so only it needs code generated.
+            replay.require_function_actions(recipe)
+            alone, measure = (
+                [*steps, Isolate(name)],
+                functools.partial(self._quick, options=options),
+            )
+            cost += self._cost([*alone, *actions], measure, options)
+            cost -= self._cost(alone, measure, options)
+            before, after = self._states.follow(alone), self._states.follow([*alone, *actions])
+            key = key if before == after else digest(key, after.key)[:16]
+        key = digest(key, options)[:16] if options else key
+        return Evaluation(recipe, "ok", cost, state=key, function_costs=parts)
+
+    def _cost(self, steps: Sequence[Step], measure: Callable[[bytes], int], *how: object) -> float:
+        state = self._states.follow(steps)
+        if not self._by_size:
+            return state.instructions
+        if (size := self._sizes.get((state.key, *how))) is None:
+            self._sizes[state.key, *how] = size = measure(self._states.bitcode(steps))
+        return size
+
+    def _itemise(self, steps: Sequence[Step], recipe: Recipe) -> tuple[float, Mapping[str, int]]:
+        bitcode = self._states.bitcode(steps)
+        if not self._by_size:
+            with Module(bitcode) as module:
+                return module.instruction_count(), instruction_counts(module)
+        code = replay.to_object(self._benchmark, recipe, bitcode)
+        self._sizes[self._states.follow(steps).key, recipe.codegen, "clang"] = sizes(code).total
+        return sizes(code).total, function_shares(code)
+
+    def _real_size(self, recipe: Recipe, bitcode: bytes) -> int:
+        return sizes(replay.to_object(self._benchmark, recipe, bitcode)).total
+
+    def _quick(self, bitcode: bytes, options: tuple[str, ...] = ()) -> int:
+        if not options:
+            return _quick_size(self._benchmark, bitcode)
+        if not (self._emitter and self._emitter[0] == options and self._emitter[1].alive):
+            self._emitter = options, Child(_Emitter, self._benchmark, options)
+        try:
+            # The supervisor keeps the time.
+            return self._emitter[1].call("size", bitcode, timeout=float("inf"))
+        except ChildDied as death:
+            raise CompileError(str(death)) from None

@@ -1,0 +1,134 @@
+"""The strongest search: rounds of each technique in turn, the cheapest gains first.
+
+It never sees the budget. Each round is longer than the last, so it can be stopped at any time.
+"""
+
+import dataclasses
+import itertools
+import random
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+
+from cgray.llvm.passes import default_passes, is_function_action
+from search import Algorithm, Evaluation, Problem, Recipe
+from search.techniques import Batches, library, options, saving
+from search.techniques.functions import FunctionSearch
+from search.techniques.inlining import InliningSearch
+from search.techniques.modules import ModuleSearch
+from search.techniques.mutation import FUNCTION_VARIANTS, MODULE_VARIANTS, Mutator
+
+__all__ = ["Auto"]
+
+# Tuning functions afresh is only worth it for a module that has become this much smaller.
+_WORTH_REBASING = 0.002
+_LONGEST_ROUND = 16
+
+
+@dataclass(kw_only=True)
+class Auto(Algorithm):
+    lookahead: int = 64
+    library: bool = True
+    """Start from sequences that were mined on other programs."""
+    library_file: str = ""
+    """One that `cgray mine` wrote, in place of the shipped one."""
+    functions: bool = True
+    """Give each function further passes of its own."""
+    inlining: bool = True
+    """Decide inlining for each callee and call."""
+    codegen: bool = True
+    """Choose code generation options, with objective=size."""
+    learning: bool = True
+    """Mutate more with the passes that have helped."""
+
+    def __post_init__(self) -> None:
+        # Read here, on the submitting machine, as the search may run on another.
+        path = Path(self.library_file).expanduser() if self.library_file else library.SHIPPED
+        self._libraries = library.read(path) if self.library else {}
+
+    def start(self, problem: Problem, rng: random.Random) -> None:
+        super().start(problem, rng)
+        self._plan = self._rounds()
+        self._scores: list[Evaluation] = []
+        self._unasked = deque(next(self._plan))
+        self._owed = len(self._unasked)
+
+    def ask(self) -> Recipe | None:
+        while not self._owed:
+            scores, self._scores = self._scores, []
+            self._unasked = deque(self._plan.send(scores))
+            self._owed = len(self._unasked)
+        return self._unasked.popleft() if self._unasked else None
+
+    def tell(self, evaluation: Evaluation) -> None:
+        self._scores.append(evaluation)
+        self._owed -= 1
+
+    def _rounds(self) -> Batches[None]:
+        problem, rng, width = self.problem, self.rng, max(2, self.lookahead // 16)
+        # A user's own choice of passes is kept to, so the library and variants are left out.
+        free = set(problem.passes) >= set(default_passes())
+        mined = self._libraries.get(problem.objective) if free else None
+        mined = mined or library.Library()
+        static = problem.objective != "runtime"
+        codegen = problem.codegen if self.codegen and problem.objective == "size" else ()
+        local = [x for x in problem.passes if is_function_action(x)] + [*FUNCTION_VARIANTS] * free
+        whole = [*problem.passes, *[*FUNCTION_VARIANTS, *MODULE_VARIANTS] * free]
+        standard = problem.baseline.recipe.actions[0] * free
+        for_modules = Mutator(rng, whole, learning=self.learning, standard=standard)
+        for_functions = Mutator(rng, local, learning=self.learning)
+        for_modules.favour(mined.modules)
+        for_functions.favour(mined.functions)
+        modules = ModuleSearch(rng, for_modules, mined.modules, width)
+        inlining = InliningSearch(rng, problem, width)
+        functions = FunctionSearch(rng, for_functions, mined.functions, self.lookahead)
+
+        base = yield from modules.try_library(problem.baseline, 2)
+        if codegen:
+            sets = ([x for x in chosen if x in codegen] for chosen in mined.codegen[:4])
+            base = yield from options.try_sets(base, sets)
+        for number in itertools.count():
+            effort = min(2**number, _LONGEST_ROUND)
+            base = yield from modules.try_library(base, 6 * effort)
+            if codegen and number % 2 == 0:
+                base = yield from options.descend(base, codegen)
+            if static and self.inlining:
+                base = yield from self._decide_inlining(inlining, base, 2 * effort)
+            if number:
+                base = yield from modules.climb(base, 8 * effort, at_end=0.4)
+            if static and self.functions and local:
+                yield from self._tune_functions(functions, base, effort)
+
+    def _decide_inlining(
+        self, search: InliningSearch, base: Evaluation, batches: int
+    ) -> Batches[Evaluation]:
+        if not self.problem.calls:
+            return base
+        (itemised,) = yield [dataclasses.replace(base.recipe, itemised=True)]
+        found = yield from search.improve(itemised, batches)
+        if not found.beats(itemised):
+            return base
+        (plain,) = yield [dataclasses.replace(found.recipe, itemised=False)]
+        return plain if plain.beats(base) else base
+
+    def _tune_functions(
+        self, search: FunctionSearch, base: Evaluation, effort: int
+    ) -> Batches[None]:
+        if not search.base or saving(search.base, base) > _WORTH_REBASING * (base.cost or 0):
+            itemised, plain = yield [dataclasses.replace(base.recipe, itemised=True), base.recipe]
+            search.rebase(
+                plain, itemised.function_costs or dict.fromkeys(self.problem.functions, 1)
+            )
+        # The search may be stopped at any time, so its findings are put together often.
+        for _ in range(1 + effort):
+            yield from search.climb(trials_each=24)
+            composite = search.composite()
+            (score,) = yield [composite]
+            if score.status != "ok" and (names := [name for name, _ in composite.functions]):
+                search.forget(self.rng.sample(names, (len(names) + 1) // 2))
+
+
+if __name__ == "__main__":
+    from search.cli.main import run
+
+    run("search", "auto")

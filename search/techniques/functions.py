@@ -1,0 +1,84 @@
+"""A further sequence for each function. A trial generates code for that function alone."""
+
+import dataclasses
+import random
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from search import Evaluation, Recipe
+from search.techniques import Batches, saving
+from search.techniques.mutation import Mutator
+
+# Cutting a function out costs a pass over the module, so the smallest of very many are left.
+_MOST_FUNCTIONS = 200
+_SHARED_SEQUENCES = 200
+
+
+class FunctionSearch:
+    def __init__(
+        self, rng: random.Random, mutator: Mutator, library: Iterable[tuple[str, ...]], width: int
+    ) -> None:
+        self._rng, self._mutator, self._width = rng, mutator, width
+        self._library = list(library)
+        self._chosen: dict[str, tuple[str, ...]] = {}
+        self.base: Evaluation | None = None
+
+    def rebase(self, base: Evaluation, costs: Mapping[str, int]) -> None:
+        """What was found for the last base is tried first on this one."""
+        self.base = base
+        named = (name for name in costs if not name.startswith("OUTLINED_FUNCTION"))
+        largest = sorted(named, key=lambda name: -costs[name])[:_MOST_FUNCTIONS]
+        self._weights = {name: costs[name] for name in largest}
+        self._earlier, self._chosen = self._chosen, {}
+        self._saved: dict[str, float] = defaultdict(float)
+        self._next: dict[str, int] = defaultdict(int)
+
+    def composite(self) -> Recipe:
+        assert self.base
+        helped = sorted(pair for pair in self._chosen.items() if self._saved[pair[0]] > 0)
+        return dataclasses.replace(self.base.recipe, functions=tuple(helped))
+
+    def forget(self, names: Iterable[str]) -> None:
+        """Leave these functions as they are."""
+        for name in names:
+            self._chosen.pop(name, None)
+            self._weights.pop(name, None)
+
+    def climb(self, trials_each: int) -> Batches[None]:
+        assert self.base
+        for _ in range(-(-trials_each * len(self._weights) // self._width)):
+            names = self._rng.choices(
+                list(self._weights), list(self._weights.values()), k=self._width
+            )
+            # Together, a function's trials go to one worker, which has it cached.
+            trials = [(name, self._propose(name)) for name in sorted(names)]
+            parents = dict(self._chosen)
+            before = dict(self._saved)
+            scores = yield [dataclasses.replace(self.base.recipe, functions=(x,)) for x in trials]
+            for (name, actions), score in zip(trials, scores, strict=True):
+                saved = saving(self.base, score)
+                helped = saved > before.get(name, 0)
+                self._mutator.learn(parents.get(name, ()), actions, helped=helped)
+                self._consider(name, actions, saved)
+            self._mutator.update()
+
+    def _propose(self, name: str) -> tuple[str, ...]:
+        rng, own = self._rng, self._chosen.get(name, ())
+        if name in self._earlier:
+            return self._earlier.pop(name)
+        if self._next[name] < len(self._library) and rng.random() < 0.6:
+            self._next[name] += 1
+            sequence = self._library[self._next[name] - 1]
+            return (*own, *sequence) if rng.random() < 0.5 and len(own) < 24 else sequence
+        return self._mutator.mutate(own, at_end=0.5)
+
+    def _consider(self, name: str, actions: tuple[str, ...], saved: float) -> None:
+        own = self._chosen.get(name, ())
+        if saved > self._saved[name]:
+            self._chosen[name], self._saved[name] = actions, saved
+            # What helps one function often helps its neighbours.
+            is_new = actions not in self._library and len(actions) <= 8
+            if is_new and len(self._library) < _SHARED_SEQUENCES:
+                self._library.append(actions)
+        elif saved == self._saved[name] and len(actions) < len(own):
+            self._chosen[name] = actions

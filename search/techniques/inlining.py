@@ -1,0 +1,90 @@
+"""Deciding inlining, for a callee or for one call of it.
+
+Decisions that touch different functions are tried in one compilation, and told apart by each
+function's cost.
+"""
+
+import dataclasses
+import random
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from search import Evaluation, Inlining, Problem, Recipe
+from search.techniques import Batches, best_of
+
+# A callee with fewer unoptimised instructions than this is no larger than a call of it.
+_TRIVIAL = 20
+
+
+class InliningSearch:
+    def __init__(self, rng: random.Random, problem: Problem, width: int) -> None:
+        self._rng, self._sizes, self._width = rng, problem.functions, width
+        self._sites: dict[str, list[tuple[str, int]]] = defaultdict(list)
+        for caller, callee, number in problem.calls:
+            self._sites[callee].append((caller, number))
+        self._untried: list[Inlining] = []
+
+    def improve(self, base: Evaluation, batches: int) -> Batches[Evaluation]:
+        """`base` is itemised, and so is the result."""
+        for _ in range(batches):
+            if not (costs := base.function_costs) or not self._sites:
+                break
+            self._untried = self._untried or self._flips(base.recipe, costs)
+            groups = [group for _ in range(self._width) if (group := self._take_group(costs))]
+            scores = yield [_with(base.recipe, group) for group in groups]
+            gains = []
+            for group, score in zip(groups, scores, strict=True):
+                if (after := score.function_costs) is not None:
+                    for flip, touched in group.items():
+                        saved = sum(costs.get(x, 0) - after.get(x, 0) for x in touched)
+                        gains += [(saved, flip)] * (saved > 0)
+            ranked = [flip for _, flip in sorted(gains, reverse=True)]
+            counts = sorted({len(ranked), (len(ranked) + 1) // 2} - {0})
+            scores += yield [_with(base.recipe, ranked[:count]) for count in counts]
+            base = best_of(scores, base)
+        return base
+
+    def _flips(self, recipe: Recipe, costs: Mapping[str, int]) -> list[Inlining]:
+        """Each goes against what happened. Whole callees come first, then single calls."""
+        whole, single = [], []
+        for callee, sites in self._sites.items():
+            if (survives := callee in costs) or self._sizes.get(callee, 0) >= _TRIVIAL:
+                whole.append((self._doubt(callee, costs), Inlining(callee, survives)))
+                if 1 < len(sites) <= 8:
+                    single += [Inlining(callee, survives, *site) for site in sites]
+        self._rng.shuffle(single)
+        flips = [flip for _, flip in sorted(whole, reverse=True)] + single
+        return [flip for flip in flips if flip not in recipe.inlining]
+
+    def _doubt(self, callee: str, costs: Mapping[str, int]) -> float:
+        """How likely the inliner is to have been wrong."""
+        copies = len(self._sites[callee])
+        if callee in costs:
+            return 1 / (copies * costs[callee] + 1) * 100
+        return min(1.0, copies * self._sizes[callee] / 200)
+
+    def _take_group(self, costs: Mapping[str, int]) -> dict[Inlining, set[str]]:
+        group: dict[Inlining, set[str]] = {}
+        taken: set[str] = set()
+        for flip in self._untried[:200]:
+            if taken.isdisjoint(touched := self._touched(flip, costs)):
+                group[flip] = touched
+                taken |= touched
+        self._untried = [flip for flip in self._untried if flip not in group]
+        return group
+
+    def _touched(self, flip: Inlining, costs: Mapping[str, int]) -> set[str]:
+        """The callee, and the surviving functions that its calls ended up in."""
+        waiting = [flip.caller] if flip.caller else [x for x, _ in self._sites[flip.callee]]
+        seen = {flip.callee}
+        while waiting:
+            if (name := waiting.pop()) not in seen:
+                seen.add(name)
+                if name not in costs:
+                    waiting += (caller for caller, _ in self._sites.get(name, ()))
+        return seen
+
+
+def _with(recipe: Recipe, flips: Iterable[Inlining]) -> Recipe:
+    decisions = {(x.callee, x.caller, x.call): x for x in (*recipe.inlining, *flips)}
+    return dataclasses.replace(recipe, inlining=tuple(sorted(decisions.values())))

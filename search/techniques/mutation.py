@@ -1,0 +1,91 @@
+"""Changing a sequence of actions, with a bias towards the passes that have helped."""
+
+import random
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+# Passes of clang's pipelines that often cost size. `Oz<no-licm>` is -Oz without that one.
+_DISPENSABLE = (
+    *("licm", "indvars", "jump-threading", "gvn", "reassociate", "correlated-propagation"),
+    *("early-cse", "loop-rotate", "loop-unroll-full", "simple-loop-unswitch", "loop-idiom"),
+    *("slp-vectorizer", "tailcallelim", "mldst-motion", "memcpyopt", "ipsccp", "loop-sink"),
+    *("instcombine", "aggressive-instcombine", "div-rem-pairs", "function-attrs", "simplifycfg"),
+)
+# Other parameters and nestings of passes that are in the default set.
+FUNCTION_VARIANTS = (
+    "function(function-simplification<O1>)",
+    "function(function-simplification<O2>)",
+    "function(sroa<preserve-cfg>)",
+    "function(gvn<no-load-pre>)",
+    "function(gvn<no-memdep;memoryssa>)",
+    "function(instcombine<no-verify-fixpoint;max-iterations=4>)",
+    "function(loop-mssa(loop-rotate,licm,loop-simplifycfg))",
+    "function(loop(loop-rotate,indvars,loop-deletion))",
+    "function(reg2mem,sroa)",
+    "function(reg2mem,instcombine<no-verify-fixpoint>,mem2reg)",
+    "function(reg2mem,gvn-hoist,simplifycfg<sink-common-insts>,sroa)",
+    "function(lower-switch,simplifycfg<no-speculate-blocks>)",
+    "function(break-crit-edges,sink,simplifycfg<no-speculate-blocks>)",
+    "function(simplifycfg<no-keep-loops;sink-common-insts>)",
+    "function(simplifycfg<no-keep-loops;hoist-common-insts>)",
+    "function(simplifycfg<no-simplify-cond-branch;no-speculate-blocks;sink-common-insts>)",
+    "function(simplifycfg<forward-switch-cond;bonus-inst-threshold=2>)",
+)
+MODULE_VARIANTS = (
+    "cgscc(inline,function(sroa,instcombine<no-verify-fixpoint>,simplifycfg))",
+    "cgscc(argpromotion,function-attrs,function(sroa,early-cse<memssa>))",
+)
+_MAX_LENGTH = 48
+
+
+class Mutator:
+    def __init__(
+        self, rng: random.Random, passes: Sequence[str], *, learning: bool, standard: str = ""
+    ) -> None:
+        """`standard` is clang's pipeline, if its passes may be left out."""
+        self._rng, self._learning, self._standard = rng, learning, standard
+        self._passes = list(passes)
+        self._tries: Counter[str] = Counter()
+        self._wins: Counter[str] = Counter()
+        self._weights = [1.0] * len(passes)
+
+    def favour(self, sequences: Iterable[Sequence[str]]) -> None:
+        for actions in sequences:
+            self.learn((), actions, helped=True)
+        self.update()
+
+    def learn(self, parent: Sequence[str], child: Sequence[str], *, helped: bool) -> None:
+        added = set(child) - set(parent)
+        self._tries.update(added)
+        if helped:
+            self._wins.update(added)
+
+    def update(self) -> None:
+        """Each pass's weight is its share of wins, from a prior that keeps all in play."""
+        if self._learning:
+            self._weights = [(self._wins[x] + 0.3) / (self._tries[x] + 10) for x in self._passes]
+
+    def mutate(self, parent: Sequence[str], *, at_end: float) -> tuple[str, ...]:
+        """A change at the end is cheap, as all before it is cached."""
+        rng, actions = self._rng, list(parent)
+        place = len(actions) if rng.random() < at_end else rng.randint(0, len(actions))
+        pipelines = [x for x, action in enumerate(actions) if self._is_standard(action)]
+        chance = rng.random()
+        if pipelines and place < len(actions) and chance < 0.4:
+            place = rng.choice(pipelines)
+            actions[place] = self._toggle(actions[place])
+        elif actions and (chance > 0.85 or len(actions) >= _MAX_LENGTH):
+            place = rng.randrange(len(actions))
+            del actions[place : place + rng.randint(1, 2)]
+        else:
+            added = rng.choices(self._passes, self._weights, k=rng.randint(1, 4))
+            actions[place:place] = added
+        return tuple(actions)
+
+    def _is_standard(self, action: str) -> bool:
+        return bool(self._standard) and action.partition("<")[0] == self._standard
+
+    def _toggle(self, action: str) -> str:
+        dropped = set(action.partition("<")[2].rstrip(">").split(";")) - {""}
+        dropped ^= {f"no-{self._rng.choice(_DISPENSABLE)}"}
+        return f"{self._standard}<{';'.join(sorted(dropped))}>" if dropped else self._standard
