@@ -42,7 +42,7 @@ def connect(address: str | None = None, cpus: int | None = None) -> Iterator[Non
         else:
             scratch = stack.enter_context(_scratch_folder())
             # Ray remembers a token, which is right for one cluster only.
-            forget_token = ray._raylet.AuthenticationTokenLoader.instance().reset_cache
+            forget_token = ray._raylet.AuthenticationTokenLoader.instance().reset_cache  # type: ignore[attr-defined]
             forget_token()
             stack.callback(forget_token)
             stack.callback(ray.shutdown)

@@ -60,7 +60,7 @@ class ActorLink(Link):
         super().__init__()
         # Ray must not retry by itself: it would run a crashing candidate again and again.
         options: dict[str, Any] = {"max_restarts": 0, "enable_task_events": False}
-        self._actor = (
+        self._actor: Any = (
             ray.remote(kind)
             .options(num_cpus=cpus, scheduling_strategy="SPREAD", **options)
             .remote(*args)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from cgray.evaluation.recipe import Recipe
-from cgray.llvm.functions import Call
 
 Status = Literal["ok", "crash", "timeout", "oom", "invalid", "miscompile"]
 
@@ -56,5 +55,5 @@ class Survey:
     """What to add to a screening cost so that the baseline's equals its real one."""
     functions: Mapping[str, int]
     """Each function's instructions in the input."""
-    calls: tuple[Call, ...]
-    """Those of the input that a recipe may decide to inline or not."""
+    calls: tuple[tuple[str, str, int], ...]
+    """Those of the input that a recipe may decide to inline, as caller, callee and number."""

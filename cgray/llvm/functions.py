@@ -79,10 +79,10 @@ def run_on_each(module: Module, pipelines: Iterable[tuple[str, str]], target: Ta
     for function in marked:
         llvm.AddAttributeAtIndex(function, _FUNCTION_INDEX, mark)
     for name, pipeline in pipelines:
-        if (function := functions.get(name)) in marked:
-            llvm.RemoveEnumAttributeAtIndex(function, _FUNCTION_INDEX, kind)
+        if name in functions and functions[name] in marked:
+            llvm.RemoveEnumAttributeAtIndex(functions[name], _FUNCTION_INDEX, kind)
             module.run(pipeline, target)
-            llvm.AddAttributeAtIndex(function, _FUNCTION_INDEX, mark)
+            llvm.AddAttributeAtIndex(functions[name], _FUNCTION_INDEX, mark)
     for function in marked:
         llvm.RemoveEnumAttributeAtIndex(function, _FUNCTION_INDEX, kind)
 

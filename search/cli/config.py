@@ -129,9 +129,9 @@ def resolve(keys: Mapping[str, str]) -> dict[str, Any]:
         del config["algorithm"]
         config["algorithms"] = _algorithms(keys)
     for key in set(_AS_TYPED) & keys.keys() - {"algorithms"}:
-        *group, name = key.split(".")
+        section, _, name = key.rpartition(".")
         value = keys[key] if keys[key] != "null" else None
-        (config[group[0]] if group else config)[name] = value
+        (config[section] if section else config)[name] = value
     return config
 
 
