@@ -1,5 +1,6 @@
 """LLVM's optimiser as a Gymnasium environment."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -300,7 +301,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
 
     def validate(self, state: EnvState | None = None) -> ValidationResult:
         """Replay a state, by default this one, and check its reward and the program's behaviour."""
-        with self.fork() as replay:
+        with contextlib.closing(self.fork()) as replay:
             if state is None and replay.in_episode and self._reward:
                 replay.reward[self._reward]  # Steps that asked for other rewards left it behind.
             return validation.validate(replay, state or replay.state)

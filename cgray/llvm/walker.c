@@ -205,7 +205,7 @@ enum { CONTROL_FLOW, DATA_FLOW, CALL_FLOW };
 
 // What is known about a value, block or type.
 typedef struct {
-  Ref key;
+  Ref key, terminator;
   Span text;
   int32_t node, first_exit, exits, used;
 } Entry;
@@ -224,7 +224,7 @@ typedef struct {
 #define LENGTH(Type, buffer) ((int32_t)((buffer).size / sizeof(Type)))
 #define PUSH(Type, buffer, ...) append(&(buffer), &(Type){__VA_ARGS__}, sizeof(Type))
 #define ENTRY(number) (ITEMS(Entry, walk->entries) + (number))
-// An edge may name an entry that has no node yet. `resolve` fills these in at the end.
+// An edge may start at an entry that has no node yet. `resolve` fills these in at the end.
 #define LATER(number) (-1 - (number))
 
 static void append(Buffer *buffer, const void *data, size_t size) {
@@ -399,11 +399,27 @@ static void add_block(Walk *walk, Ref block, const char *const *opcode_names) {
     if (callee) PUSH(Edge, walk->calls, node, find(walk, callee));
     previous = node, last = instruction;
   }
-  unsigned successors = llvm->GetNumSuccessors(last);
-  for (unsigned i = 0; i < successors; i++)
-    add_edge(walk, previous, LATER(find(walk, llvm->GetSuccessor(last, i))), CONTROL_FLOW, 0);
-  if (!successors) PUSH(int32_t, walk->exits, previous);
+  entry(walk, block)->terminator = last;
   walk->block++;
+}
+
+// As in ProGraML, a block that the entry can't reach leads nowhere, and is no exit.
+static void link_blocks(Walk *walk, Ref first) {
+  Api *llvm = walk->llvm;
+  Buffer queue = {0};
+  PUSH(Ref, queue, first);
+  for (int32_t i = 0; i < LENGTH(Ref, queue); i++) {
+    Ref terminator = entry(walk, ITEMS(Ref, queue)[i])->terminator;
+    int32_t node = entry(walk, terminator)->node;
+    unsigned successors = llvm->GetNumSuccessors(terminator);
+    for (unsigned j = 0; j < successors; j++) {
+      Entry *next = entry(walk, llvm->GetSuccessor(terminator, j));
+      add_edge(walk, node, next->node, CONTROL_FLOW, 0);
+      if (!next->used++) PUSH(Ref, queue, next->key);
+    }
+    if (!successors) PUSH(int32_t, walk->exits, node);
+  }
+  free(queue.data);
 }
 
 static void add_arguments(Walk *walk, Ref function) {
@@ -439,6 +455,7 @@ static void add_function(Walk *walk, Ref function, const char **cursor, const ch
     EACH(block, BasicBlock, function)
       EACH(instruction, Instruction, block) entry(walk, instruction)->text = cut(cursor, "\n  ");
     EACH(block, BasicBlock, function) add_block(walk, block, names);
+    link_blocks(walk, llvm->GetFirstBasicBlock(function));
     add_arguments(walk, function);
   } else {
     PUSH(int32_t, walk->exits, add_node(walk, INSTRUCTION_NODE, 0, span("; undefined function")));
@@ -478,7 +495,6 @@ static void resolve(Walk *walk) {
   for (int32_t i = 0; i < LENGTH(Edge, walk->graph->edges); i++) {
     Edge *edge = ITEMS(Edge, walk->graph->edges) + i;
     if (edge->source < 0) edge->source = ENTRY(LATER(edge->source))->node;
-    if (edge->target < 0) edge->target = ENTRY(LATER(edge->target))->node;
   }
 }
 

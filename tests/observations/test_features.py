@@ -126,6 +126,12 @@ end:
     assert gc.isenabled()
 
 
+def test_dead_blocks_lead_nowhere_as_in_compilergym(load):
+    dead = "define void @f() {\n ret void\na:\n br label %b\nb:\n unreachable\n}"
+    graph = load(dead)["Programl"]
+    assert (len(graph), sorted(graph.edges())) == (4, [(0, 1), (1, 0)])
+
+
 @pytest.mark.parametrize(("seed", "benchmark"), list(enumerate([*CASES, "qsort", "sudoku"])))
 def test_the_walks_agree_with_each_other_after_random_passes(env, seed, benchmark):
     env.reset(benchmark=benchmark)

@@ -128,12 +128,12 @@ def inst2vec(peer):
             sides = [i for _, i in result["statements"]], env.observation.Inst2vecEmbeddingIndices()
             for total, side in zip(totals, sides, strict=True):
                 total += list(side)
-            print(f"{name:12}{known(sides[0]):12.1%}{known(sides[1]):8.1%}")
+            print(f"{name:12}{known(sides[0]):12.2%}{known(sides[1]):8.2%}")
             # CompilerGym's statements, spelt and looked up again by cgray.
             plain = {text: index for text, index in result["statements"] if "*" not in text}
             disagreements += env.inst2vec.encode(plain) != list(plain.values())
             compared |= plain.keys() & set(env.observation.Inst2vecPreprocessedText())
-    print(f"{'all':12}{known(totals[0]):12.1%}{known(totals[1]):8.1%}")
+    print(f"{'all':12}{known(totals[0]):12.2%}{known(totals[1]):8.2%}")
     print(f"{len(compared)} distinct pointer-free statements are spelt alike by both.")
     print(f"Programs where such a statement gets another index: {disagreements}")
     return known(totals[1]) >= known(totals[0]) and not disagreements
