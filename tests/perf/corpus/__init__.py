@@ -1,0 +1,74 @@
+"""The programs that searches are tuned on (`train`) and judged on (`test`).
+
+Third-party sources are downloaded into cgray's cache on first use. `corpus.toml` credits them.
+"""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from cgray.benchmarks.benchmark import Benchmark
+from cgray.benchmarks.datasets import builtin
+from cgray.benchmarks.harness import trial_object
+from cgray.benchmarks.making import as_benchmark
+from cgray.benchmarks.source import LANGUAGES, Source, SourceFile
+from cgray.errors import unknown
+from cgray.files import cached, digest
+from cgray.toolchain import clang
+from cgray.toolchain.execution import Execution
+
+from .download import sources
+
+__all__ = ["names", "programs", "source_file"]
+
+_HERE = Path(__file__).absolute().parent
+_DRIVERS = _HERE / "drivers"
+_MANIFEST = tomllib.loads((_HERE / "corpus.toml").read_text(encoding="utf-8"))
+_ENTRIES = {**_MANIFEST["train"], **_MANIFEST["test"]}
+
+
+def names(split: str) -> list[str]:
+    if split not in _MANIFEST:
+        raise unknown("set of programs", split, _MANIFEST)
+    return [*(builtin.manifest() if split == "train" else ()), *_MANIFEST[split]]
+
+
+def programs(split: str, only: Iterable[str] | None = None) -> list[Benchmark]:
+    """The set's programs, or those of them that `only` names, compiled for -Oz."""
+    known = names(split)
+    chosen = known if only is None else list(only)
+    for name in chosen:
+        if name not in known:
+            raise unknown(f"{split} program", name, known)
+    return [_compile(name) if name in _ENTRIES else as_benchmark(name) for name in chosen]
+
+
+def source_file(name: str) -> SourceFile:
+    """A third-party program's translation unit."""
+    entry = _ENTRIES[name]
+    path = Path(entry["source"])
+    return SourceFile(
+        path,
+        directory=sources(entry["archive"], entry["sha256"]),
+        language=LANGUAGES.get(path.suffix, "c"),  # A library may be a single header.
+        preprocessing=("-DNDEBUG", f"-I{_DRIVERS}", *entry.get("flags", ())),
+    )
+
+
+def _compile(name: str) -> Benchmark:
+    file = source_file(name)
+    execution = Execution(harness=_harness(_ENTRIES[name], file))
+    return Source(name, (file,), execution).read().compile()
+
+
+def _harness(entry: Mapping[str, Any], file: SourceFile) -> bytes:
+    if "driver" not in entry:
+        return b""
+    language = file.language or "c"
+    flags = ("-DNDEBUG", f"-I{file.path.parent}")
+    text = clang.preprocess(_DRIVERS / entry["driver"], language, flags, "O3", cwd=file.directory)
+    kind = "cpp-output" if language == "c" else "c++-cpp-output"
+    options = ("-O2", "-fPIC", "-fno-exceptions")
+    key = digest(text, options, clang.version())
+    return cached("harnesses", f"{key}.o", lambda: trial_object(text, kind, options)).read_bytes()
