@@ -5,14 +5,12 @@ It never sees the budget. Each round is longer than the last, so it can be stopp
 
 import dataclasses
 import itertools
-import random
-from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
 from cgray.llvm.passes import default_passes, is_function_action
-from search import Algorithm, Evaluation, Problem, Recipe
-from search.techniques import Batches, library, options, saving
+from search import Evaluation
+from search.techniques import Batches, Planned, library, options, saving
 from search.techniques.functions import FunctionSearch
 from search.techniques.inlining import InliningSearch
 from search.techniques.modules import ModuleSearch
@@ -26,7 +24,7 @@ _LONGEST_ROUND = 16
 
 
 @dataclass(kw_only=True)
-class Auto(Algorithm):
+class Auto(Planned):
     lookahead: int = 64
     library: bool = True
     """Start from sequences that were mined on other programs."""
@@ -46,25 +44,7 @@ class Auto(Algorithm):
         path = Path(self.library_file).expanduser() if self.library_file else library.SHIPPED
         self._libraries = library.read(path) if self.library else {}
 
-    def start(self, problem: Problem, rng: random.Random) -> None:
-        super().start(problem, rng)
-        self._plan = self._rounds()
-        self._scores: list[Evaluation] = []
-        self._unasked = deque(next(self._plan))
-        self._owed = len(self._unasked)
-
-    def ask(self) -> Recipe | None:
-        while not self._owed:
-            scores, self._scores = self._scores, []
-            self._unasked = deque(self._plan.send(scores))
-            self._owed = len(self._unasked)
-        return self._unasked.popleft() if self._unasked else None
-
-    def tell(self, evaluation: Evaluation) -> None:
-        self._scores.append(evaluation)
-        self._owed -= 1
-
-    def _rounds(self) -> Batches[None]:
+    def plan(self) -> Batches[None]:
         problem, rng, width = self.problem, self.rng, max(2, self.lookahead // 16)
         # A user's own choice of passes is kept to, so the library and variants are left out.
         free = set(problem.passes) >= set(default_passes())

@@ -228,6 +228,8 @@ def _algorithms(keys: Mapping[str, str]) -> list[tuple[str, Algorithm]]:
 
 
 def _parameter_values(key: str, text: str, annotation: Any) -> list[Any]:
+    if key.endswith("_file") and not text.startswith('"'):
+        return [text]  # A path, so it is taken as typed.
     values = _values(key, text)
     kind = {x.__name__: x for x in (int, float, bool, str)}.get(
         getattr(annotation, "__name__", annotation)

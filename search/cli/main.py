@@ -16,6 +16,7 @@ _COMMANDS = {
     "search": "Search with one algorithm: cgray search greedy benchmark=qsort",
     "sweep": "Search with many benchmarks, algorithms, seeds and parameters",
     "evaluate": "Score given pairs of program and passes",
+    "mine": "Mine starting points for search.auto from your own programs",
     "report": "Write a run as one HTML page",
     "validate": "Replay and check a run's winners again",
     "udf": "Compile C++ functions for the CPU and the GPU",

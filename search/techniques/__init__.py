@@ -1,14 +1,44 @@
 """Private. The techniques of `search.auto`, each a generator of batches of candidates."""
 
+import contextlib
+import random
+from abc import abstractmethod
+from collections import deque
 from collections.abc import Generator
 from typing import TypeVar
 
-from search import Evaluation, Recipe
+from search import Algorithm, Evaluation, Problem, Recipe
 
 T = TypeVar("T")
 
 Batches = Generator[list[Recipe], list[Evaluation], T]
 """Yields recipes, is sent their evaluations, and returns its finding."""
+
+
+class Planned(Algorithm):
+    """An algorithm written as one generator."""
+
+    @abstractmethod
+    def plan(self) -> Batches[None]: ...
+
+    def start(self, problem: Problem, rng: random.Random) -> None:
+        super().start(problem, rng)
+        self._plan = self.plan()
+        self._scores: list[Evaluation] = []
+        self._unasked = deque(next(self._plan))
+        self._owed = len(self._unasked)
+
+    def ask(self) -> Recipe | None:
+        with contextlib.suppress(StopIteration):
+            while not self._owed:
+                scores, self._scores = self._scores, []
+                self._unasked = deque(self._plan.send(scores))
+                self._owed = len(self._unasked)
+        return self._unasked.popleft() if self._unasked else None
+
+    def tell(self, evaluation: Evaluation) -> None:
+        self._scores.append(evaluation)
+        self._owed -= 1
 
 
 def best_of(evaluations: list[Evaluation], incumbent: Evaluation) -> Evaluation:

@@ -1,0 +1,109 @@
+"""Mining a library: search some programs, try each finding on them all, and keep what travels."""
+
+import dataclasses
+import json
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from cgray.errors import UsageError
+from cgray.evaluation.recipe import Recipe
+from search.driver import algorithms
+from search.driver.loop import Budget
+from search.driver.run import run
+from search.driver.settings import Settings
+from search.results import schema
+from search.techniques.library import VERSION, Library, Sequences
+from search.techniques.trials import Trials
+
+# Every candidate is tried on every program, so their number is bounded.
+_MOST_MODULES, _MOST_FUNCTIONS, _MOST_CODEGEN = 32, 80, 16
+
+_Gains = dict[tuple[str, ...], dict[Hashable, float]]
+"""For each sequence, the share of a program's cost that it saved in each place."""
+
+
+def mine(settings: Settings, folder: Path) -> Library:
+    """Both of its runs go under `folder`, and are resumed if they are there."""
+    if settings.objective == "runtime":
+        raise UsageError("A library is mined for objective=instructions or objective=size.")
+    found = run(dataclasses.replace(settings, out=folder / "searches", resume=True))
+    winners = pq.read_table(found / schema.RESULTS).sort_by(
+        [(x, "ascending") for x in schema.SEARCH_KEY]
+    )
+    trials = Trials(candidates=_candidates(map(Recipe.from_json, winners["recipe"].to_pylist())))
+    tried = run(
+        dataclasses.replace(
+            settings,
+            algorithms=algorithms.variants([("trials", trials)]),
+            seeds=(0,),
+            budget=Budget(evaluations=algorithms.MAX_PARAMETER),
+            out=folder / "trials",
+            resume=True,
+        )
+    )
+    return Library(*map(_cover, _gains(tried)))
+
+
+def to_json(libraries: Mapping[str, Library]) -> bytes:
+    """One sequence a line."""
+    objectives = {name: dataclasses.asdict(library) for name, library in libraries.items()}
+    text = json.dumps({"version": VERSION, "objectives": objectives})
+    return text.replace('], ["', '],\n["').replace("[[", "[\n[").encode() + b"\n"
+
+
+def _candidates(winners: Iterable[Recipe]) -> Library:
+    kinds: list[Counter[tuple[str, ...]]] = [Counter(), Counter(), Counter()]
+    for winner in winners:
+        kinds[0][winner.actions] += 1
+        kinds[1].update(actions for _, actions in winner.functions)
+        kinds[2][winner.codegen] += 1
+    limits = _MOST_MODULES, _MOST_FUNCTIONS, _MOST_CODEGEN
+    return Library(
+        *(
+            tuple(sequence for sequence, _ in counts.most_common(limit) if sequence)
+            for counts, limit in zip(kinds, limits, strict=True)
+        )
+    )
+
+
+def _gains(folder: Path) -> tuple[_Gains, _Gains, _Gains]:
+    columns = ["benchmark", "index", "actions", "recipe", "cost"]
+    log = pq.read_table(folder / schema.EVALUATIONS, columns=columns)
+    modules: _Gains = defaultdict(dict)
+    functions: _Gains = defaultdict(dict)
+    codegen: _Gains = defaultdict(dict)
+    for row in log.sort_by([("benchmark", "ascending"), ("index", "ascending")]).to_pylist():
+        recipe = Recipe.from_json(row["recipe"]) if row["recipe"] else Recipe(row["actions"])
+        # Rows come in the order that `Trials` asks, and each kind follows what it is measured from.
+        if row["index"] == 0 or recipe.itemised:
+            start, past_codegen = row["cost"], recipe.itemised
+        elif row["cost"] is not None and start:
+            gain = 1 - row["cost"] / start
+            if recipe.functions:
+                ((name, actions),) = recipe.functions
+                functions[actions][row["benchmark"], name] = gain
+            elif past_codegen:
+                modules[recipe.actions][row["benchmark"]] = gain
+            else:
+                codegen[recipe.codegen][row["benchmark"]] = gain
+    return modules, functions, codegen
+
+
+def _cover(gains: _Gains) -> Sequences:
+    """Greedily: each next sequence adds most to the best of those before it."""
+    best: dict[Hashable, float] = defaultdict(float)
+    chosen: list[tuple[str, ...]] = []
+
+    def added(sequence: tuple[str, ...]) -> float:
+        # One place alone would only reward a sequence for the program that it came from.
+        gained = sorted(max(0.0, gain - best[place]) for place, gain in gains[sequence].items())
+        return sum(gained[:-1]) + sum(gained[-1:]) / 10
+
+    while gains and added(sequence := max(gains, key=added)) > 0:
+        chosen.append(sequence)
+        for place, gain in gains[sequence].items():
+            best[place] = max(best[place], gain)
+    return tuple(chosen)
