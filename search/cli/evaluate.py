@@ -28,7 +28,8 @@ Score pairs made elsewhere. PAIRS is a .parquet, .csv or .jsonl file with these 
 
 The output has a row for each id: status, cost, initial_cost, baseline_cost, ratio, validation
 and error. It goes to PAIRS-scores.parquet by default, and resume=true continues it.
-Other keys are as for cgray sweep: objective, workers, cluster.address, copt, program.*, limits.*
+Other keys are as for cgray sweep: objective, workers, cluster.address, copt, program.*, limits.*,
+target, cpu, sysroot, check and engine.
 """
 _COLUMNS = ("id", "benchmark", "passes")
 _ONLY_FOR_SEARCHES = ("benchmark", "algorithm", "seed", "budget", "passes")
@@ -57,7 +58,7 @@ def main(argv: list[str]) -> int:
     assert chosen.out
     if chosen.out.exists() and not (chosen.resume and chosen.out.is_file()):
         raise UsageError(f"{chosen.out} exists. Add resume=true, or choose another out=.")
-    terms = Terms(chosen.objective, chosen.limits, chosen.compiling, chosen.cluster)
+    terms = Terms(chosen.objective, chosen.limits, chosen.compiling, chosen.cluster, chosen.check)
     statuses = _score_file(_read_pairs(source), terms, chosen.out)
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
     print(f"{counts or 'No pairs'}. The scores are in {chosen.out}")
@@ -115,7 +116,9 @@ def _score_file(pairs: "pa.Table", terms: "Terms", out: Path) -> Counter[str]:
     from search.results.writer import Ledger, lock
 
     text, number = pa.string(), pa.float64()
-    fixed = {key: repr(getattr(terms, key)) for key in ("objective", "limits", "compiling")}
+    fixed = {
+        key: repr(getattr(terms, key)) for key in ("objective", "limits", "compiling", "check")
+    }
     columns = pa.schema(
         {"id": pairs["id"].type, "benchmark": text, "passes": text, "status": text}
         | dict.fromkeys(("cost", "initial_cost", "baseline_cost", "ratio"), number)

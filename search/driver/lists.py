@@ -24,6 +24,6 @@ def join_list(items: Iterable[str]) -> str:
     quoted = []
     for item in items:
         quote = "'" if '"' in item else '"'
-        plain = split_list(f"{item},x") == [item, "x"] and not item.startswith("[")
+        plain = split_list(f"{item},x") == [item, "x"] and item[0] not in "['\""
         quoted.append(item if plain else f"{quote}{item}{quote}")
     return ",".join(quoted)

@@ -1,6 +1,7 @@
 """Scoring pairs of program and passes that were made elsewhere."""
 
 import asyncio
+import contextlib
 import dataclasses
 import queue
 from collections.abc import Generator, Hashable, Iterable
@@ -13,10 +14,12 @@ from cgray.benchmarks.benchmark import Benchmark
 from cgray.benchmarks.datasets import is_collection
 from cgray.cluster.fleet import Fleet
 from cgray.errors import UsageError, unknown
+from cgray.evaluation.check import Check
 from cgray.evaluation.outcomes import Build
 from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.task import LEVELS, Limits, Task
 from cgray.llvm.spelling import parse_actions
+from search.driver.checking import FitJob
 from search.driver.coordinator import Coordinator
 from search.driver.crew import Crew
 from search.driver.jobs import Prepared, PrepareJob, ratio
@@ -55,6 +58,7 @@ class Terms:
     limits: Limits
     compiling: Compiling
     cluster: Cluster
+    check: Check | None = None
 
     def __post_init__(self) -> None:
         if self.objective not in _OBJECTIVES:
@@ -68,7 +72,7 @@ class _BuildJob:
 
     async def run(self, coordinator: Coordinator) -> list[Build]:
         with coordinator.pool.lane(self.task) as lane:
-            builds = await asyncio.gather(*(lane.request("build", x) for x in self.recipes))
+            builds = await asyncio.gather(*map(lane.build, self.recipes))
         return [dataclasses.replace(build, bitcode=b"", code=b"") for build in builds]
 
 
@@ -79,7 +83,11 @@ class _Work(NamedTuple):
 
 def score_all(pairs: Iterable[Pair], terms: Terms) -> Generator[Score, None, None]:
     scorer = _Scorer(terms)
-    with open_fleet(terms.cluster) as fleet, in_background(lambda: scorer.run(fleet)) as outcome:
+    with contextlib.ExitStack() as stack:
+        with terms.compiling.using_engine():  # Only here, as the caller runs between yields.
+            terms.compiling.check_files()
+            fleet = stack.enter_context(open_fleet(terms.cluster))
+        outcome = stack.enter_context(in_background(lambda: scorer.run(fleet)))
         outcome.add_done_callback(lambda _: scorer.scores.put(None))
         owed = 0
 
@@ -160,7 +168,10 @@ class _Scorer:
             raise UsageError(f"{benchmark} is a dataset, not one benchmark.")
         listed = next(list_programs([benchmark], terms.compiling, LEVELS[terms.objective]))
         job = PrepareJob(await asyncio.to_thread(listed.read), terms.objective, terms.limits)
-        return await self._crew.run(lambda: job)
+        prepared = await self._crew.run(lambda: job)
+        if check := terms.check:
+            return await self._crew.run(lambda: FitJob(prepared, check))
+        return prepared
 
 
 def _to_score(benchmark: str, prepared: Prepared, build: Build) -> Score:
