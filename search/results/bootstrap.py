@@ -3,7 +3,7 @@
 scipy resamples only one stage, and not groups of unequal size.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from cgray.errors import UsageError, unknown
 
 RESAMPLES = 2000
-_BATCH_CELLS = 1 << 19
+_BATCH_CELLS = 1 << 23
 _SOURCES = {"benchmarks": "benchmarks and seeds", "seeds": "seeds"}
 
 
@@ -25,6 +25,8 @@ def mean(values: np.ndarray, benchmarks: pd.Series) -> np.ndarray:
 class Bootstrap:
     confidence: float
     over: str
+    # Algorithms mostly have the same numbers of seeds, and drawing is the slow part.
+    _last: dict[tuple[bytes, int], np.ndarray] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         if not 0 < self.confidence < 1:
@@ -46,24 +48,27 @@ class Bootstrap:
         if counts.max() == 1 and (width == 1 or self.over == "seeds"):
             # Nothing varies, and an interval of no width would claim certainty.
             return np.full((RESAMPLES, *values.shape[1:]), np.nan)
-        values = values[np.argsort(codes, kind="stable")]
-        starts, total = np.cumsum(counts) - counts, len(values)
+        if (layout := (counts.tobytes(), stream)) not in self._last:
+            self._last.clear()
+            self._last[layout] = self._draw(counts, stream)
+        # One product then serves every column.
+        shares = (values.T / (counts[codes] * width)).T[np.argsort(codes, kind="stable")]
+        batches = np.array_split(self._last[layout], 1 + RESAMPLES * len(values) // _BATCH_CELLS)
+        return np.concatenate([drawn.astype(float) @ shares for drawn in batches])
+
+    def _draw(self, counts: np.ndarray, stream: int) -> np.ndarray:
+        """How often each resample holds each search, given each benchmark's number of seeds."""
+        starts, total, width = np.cumsum(counts) - counts, counts.sum(), len(counts)
         for_benchmarks, for_seeds = np.random.default_rng(0), np.random.default_rng([1, stream])
-        batch, means = max(1, _BATCH_CELLS // total), []
-        for done in range(0, RESAMPLES, batch):
-            size = min(batch, RESAMPLES - done)
-            if self.over == "seeds":
-                picks = np.tile(np.arange(width), (size, 1))
-            else:
-                picks = (for_benchmarks.random((size, width)) * width).astype(np.intp)
-            # Each resample becomes a weight for each search, so one product serves all columns.
-            seeds = counts[picks].ravel()
-            first = (starts[picks] + total * np.arange(size)[:, None]).ravel()
-            among = np.repeat(seeds.astype(float), seeds)
-            cells = np.repeat(first, seeds) + (for_seeds.random(len(among)) * among).astype(np.intp)
-            weights = np.bincount(cells, 1 / among, size * total).reshape(size, total)
-            means.append(weights @ values / width)
-        return np.concatenate(means)
+        drawn, picks = np.empty((RESAMPLES, total), np.uint8), np.arange(width)
+        for resample in drawn:
+            if self.over == "benchmarks":
+                picks = for_benchmarks.integers(width, size=width)
+            seeds = counts[picks]
+            offsets = for_seeds.random(seeds.sum()) * np.repeat(seeds, seeds)
+            cells = np.repeat(starts[picks], seeds) + offsets.astype(np.intp)
+            resample[:] = np.bincount(cells, minlength=total)
+        return drawn
 
     def interval(self, means: np.ndarray) -> np.ndarray:
         tail = (1 - self.confidence) / 2

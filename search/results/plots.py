@@ -50,14 +50,15 @@ def convergence(
         (legend[name],) = ax.step(part[x], part["value"], where="post", **style)
         band = {"step": "post", "alpha": 0.18, "linewidth": 0, "color": style["color"]}
         ax.fill_between(part[x], part["low"], part["high"], **band)
-    ax.axhline(chosen.neutral, color="0.4", linewidth=0.8)
+    levels = " or ".join(f"-{level}" for level in run._results["baseline"].unique())
+    legend[f"clang {levels}"] = ax.axhline(chosen.neutral, color="0.4", linewidth=0.8)
     ax.set_xlabel(f"{x.capitalize()} of each search")
-    ax.set_ylabel(_metric_label(chosen))
+    ax.set_ylabel(_metric_label(chosen, table))
     title = f"Best so far: {'geometric ' if chosen.geometric else ''}mean {_extent(table)}"
     if table["low"].notna().any():
         sources = "seeds" if over == "seeds" else "benchmarks and seeds"
         title += f"\nBands are {100 * confidence:g}% bootstrap intervals over {sources}"
-    return _finish(ax, title, legend, "lower right")
+    return _finish(ax, title, legend)
 
 
 def gains(run: Run, metric: str = "ratio", *, ax: Axes | None = None) -> Axes:
@@ -75,7 +76,9 @@ def gains(run: Run, metric: str = "ratio", *, ax: Axes | None = None) -> Axes:
             values = np.sort(part["value"])[::-1]
             (legend[name],) = ax.plot(np.arange(1, len(values) + 1), values, **style)
         ax.axhline(chosen.neutral, color="0.4", linewidth=0.8)
-        ax.set(xlabel="Benchmarks, in each algorithm's own order", ylabel=_metric_label(chosen))
+        ax.set(
+            xlabel="Benchmarks, in each algorithm's own order", ylabel=_metric_label(chosen, table)
+        )
         place = "upper right"
     else:
         ax = ax or _new_axes(len(order))
@@ -86,7 +89,7 @@ def gains(run: Run, metric: str = "ratio", *, ax: Axes | None = None) -> Axes:
             ax.hlines(places, part["worst"], part["best"], color=style["color"], alpha=0.5)
             (legend[name],) = ax.plot(part["value"], places, "o", color=style["color"], ms=4.5)
         ax.set_yticks(range(len(order)), map(_short, order), **_LITERAL)
-        ax.set(xlabel=_metric_label(chosen), ylim=(-0.6, len(order) - 0.4))
+        ax.set(xlabel=_metric_label(chosen, table), ylim=(-0.6, len(order) - 0.4))
         ax.axvline(chosen.neutral, color="0.4", linewidth=0.8)
         place = "best"
     if hidden:
@@ -208,8 +211,9 @@ def _finish(ax: Axes, title: str, legend: dict[str, Any], place: Any = "best") -
     return ax
 
 
-def _metric_label(metric: Metric) -> str:
-    return f"{metric.formula} (higher is better)"
+def _metric_label(metric: Metric, table: pd.DataFrame) -> str:
+    units = " or ".join(_UNITS.get(name, name) for name in table["objective"].unique())
+    return f"{units}: {metric.formula}"
 
 
 def _extent(table: pd.DataFrame) -> str:

@@ -51,11 +51,15 @@ def locate(
     chunk: pa.Table, searches: dict[tuple[object, ...], int]
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each evaluation, a number for its search, and that search's place in `searches` or -1."""
-    groups = np.zeros(len(chunk), np.int64)
+    groups, bound = np.zeros(len(chunk), np.int64), 1
     for name in SEARCH_KEY:  # A chunk comes from one run.
         column = chunk[name].combine_chunks().dictionary_encode()
         codes = column.indices.fill_null(len(column.dictionary)).to_numpy()
-        groups, distinct = pd.factorize(groups * (len(column.dictionary) + 1) + codes)
+        if bound >> 31:  # Renumber before the product can overflow.
+            groups, bound = pd.factorize(groups)[0], len(chunk)
+        kinds = len(column.dictionary) + 1
+        groups, bound = groups * kinds + codes, bound * kinds
+    groups, distinct = pd.factorize(groups)
     examples = np.empty(len(distinct), np.int64)
     examples[groups] = np.arange(len(chunk))
     keys = zip(*chunk.select(KEY).take(examples).to_pydict().values(), strict=True)
