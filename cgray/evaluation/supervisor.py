@@ -6,7 +6,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from cgray.errors import BenchmarkInitError
+from cgray.errors import BenchmarkInitError, CgrayError
 from cgray.evaluation.evaluator import Evaluator
 from cgray.evaluation.outcomes import Build, Evaluation, Survey
 from cgray.evaluation.recipe import Recipe
@@ -50,6 +50,7 @@ class Supervisor:
 
     def __init__(self) -> None:
         self._child: Child | None = None
+        self._closed = False
         self._memory = 0
         self._key = self._engine = ""
 
@@ -60,6 +61,8 @@ class Supervisor:
         self.close()
 
     def close(self) -> None:
+        """For good, so that a call on another thread ends too, and is not retried."""
+        self._closed = True
         if self._child:
             self._child.close()
 
@@ -130,7 +133,10 @@ class Supervisor:
         if not (
             child and child.alive and memory == self._memory and child.resident_bytes() < memory / 2
         ):
-            self.close()
+            if self._closed:
+                raise CgrayError("The worker was retired.")
+            if self._child:
+                self._child.close()
             with using(task.benchmark.engine):
                 self._child = child = Child(_Host, memory=memory)
             self._memory, self._key, self._engine = memory, "", task.benchmark.engine

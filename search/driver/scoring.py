@@ -63,6 +63,8 @@ class Terms:
     def __post_init__(self) -> None:
         if self.objective not in _OBJECTIVES:
             raise unknown("objective", self.objective, _OBJECTIVES, "Use instructions or size.")
+        if self.check and "{}" not in self.check.command:
+            raise UsageError("check= needs {} here, which stands for each built candidate.")
 
 
 @dataclass(frozen=True)
