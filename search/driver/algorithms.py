@@ -18,6 +18,8 @@ BUILT_IN = {
     "greedy": "search.greedy:Greedy",
     "evolutionary": "search.evolutionary:Evolutionary",
     "auto": "search.auto:Auto",
+    "nevergrad": "search.nevergrad_peer:Nevergrad",
+    "optuna": "search.optuna_peer:Optuna",
 }
 MAX_PARAMETER = 100_000
 

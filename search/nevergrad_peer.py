@@ -1,0 +1,57 @@
+"""Nevergrad's optimisers, as a peer to measure against. It needs the `peers` extra."""
+
+import random
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+from cgray.errors import unknown
+from search import Evaluation, Problem, Recipe
+from search.slots import Slots, require
+
+__all__ = ["Nevergrad"]
+
+_OPTIMIZERS = ("DiscreteLenglerOnePlusOne", "NGOpt")
+
+
+@dataclass(kw_only=True)
+class Nevergrad(Slots):
+    optimizer: str = "DiscreteLenglerOnePlusOne"
+    horizon: int = 2000
+    """How many evaluations NGOpt plans for. It does not end the search."""
+
+    def __post_init__(self) -> None:
+        require("nevergrad")
+        if self.optimizer not in _OPTIMIZERS:
+            advice = f"Give {' or '.join(_OPTIMIZERS)}."
+            raise unknown("optimizer", self.optimizer, _OPTIMIZERS, advice)
+
+    def start(self, problem: Problem, rng: random.Random) -> None:
+        import nevergrad
+        import numpy
+
+        super().start(problem, rng)
+        # TransitionChoice's own encoding, without its copy of every choice: 20 ms an ask.
+        count = len(self.choices)
+        middle = nevergrad.p.Array(init=numpy.full(len(self.origin), count / 2))
+        space = (middle.set_bounds(0, count, method="gaussian") - 0.5).set_integer_casting()
+        space.random_state.seed(rng.getrandbits(32))
+        make = nevergrad.optimizers.registry[self.optimizer]
+        self._tuner = make(space, budget=self.horizon, num_workers=self.lookahead)
+        # As the space's own value, it would pull every mutation towards the first choices.
+        baseline = space.spawn_child(new_value=numpy.array(self.origin))
+        self._tuner.tell(baseline, self.loss(problem.baseline))
+        self._owed: deque[Any] = deque()
+
+    def ask(self) -> Recipe:
+        self._owed.append(self._tuner.ask())
+        return self.recipe(self._owed[-1].value.tolist())
+
+    def tell(self, evaluation: Evaluation) -> None:
+        self._tuner.tell(self._owed.popleft(), self.loss(evaluation))
+
+
+if __name__ == "__main__":
+    from search.cli.main import run
+
+    run("search", "nevergrad")

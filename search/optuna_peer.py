@@ -1,0 +1,55 @@
+"""Optuna's tree-structured Parzen estimator, as a peer to measure against.
+
+It needs the `peers` extra.
+"""
+
+import random
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+from search import Evaluation, Problem, Recipe
+from search.slots import Slots, require
+
+__all__ = ["Optuna"]
+
+
+@dataclass(kw_only=True)
+class Optuna(Slots):
+    def __post_init__(self) -> None:
+        require("optuna")
+
+    def start(self, problem: Problem, rng: random.Random) -> None:
+        import optuna
+
+        super().start(problem, rng)
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        slot = optuna.distributions.CategoricalDistribution(range(len(self.choices)))
+        self._space: dict[str, Any] = {str(place): slot for place in range(len(self.origin))}
+        # These keep good combinations together, and keep pending trials apart.
+        sampler = optuna.samplers.TPESampler(
+            seed=rng.getrandbits(32), multivariate=True, constant_liar=True
+        )
+        self._study = optuna.create_study(sampler=sampler)
+        baseline = optuna.trial.create_trial(
+            params=dict(zip(self._space, self.origin, strict=True)),
+            distributions=self._space,
+            value=self.loss(problem.baseline),
+        )
+        self._study.add_trial(baseline)
+        self._owed: deque[int] = deque()
+
+    def ask(self) -> Recipe:
+        trial = self._study.ask(self._space)
+        self._owed.append(trial.number)
+        chosen = trial.params
+        return self.recipe([chosen[place] for place in self._space])
+
+    def tell(self, evaluation: Evaluation) -> None:
+        self._study.tell(self._owed.popleft(), self.loss(evaluation))
+
+
+if __name__ == "__main__":
+    from search.cli.main import run
+
+    run("search", "optuna")
