@@ -1,5 +1,6 @@
 """Finding one source's recipe, and making its object as the search did."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -7,7 +8,6 @@ import re
 import resource
 import signal
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 from cgray.benchmarks.benchmark import Benchmark
@@ -16,6 +16,7 @@ from cgray.benchmarks.source import Source
 from cgray.errors import CgrayError
 from cgray.evaluation import replay
 from cgray.evaluation.recipe import Recipe
+from cgray.files import cached, digest
 from cgray.llvm import choice
 from cgray.llvm.engine import engine
 from cgray.project import compiler, recipes, translation, usual
@@ -27,10 +28,10 @@ _DEBUG = re.compile(r"-g(gdb|lldb)?\d?|-gdwarf(-\d)?|-gline-tables-only|-f(debug
 
 
 class NotApplied(Exception):
-    """Its message completes "compiled without its recipe, as ..."."""
+    """Its message completes "is compiled normally, as ..."."""
 
 
-def using_engine(name: str) -> AbstractContextManager[None]:
+def using_engine(name: str) -> contextlib.AbstractContextManager[None]:
     try:
         return choice.using(choice.pin(name))
     except CgrayError as error:
@@ -44,10 +45,11 @@ class Application:
         source: Input,
         usual_compiler: usual.Compiler,
         known: Recipes,
+        path: Path,
         warn: Callable[[str], None],
     ) -> None:
         self._command, self._source, self._usual = command, source, usual_compiler
-        self._known, self._warn = known, warn
+        self._known, self._path, self._warn = known, path, warn
         self._programs: dict[tuple[str | None, tuple[str, ...]], Program] = {}
 
     def identify(self, units: Sequence[Unit], dependency_flags: Sequence[str]) -> Unit | None:
@@ -62,9 +64,7 @@ class Application:
                 reason = str(error)
             except CgrayError:  # The usual compiler will explain.
                 reason = "its source has changed"
-            if unit.is_tuned and Path(self._source.path).resolve().as_posix().endswith(
-                f"/{unit.source}"
-            ):
+            if str(Path(self._source.path).resolve()).endswith(f"/{unit.source}"):
                 reasons.append(reason)
         if reasons:
             raise NotApplied(max(reasons))  # A change of source says more than one of flags.
@@ -127,34 +127,58 @@ class Application:
         return self._programs[key]
 
     def _apply(self, unit: Unit) -> bytes:
-        recipe, program = Recipe.from_json(json.dumps(unit.recipe)), self._program(unit)
-        benchmark = program.compile()
-        engine()  # Once, for all the forks.
+        program = self._program(unit)
+        read = program.units[0]
         debug = [x for x in self._command.words("debug", "search") if _DEBUG.fullmatch(x)]
-        if [x for x in debug if x.startswith("-g")][-1:] in ([], ["-g0"]):
-            return _in_fork(benchmark, recipe)
-        from cgray.toolchain.objects import sizes
+        wants_debug = [x for x in debug if x.startswith("-g")][-1:] not in ([], ["-g0"])
+        if not wants_debug and (code := _stored(unit, read.data, self._path)):
+            return code
+        recipe, settings = Recipe.from_json(json.dumps(unit.recipe)), _settings(program)
+        engine()  # Once, for all the forks.
+
+        def build(*added: str) -> bytes:
+            assert read.language
+            unoptimised = (read.name, read.data, read.language, read.flags, program.level)
+            bitcode = clang.to_bitcode(*unoptimised, debug=added)
+            return _in_fork(Benchmark.from_json(settings, bitcode), recipe)
+
+        if not wants_debug:
+            return build()
+        from cgray.toolchain.objects import sizes  # Slow to import.
 
         # Passes should ignore debug information, but in unusual orders some do not.
-        plain, read = b"", program.units[0]
-        assert read.language
+        plain = b""
         for lesser in ([], ["-gline-tables-only"]):
             try:
-                bitcode = clang.to_bitcode(
-                    read.name, read.data, read.language, read.flags, program.level,
-                    debug=[*debug, *lesser],
-                )  # fmt: skip
-                code = _in_fork(dataclasses.replace(benchmark, bitcode=bitcode), recipe)
+                code = build(*debug, *lesser)
             except CgrayError:
                 continue
             if (size := sizes(code).total) != unit.size:  # In another folder, __FILE__ may differ.
-                plain = plain or _in_fork(benchmark, recipe)
+                plain = plain or build()
             if size == (sizes(plain).total if plain else unit.size):
                 if lesser:
                     self._warn(f"{read.name} has only line tables, as -g would change its code.")
                 return code
+        plain = plain or build()
         self._warn(f"{read.name} has no debug information, as -g would change its code.")
-        return plain or _in_fork(benchmark, recipe)
+        return plain
+
+
+def _stored(unit: Unit, preprocessed: bytes, recipes_file: Path) -> bytes | None:
+    """The search's own object, if it is beside the recipes and was made from just this text."""
+    if unit.stored and unit.stored["text"] == digest(preprocessed):
+        with contextlib.suppress(OSError):
+            code = (recipes_file.parent / unit.stored["file"]).read_bytes()
+            return code if digest(code) == unit.stored["object"] else None
+    return None
+
+
+def _settings(program: Program) -> str:
+    """A benchmark's fields besides its code. Cached, as they take three runs of clang to learn."""
+    empty = dataclasses.replace(program.units[0], name="", data=b"")
+    blank = dataclasses.replace(program, name="", units=(empty,))
+    key = digest(empty.flags, blank, clang.version(), Path(__file__).stat().st_mtime_ns)
+    return cached("settings", key, lambda: blank.compile().to_json().encode()).read_text()
 
 
 def _in_fork(benchmark: Benchmark, recipe: Recipe) -> bytes:

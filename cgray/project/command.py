@@ -117,7 +117,9 @@ def parse(args: Sequence[str], directory: Path) -> Command:
     arguments: list[Argument] = []
     words = iter(_expand(args, directory))
     for word in words:
-        option = (word, next(words, "")) if _TAKES_VALUE.fullmatch(word) else (word,)
+        option: tuple[str, ...] = (word,)
+        if _TAKES_VALUE.fullmatch(word):
+            option += (next(words, ""),)
         kind: Kind = "input"
         if option[0] == "-Xclang" and option[1] in ("-include", "-include-pch"):
             # CMake's precompiled headers. It names the header too, which any clang can read.

@@ -34,7 +34,7 @@ class Defaults(NamedTuple):
 
 
 def find(name: str, directory: Path) -> str | None:
-    return shutil.which(directory / name if "/" in name else name)
+    return shutil.which(str(directory / name) if "/" in name else name)
 
 
 def portable_name(path: str) -> str:

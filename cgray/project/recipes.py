@@ -39,13 +39,15 @@ class Unit(NamedTuple):
     """Of the object that was chosen."""
     compiler_flags: list[str] | None = None
     """With no recipe: what to add, to get a smaller object from the project's compiler."""
+    stored: dict[str, str] | None = None
+    """In a run folder: the winner's `file`, and hashes of that `object` and of its `text`."""
 
     @property
     def is_tuned(self) -> bool:
         return bool(self.recipe or self.compiler_flags)
 
     def untuned(self) -> Self:
-        return self._replace(recipe=None, size=None, compiler_flags=None)
+        return self._replace(recipe=None, size=None, compiler_flags=None, stored=None)
 
 
 class Recipes(NamedTuple):
@@ -61,8 +63,13 @@ class Recipes(NamedTuple):
         """A unit a line, so that it compares well under version control."""
         fields = {"format": FORMAT_VERSION, **self._asdict()}
         del fields["units"]
-        units = ",\n".join(json.dumps(unit._asdict()) for unit in self.units)
+        units = ",\n".join(json.dumps(_given(unit)) for unit in self.units)
         write_whole(path, f'{json.dumps(fields)[:-1]}, "units": [\n{units}\n]}}\n'.encode())
+
+
+def _given(unit: Unit) -> dict[str, Any]:
+    fields = unit._asdict().items()
+    return {key: x for key, x in fields if x is not None or key not in Unit._field_defaults}
 
 
 def locate(path: Path) -> Path:
@@ -118,9 +125,9 @@ def fingerprint(preprocessed: bytes, flags: Iterable[str]) -> str:
     """A hash of the code, apart from its layout, and from where and when it is built."""
     # Line markers name all that `__FILE__` can be. They escape bytes that it does not.
     files = {x.decode("unicode_escape").encode("latin-1") for x in _MARKER.findall(preprocessed)}
-    moved = {name: name.rpartition(b"/")[2] for name in files}
+    moved: dict[bytes, bytes] = {name: name.rpartition(b"/")[2] for name in files}
     for flag in flags:
         moved |= {x.encode(errors="surrogateescape"): b"/" for x in _DEFINED_PATH.findall(flag)}
     code = _DATE_OR_TIME.sub(b'""', _MARKER.sub(b"", preprocessed))
-    code = _PATH.sub(lambda match: b'"' + moved.get(match[1], match[1]), code)
+    code = _PATH.sub(lambda match: b'"%b' % moved.get(match[1], match[1]), code)
     return digest(b"\n".join(filter(None, map(bytes.strip, code.splitlines()))))

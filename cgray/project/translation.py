@@ -4,6 +4,7 @@ GCC's defaults show in no command line. On Cortex-M its enums are one byte and i
 `long`, and mixing those with clang's would break the ABI silently.
 """
 
+import functools
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -167,7 +168,7 @@ def _headers(theirs: Defaults) -> Iterator[str]:
     """Its search path, with clang's stddef.h and intrinsics in the place of its own."""
     for folder in map(Path, theirs.folders):
         if (folder / "varargs.h").exists() and (folder / "stdarg.h").exists():
-            if theirs.macros.get("__STDC_HOSTED__") == "0" and (folder / "stdint-gcc.h").exists():
+            if theirs.is_gcc and (folder / "stdint.h").exists():
                 yield f"-isystem{_gcc_stdint(folder)}"
             yield headers.include_flags(cxx=False, system=False)[-1]
         elif folder.name != "include-fixed":
@@ -175,6 +176,9 @@ def _headers(theirs: Defaults) -> Iterator[str]:
 
 
 def _gcc_stdint(folder: Path) -> Path:
-    """A folder with only GCC's freestanding stdint.h. Clang's has a narrower `int_fast8_t`."""
-    text = b'#include "%b/stdint-gcc.h"\n' % bytes(folder)
-    return cached("headers", f"{digest(text)}/stdint.h", lambda: text).parent
+    """A folder with only GCC's stdint.h. Clang's has a narrower `int_fast8_t`, for one."""
+    texts = {path.name: path.read_bytes() for path in sorted(folder.glob("stdint*.h"))}
+    copies = [
+        cached("headers", f"{digest(texts)}/{x}", functools.partial(bytes, texts[x])) for x in texts
+    ]
+    return copies[0].parent

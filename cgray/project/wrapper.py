@@ -1,5 +1,6 @@
 """`cgray-cc` and `cgray-c++`: the project's compiler, except for the units that have a recipe."""
 
+import gc
 import json
 import os
 import shutil
@@ -25,8 +26,10 @@ def cxx() -> NoReturn:
 
 
 def _run(driver: str) -> NoReturn:
+    # A build pays for this process once a file. It neither collects garbage nor tidies up.
+    gc.disable()
     try:
-        sys.exit(_main(driver, sys.argv[1:]))
+        os._exit(_main(driver, sys.argv[1:]))
     except (CgrayError, OSError) as error:
         sys.exit(f"cgray-{driver}: error: {error}")
     except KeyboardInterrupt:
@@ -111,20 +114,22 @@ class _Build:
         """Whether a recipe made it. If not, it is for the usual compiler."""
         name, known = Path(source.path).name, self._known
         units = [unit for unit in known.units if unit.source.rpartition("/")[2] == name]
-        if not any(unit.is_tuned or known.trial for unit in units):
+        if not units:
             return False
         # Only now, as most commands need none of the toolchain.
         from cgray.project.applying import Application, NotApplied, using_engine
 
         output = self._output(source)
-        application = Application(self._command, source, self._compiler, known, self._warn)
+        application = Application(
+            self._command, source, self._compiler, known, self._path, self._warn
+        )
         try:
             with using_engine(known.engine):
                 unit = application.identify(units, dependencies.flags(self._command, output))
                 if unit and unit.is_tuned:
                     application.make(unit, target)
         except NotApplied as reason:
-            self._warn(f"{source.path} is compiled without its recipe, as {reason}.")
+            self._warn(f"{source.path} is compiled normally, as {reason}.")
             return False
         if unit and known.trial:
             listed = bool(dependencies.file(self._command, output))
@@ -133,4 +138,4 @@ class _Build:
         return bool(unit and unit.is_tuned)
 
     def _warn(self, message: str) -> None:
-        print(f"cgray-{self._driver}: warning: {message}", file=sys.stderr)
+        print(f"cgray-{self._driver}: warning: {message}", file=sys.stderr, flush=True)

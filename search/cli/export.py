@@ -24,7 +24,7 @@ def main(argv: list[str]) -> int:
     try:
         if output.exists() and output.stat().st_size:
             _require_recipes(output)
-        known._replace(units=[_named_by_source(unit) for unit in known.units]).write(output)
+        known._replace(units=[_portable(unit) for unit in known.units]).write(output)
     except OSError as error:
         raise UsageError(f"Could not write {output}: {error.strerror}.") from None
     tuned = sum(unit.is_tuned for unit in known.units)
@@ -39,6 +39,6 @@ def _require_recipes(output: Path) -> None:
         raise UsageError(f"{output} exists and is not an export, so it is left as it is.") from None
 
 
-def _named_by_source(unit: recipes.Unit) -> recipes.Unit:
+def _portable(unit: recipes.Unit) -> recipes.Unit:
     """A name may be a path on this machine, which no other checkout shares."""
-    return unit._replace(name=unit.source)
+    return unit._replace(name=unit.source, stored=None)

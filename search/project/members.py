@@ -15,6 +15,7 @@ from cgray.benchmarks.datasets import find_sources
 from cgray.benchmarks.program import Program
 from cgray.benchmarks.source import LANGUAGES, Source
 from cgray.errors import UsageError
+from cgray.files import digest
 from cgray.project import compiler, database, recipes, translation
 from cgray.project.command import Command, parse
 from cgray.toolchain import triples
@@ -36,6 +37,7 @@ class Member:
     """Why it is not searched."""
     unit: recipes.Unit | None = None
     """How `cgray-cc` will know it, once it has been read."""
+    text_hash: str = ""
     code_bytes: int = 0
     own_bytes: int | None = None
     """From the project's compiler and flags."""
@@ -63,6 +65,7 @@ class Member:
     def _identify(self, program: Program, command: Command, added: list[str]) -> None:
         read = program.units[0]
         assert self.path and read.language
+        self.text_hash = digest(read.data)
         self.unit = recipes.Unit(
             name=self.name,
             source=self.path.name,

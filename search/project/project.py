@@ -81,10 +81,8 @@ class Project:
             return
         best = shipping.leaders(writer, units)
         for member in self._own:
-            if member.name in units:
-                units[member.name] = shipping.choose(
-                    member, units[member.name], best.get(member.name)
-                )
+            if (name := member.name) in units:
+                units[name] = shipping.choose(member, units[name], best.get(name), writer.folder)
         findings = None
         if self._check:
             findings = self._checker.judge(self._recipes(units))

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from cgray.benchmarks.benchmark import Benchmark
 from cgray.evaluation.recipe import Recipe
-from cgray.files import replacing
+from cgray.files import digest, replacing
 from cgray.project.recipes import Unit
 from search.project.checking import Findings
 from search.project.measuring import SMALL
@@ -41,12 +41,13 @@ _UNIT_SCHEMA = pa.schema(
 
 def leaders(writer: RunWriter, names: Iterable[str]) -> dict[str, Row]:
     wanted = set(names)
-    rows = writer.results.read("objective", "ratio", "recipe", "baseline_bytes", "best_bytes")
+    columns = ("objective", "ratio", "recipe", "baseline_bytes", "best_bytes", "object_file")
+    rows = writer.results.read(*columns)
     ranked = sorted(rows, key=lambda row: (row["ratio"], -len(row["recipe"]), row["recipe"]))
     return {row["benchmark"]: row for row in ranked if row["benchmark"] in wanted}
 
 
-def choose(member: Member, unit: Unit, best: Row | None) -> Unit:
+def choose(member: Member, unit: Unit, best: Row | None, folder: Path) -> Unit:
     """Beating clang may not beat GCC, and then GCC keeps the unit."""
     if best is None:
         return unit
@@ -55,7 +56,9 @@ def choose(member: Member, unit: Unit, best: Row | None) -> Unit:
             return unit
         if member.own_small_bytes <= best["best_bytes"]:
             return unit._replace(compiler_flags=[SMALL], size=member.own_small_bytes)
-    return unit._replace(recipe=json.loads(best["recipe"]), size=best["best_bytes"])
+    code = (folder / best["object_file"]).read_bytes()
+    stored = {"file": best["object_file"], "object": digest(code), "text": member.text_hash}
+    return unit._replace(recipe=json.loads(best["recipe"]), size=best["best_bytes"], stored=stored)
 
 
 def record_check(writer: RunWriter, units: Sequence[Unit], findings: Findings) -> None:

@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.16)
+project(kit C ASM)
+add_library(kit STATIC src/calc.c src/pack.c src/sum.c src/mark.S)
+target_include_directories(kit PUBLIC include)
+add_executable(kit-tests tests/main.c)
+target_link_libraries(kit-tests kit)
+enable_testing()
+add_test(NAME kit COMMAND kit-tests)
