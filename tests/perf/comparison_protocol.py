@@ -1,0 +1,44 @@
+"""The searches that comparison.py makes, and where it keeps them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+SEEDS = (0, 1, 2)
+WORKERS = 2
+EVALUATOR = "evaluator.json"
+
+
+class Part(NamedTuple):
+    title: str
+    algorithm: str
+    parameters: Mapping[str, Any]
+    objective: str = "size"
+    seconds: float = 60.0
+
+
+TECHNIQUES = ("library", "functions", "inlining", "codegen", "learning")
+PEERS = {
+    "lengler": Part("Nevergrad DiscreteLenglerOnePlusOne", "nevergrad", {}),
+    "ngopt": Part("Nevergrad NGOpt", "nevergrad", {"optimizer": "NGOpt"}),
+    "tpe": Part("Optuna TPE", "optuna", {}),
+}
+ABLATIONS = {f"no-{x}": Part(f"auto, {x}=false", "auto", {x: False}) for x in TECHNIQUES}
+PARTS = {
+    "size": Part("auto", "auto", {}),
+    "instructions": Part("auto", "auto", {}, "instructions", 30.0),
+    "quick": Part("auto", "auto", {}, "instructions", 1.0),
+    **PEERS,
+    "evolutionary": Part("evolutionary", "evolutionary", {}),
+    **ABLATIONS,
+}
+GROUPS = {
+    "headline": ["size", "no-codegen", "instructions", "quick"],
+    "peers": [*PEERS],
+    "ablations": [*ABLATIONS],
+}
+
+
+def folder(out: Path, part: str, seconds: float, program: str, seed: int) -> Path:
+    """The budget is in the path, so that searches at another scale never mix with these."""
+    return out / part / f"{seconds:g}s" / f"{program}-seed{seed}"

@@ -1,0 +1,150 @@
+"""Distinct candidates a second in evolutionary search, against two ways of running them afresh.
+
+    python tests/perf/evaluator.py [--compilergym LAUNCHER] [--seconds 4]
+
+LAUNCHER is a command that runs a script under CompilerGym's Python. Everything runs on one core,
+by the wall clock, so the machine should be idle. Exits 1 if a target is missed.
+"""
+
+import argparse
+import json
+import random
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import corpus
+import pandas as pd
+
+from cgray.benchmarks.benchmark import Benchmark
+from cgray.errors import CgrayError, UsageError
+from cgray.evaluation import replay
+from cgray.evaluation.supervisor import Supervisor
+from cgray.evaluation.task import Task
+from cgray.isolation import isolated
+from cgray.llvm.passes import catalogue, default_passes
+from cgray.toolchain.objects import sizes
+from search import Problem, Recipe
+from search.evolutionary import Evolutionary
+from search.results import to_markdown
+
+# In C, as CompilerGym's clang comes without a C++ library.
+PROGRAMS = ("heatshrink", "hiredis", "kdtree")
+SECONDS = 4.0
+TARGETS = {"scratch": 4.0, "CompilerGym": 5.0}
+SAMPLE = 24
+
+
+def evolve(benchmark: Benchmark, objective: str, seconds: float) -> tuple[list[Recipe], float]:
+    """The distinct candidates that were scored, and the time that all candidates took."""
+    task, algorithm = Task(benchmark, objective), Evolutionary()
+    found: dict[Recipe, None] = {}
+    with Supervisor() as supervisor:
+        supervisor.screen(task, [Recipe()])  # Starts the process, and caches no pass.
+        start = time.perf_counter()
+        (baseline,) = supervisor.screen(task, [Recipe((benchmark.level,))])
+        problem = Problem(passes=default_passes(), baseline=baseline, objective=objective)
+        algorithm.start(problem, random.Random(0))
+        while time.perf_counter() - start < seconds:
+            batch = [algorithm.ask() for _ in range(algorithm.lookahead)]
+            for evaluation in supervisor.screen(task, batch):
+                algorithm.tell(evaluation)
+                if evaluation.status == "ok":
+                    found[evaluation.recipe] = None
+        return list(found), time.perf_counter() - start
+
+
+def scratch_rate(benchmark: Benchmark, objective: str, recipes: list[Recipe]) -> float:
+    """Each is parsed, run as one pipeline and measured, all in one process."""
+
+    def score(recipe: Recipe) -> int:
+        with replay.optimise(benchmark, recipe) as module:
+            if objective == "size":
+                return sizes(benchmark.screening_object(module)).total
+            return module.instruction_count()
+
+    score(recipes[0])  # Pages LLVM in.
+    start = time.perf_counter()
+    for recipe in recipes:
+        score(recipe)
+    return len(recipes) / (time.perf_counter() - start)
+
+
+def compilergym_rates(launcher: Path, lengths: dict[str, list[int]]) -> dict[str, float]:
+    """Clang's whole pipeline is one action of a candidate, so it is one pass for CompilerGym."""
+    flags = [catalogue()[name].flag for name in default_passes()]
+    jobs = []
+    for name, counts in lengths.items():
+        file = corpus.source_file(name)
+        source = [*file.preprocessing, "-x", str(file.language), str(file.path)]
+        jobs.append(
+            {"source": source, "directory": str(file.directory), "flags": flags, "lengths": counts}
+        )
+    command = [launcher.absolute(), Path(__file__).with_name("evaluator_peer.py")]
+    done = subprocess.run(command, input=json.dumps(jobs), stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        raise CgrayError(f"CompilerGym failed with status {done.returncode}.")
+    return dict(zip(lengths, json.loads(done.stdout), strict=True))
+
+
+def measure(launcher: Path | None, seconds: float = SECONDS) -> pd.DataFrame:
+    """Candidates a second, for each program and objective."""
+    if launcher and not launcher.is_file():
+        raise UsageError(f"No such launcher for CompilerGym: {launcher}.")
+    rows, lengths = [], {}
+    for benchmark in corpus.programs("test", PROGRAMS):
+        for objective in ("instructions", "size"):
+            distinct, spent = evolve(benchmark, objective, seconds)
+            # Running them all from scratch would take many times as long as the search.
+            sample = random.Random(0).sample(distinct, min(SAMPLE, len(distinct)))
+            scratch = isolated(scratch_rate, benchmark, objective, sample, timeout=600)
+            counts = [len(recipe.actions) for recipe in distinct]
+            if objective == "instructions":
+                lengths[benchmark.name] = random.Random(0).choices(counts, k=4 * SAMPLE)
+            rows.append(
+                {
+                    "program": benchmark.name,
+                    "objective": objective,
+                    "seconds": spent,
+                    "mean length": statistics.mean(counts),
+                    "cgray": len(distinct) / spent,
+                    "scratch": scratch,
+                }
+            )
+    table = pd.DataFrame(rows)
+    theirs = compilergym_rates(launcher, lengths) if launcher else {}
+    table["CompilerGym"] = table["program"].map(theirs).where(table["objective"] == "instructions")
+    return table
+
+
+def speedup(table: pd.DataFrame, other: str, objective: str = "instructions") -> float | None:
+    """The geometric mean over programs, if `other` was measured."""
+    ratios = (table["cgray"] / table[other])[table["objective"] == objective].dropna()
+    return statistics.geometric_mean(ratios) if len(ratios) else None
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--compilergym", type=Path, metavar="LAUNCHER")
+    parser.add_argument("--seconds", type=float, default=SECONDS, help="of each search")
+    args = parser.parse_args()
+    if not args.seconds >= 1:
+        parser.error("--seconds must be at least 1")
+    table = measure(args.compilergym, args.seconds)
+    print(to_markdown(table, decimals=1))
+    met = True
+    for other, target in TARGETS.items():
+        if (ratio := speedup(table, other)) is not None:
+            met &= ratio >= target
+            print(f"objective=instructions against {other}: {ratio:.1f}× (target {target:g}×)")
+    print(f"objective=size against scratch: {speedup(table, 'scratch', 'size'):.1f}×")
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except CgrayError as error:
+        sys.exit(str(error))
