@@ -227,13 +227,13 @@ def _main() -> None:
     global _in_child
     _in_child = True
     channel, lifeline = socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2])
-    _die_with_caller(lifeline)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    scratch = os.environ["TMPDIR"]
     served: object = None
     forks: list[int] = []
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            target, args = _receive(channel)
+            target, args = _next_request(channel, lifeline)
             if os.lseek(2, 0, os.SEEK_END):
                 os.ftruncate(2, 0)  # Only this call's words explain its crash.
             try:
@@ -241,6 +241,7 @@ def _main() -> None:
                     served, value = target(*args), None
                 elif target == _FORK:
                     channel, lifeline, value = _fork(channel, lifeline, args, forks)
+                    scratch = scratch if value else args
                 else:
                     value = getattr(served, target)(*args)
                 if isinstance(value, GeneratorType):
@@ -250,12 +251,22 @@ def _main() -> None:
                 _send(channel, ("value", value))
             except Exception as error:
                 _send(channel, ("error", error))
+    # The caller went without closing this, as a `multiprocessing` worker does.
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _die_with_caller(lifeline: int) -> None:
-    # When the caller dies its end closes, and SIGIO ends this group even inside native code.
+def _next_request(channel: socket.socket, lifeline: int) -> Any:
+    """If the caller dies, an idle child gets `EOFError` and can tidy up. A busy one is killed."""
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, 0)
+    request = _receive(channel)
+    # When the caller's end closes, SIGIO ends this group even inside native code.
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    closed = select.poll()
+    closed.register(lifeline)
+    if closed.poll(0):
+        raise EOFError
+    return request
 
 
 def _fork(
@@ -271,7 +282,6 @@ def _fork(
             forks.append(pid)
             return channel, lifeline, pid
         os.setsid()
-        _die_with_caller(new_lifeline)
         os.dup2(stderr, 2)
         os.environ["TMPDIR"] = tempfile.tempdir = scratch
         forks.clear()

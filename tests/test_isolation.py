@@ -126,10 +126,11 @@ def test_busy_children_end_when_their_caller_is_killed(tmp_path):
     script = """
 import os, signal
 from cgray.isolation import Child, _Caller
+BUSY = "(x and __import__('signal').pause() for x in (0, 1))"
 child = Child(_Caller)
 fork = child.fork()
 for each in (child, fork):
-    each._request(("apply", (signal.pause, ())))
+    next(each.stream("apply", eval, (BUSY,), timeout=60))
 print(child.pid, fork.pid, flush=True)
 os.kill(os.getpid(), signal.SIGKILL)
 """
@@ -137,6 +138,25 @@ os.kill(os.getpid(), signal.SIGKILL)
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, env=environment)
     pids = [int(word) for word in done.stdout.split()]
     assert len(pids) == 2 and all(map(wait_until_gone, pids))
+
+
+def test_idle_children_tidy_up_after_a_caller_that_did_not(tmp_path):
+    script = """
+import os, time
+from cgray.isolation import Child
+child = Child(list)
+fork = child.fork()
+print(child.pid, fork.pid, flush=True)
+import psutil
+while any(psutil.Process(x.pid).status() != "sleeping" for x in (child, fork)):
+    time.sleep(0.02)
+os._exit(0)
+"""
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, env=environment)
+    pids = [int(word) for word in done.stdout.split()]
+    assert len(pids) == 2 and all(map(wait_until_gone, pids))
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_daemonic_worker_gets_its_own_child_and_leaves_ours():

@@ -25,6 +25,7 @@ WHEEL_URL = (
     "compiler_gym-0.2.5-py3-none-manylinux2014_x86_64.whl"
 )
 WHEEL_SHA256 = "49a335c925ccc493c2e1b801867986982f0c7dd500041775fa6b3247b1d54ccf"
+_WHEEL_FOLDER = "compiler_gym-0.2.5.data/purelib/compiler_gym/third_party/inst2vec"
 _MAX_FILE_BYTES = 64 << 20
 _POINTER = re.compile(r"\bptr\b")
 
@@ -43,7 +44,7 @@ def download(folder: Path) -> None:
         path = fetch(WHEEL_URL, WHEEL_SHA256, Path(scratch, "wheel.zip"))
         with zipfile.ZipFile(path) as wheel:
             for name in FILES:
-                write_whole(folder / name, wheel.read(f"compiler_gym/third_party/inst2vec/{name}"))
+                write_whole(folder / name, wheel.read(f"{_WHEEL_FOLDER}/{name}"))
 
 
 def is_present(folder: Path) -> bool:

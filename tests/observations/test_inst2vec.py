@@ -155,7 +155,7 @@ def test_a_download_is_checked_against_its_hash(tmp_path, monkeypatch):
     write_vocabulary(tmp_path)
     with zipfile.ZipFile(tmp_path / "a.whl", "w") as wheel:
         for name in vocabulary.FILES:
-            wheel.write(tmp_path / name, f"compiler_gym/third_party/inst2vec/{name}")
+            wheel.write(tmp_path / name, f"{vocabulary._WHEEL_FOLDER}/{name}")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
