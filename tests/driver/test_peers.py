@@ -51,7 +51,8 @@ def test_nevergrad_mutates_the_baseline_until_something_beats_it():
     assert peer.recipe(peer.origin) == BASELINE.recipe
     for _ in range(60):
         peer.tell(Evaluation(peer.ask(), "ok", 101))
-    assert max(len(peer.ask().actions) for _ in range(8)) == 2
+    # A random vector would fill about four of the six slots.
+    assert sum(len(peer.ask().actions) - 1 for _ in range(40)) / 40 < 2
 
 
 def test_a_real_search_resumes(tmp_path):

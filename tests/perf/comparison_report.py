@@ -161,6 +161,9 @@ def _targets(parts: Parts, speeds: pd.DataFrame | None) -> Iterable[dict[str, st
             continue
         on_size = evaluator.speedup(speeds, other, "size")
         result = f"{ratio:.1f}×" + (f"; {on_size:.1f}× on size" if on_size else "")
+        if other == "CompilerGym":
+            expanded = evaluator.speedup(speeds, evaluator.EXPANDED)
+            result += f" if Oz counts as one pass; {expanded:.1f}× if as the passes in it"
         yield row(title, result, _verdict(ratio, goal, 1))
 
 
@@ -239,7 +242,8 @@ def _protocol(parts: Parts) -> str:
         f"In full, it makes one search at a time with {WORKERS} workers, for {len(programs)} test "
         f"programs and {len(SEEDS)} seeds.\nFigures are geometric means of `clang -Oz` ÷ best, and "
         "medians are over programs. A winner that did not pass counts as 1.\nA search's clock "
-        "starts once Ray is up and the program and its baseline are compiled.\n\n"
+        "starts once Ray is up and the program and its baseline are compiled.\n"
+        "The second worker's own set-up is on the clock.\n\n"
         + "".join(f"{line}\n" for line in lines)
     )
 
@@ -257,7 +261,7 @@ def _plot(parts: Parts, path: Path) -> bool:
         ax.step(times, means, style, where="post", label=PARTS[name].title)
     ax.set(xscale="log", xlabel="Seconds of search", ylabel="clang -Oz bytes ÷ best bytes")
     ax.xaxis.set_major_formatter("{x:g}")
-    ax.set_title(f"Best so far: geometric mean of searches, {_extent(series[0])}", loc="left")
+    ax.set_title(f"Best so far: geometric mean (searches: {_extent(series[0])})", loc="left")
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25)
     ax.legend(loc="upper left", fontsize="small")

@@ -4,15 +4,20 @@
 
 LAUNCHER is a command that runs a script under CompilerGym's Python. Everything runs on one core,
 by the wall clock, so the machine should be idle. Exits 1 if a target is missed.
+
+Clang's whole pipeline is one action of a candidate. CompilerGym gets one pass in its place, which
+favours CompilerGym, and then as many passes as it holds (Oz expanded).
 """
 
 import argparse
 import json
 import random
+import re
 import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 import corpus
@@ -35,6 +40,7 @@ PROGRAMS = ("heatshrink", "hiredis", "kdtree")
 SECONDS = 4.0
 TARGETS = {"scratch": 4.0, "CompilerGym": 5.0}
 SAMPLE = 24
+EXPANDED = "CompilerGym, Oz expanded"
 
 
 def evolve(benchmark: Benchmark, objective: str, seconds: float) -> tuple[list[Recipe], float]:
@@ -72,11 +78,21 @@ def scratch_rate(benchmark: Benchmark, objective: str, recipes: list[Recipe]) ->
     return len(recipes) / (time.perf_counter() - start)
 
 
-def compilergym_rates(launcher: Path, lengths: dict[str, list[int]]) -> dict[str, float]:
-    """Clang's whole pipeline is one action of a candidate, so it is one pass for CompilerGym."""
+def count_passes(benchmark: Benchmark, recipe: Recipe) -> int:
+    """Its length, if clang's pipeline counts as the passes in it and not as one action."""
+    pipeline = re.sub(r"<[^<>]*>", "", benchmark.pipelines[benchmark.level])
+    # Only those that are actions too, which leaves out analyses and adaptors.
+    inside = sum(name in catalogue() for name in re.findall(r"([\w-]+)(?:[,)]|$)", pipeline))
+    return sum(inside if action == benchmark.level else 1 for action in recipe.actions)
+
+
+def compilergym_rates(
+    launcher: Path, lengths: Mapping[tuple[str, str], list[int]]
+) -> dict[tuple[str, str], float]:
+    """For random passes that both have. The keys are a program and a column."""
     flags = [catalogue()[name].flag for name in default_passes()]
     jobs = []
-    for name, counts in lengths.items():
+    for (name, _), counts in lengths.items():
         file = corpus.source_file(name)
         source = [*file.preprocessing, "-x", str(file.language), str(file.path)]
         jobs.append(
@@ -102,7 +118,8 @@ def measure(launcher: Path | None, seconds: float = SECONDS) -> pd.DataFrame:
             scratch = isolated(scratch_rate, benchmark, objective, sample, timeout=600)
             counts = [len(recipe.actions) for recipe in distinct]
             if objective == "instructions":
-                lengths[benchmark.name] = random.Random(0).choices(counts, k=4 * SAMPLE)
+                lengths[benchmark.name, "CompilerGym"] = random.Random(0).choices(counts, k=100)
+                lengths[benchmark.name, EXPANDED] = [count_passes(benchmark, x) for x in sample]
             rows.append(
                 {
                     "program": benchmark.name,
@@ -115,7 +132,9 @@ def measure(launcher: Path | None, seconds: float = SECONDS) -> pd.DataFrame:
             )
     table = pd.DataFrame(rows)
     theirs = compilergym_rates(launcher, lengths) if launcher else {}
-    table["CompilerGym"] = table["program"].map(theirs).where(table["objective"] == "instructions")
+    for column in ("CompilerGym", EXPANDED):
+        rates = pd.Series([theirs.get((name, column)) for name in table["program"]], dtype=float)
+        table[column] = rates.where(table["objective"] == "instructions")
     return table
 
 
@@ -139,6 +158,8 @@ def main() -> int:
         if (ratio := speedup(table, other)) is not None:
             met &= ratio >= target
             print(f"objective=instructions against {other}: {ratio:.1f}× (target {target:g}×)")
+    if ratio := speedup(table, EXPANDED):
+        print(f"objective=instructions against {EXPANDED}: {ratio:.1f}×")
     print(f"objective=size against scratch: {speedup(table, 'scratch', 'size'):.1f}×")
     return 0 if met else 1
 
