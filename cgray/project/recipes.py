@@ -97,7 +97,7 @@ def read(path: Path) -> Recipes:
                 "Upgrade cgray."
             )
         units = [Unit(**unit) for unit in fields.pop("units")]
-        if not all(isinstance(x.source, str) and isinstance(x.flags, list) for x in units):
+        if not all(map(_is_well_formed, units)):
             raise TypeError
         return Recipes(units=units, **fields)
     except UsageError:
@@ -106,6 +106,12 @@ def read(path: Path) -> Recipes:
         raise UsageError(f"Could not read {path}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise UsageError(f"{path} is damaged, or is not from `cgray export`.") from None
+
+
+def _is_well_formed(unit: Unit) -> bool:
+    words = [unit.source, unit.language, unit.level, unit.fingerprint, unit.compiler or ""]
+    words += unit.flags + unit.copt + (unit.compiler_flags or [])
+    return all(isinstance(word, str) for word in words)
 
 
 def receipts(path: Path) -> Path:

@@ -33,7 +33,7 @@ def print_project(folder: Path) -> None:
         for column, label in labels.items()
         if all(row[column] is not None for row in searched)
     }
-    print(f"\nBytes in the objects of the {len(searched):,} searched of {len(rows):,} units:")
+    print(f"\nBytes in the objects of the searched units, {len(searched):,} of {len(rows):,}:")
     for label, total in totals.items():
         print(f"  {label:<{max(map(len, totals))}}  {total:>10,}")
     print(*_outcomes(searched), sep="\n")
@@ -49,7 +49,7 @@ def _outcomes(rows: list[dict[str, Any]]) -> list[str]:
     checks = Counter(row["checked"] for row in rows)
     if checks[True] or checks[False]:
         missed = f", and did not compile {checks[False]:,} more" * bool(checks[False])
-        lines.append(f"{'tests':<9}the check passed with {checks[True]:,} units tuned{missed}")
+        lines.append(f"{'tests':<9}the check passed with {checks[True]:,} tuned{missed}")
     fallen = [f"{'fallback':<9}{row['benchmark']}: {row['note']}" for row in rows if row["note"]]
     more = [f"{'':<9}and more, listed in {UNITS}"] * (len(fallen) > _MOST_LISTED)
     return lines + fallen[:_MOST_LISTED] + more

@@ -98,7 +98,7 @@ PROJECTS = {
         "cd b && ctest -R 'cJSON_test|json_patch|utils_tests'",
         ("b/libcjson.so", "b/libcjson_utils.so"),
         "tests,fuzzing,test.c",
-        150,
+        80,
     ),
     "bzip2": Project(
         "bear -- make -B bzip2",
@@ -106,7 +106,7 @@ PROJECTS = {
         "make CC=cgray-cc test",
         ("bzip2",),
         "",
-        50,
+        25,
     ),
     "littlefs": Project(
         "bear -- make -B",
@@ -114,7 +114,7 @@ PROJECTS = {
         "qemu-arm firmware",
         ("firmware",),
         "board.c",
-        150,
+        250,
     ),
 }
 LITTLEFS_SDIST = "littlefs-python==0.19.0"
@@ -126,8 +126,9 @@ def sh(command, folder, run=""):
     done = subprocess.run(
         command, shell=True, cwd=folder, env=environment, capture_output=True, text=True
     )
-    if done.returncode or "cgray-cc: warning" in done.stderr:
+    if done.returncode or "is compiled normally" in done.stderr:
         sys.exit(f"{command} failed in {folder}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+    sys.stderr.writelines(x for x in done.stderr.splitlines(True) if x.startswith("cgray-cc:"))
     return done.stdout
 
 

@@ -50,6 +50,15 @@ def test_a_run_folders_own_object_is_what_a_replay_makes(tuned, shop, command):
         (shop.root / "pack.o").unlink()
 
 
+def test_debug_information_gives_way_if_it_would_change_the_code(tuned, shop):
+    # Only a module with debug information gets this pass's counters.
+    run = edited(tuned, shop, recipe={"version": 1, "actions": ["module(insert-gcov-profiling)"]})
+    assert not shop.sh("cgray-cc", *FLAGS, "src/calc.c", "-o", "plain.o", run=run).stderr
+    done = shop.sh("cgray-cc", *FLAGS, "-g", "src/calc.c", run=run)
+    assert "has no debug information, as -g would change its code" in done.stderr
+    assert shop.size("calc.o") == shop.size("plain.o")
+
+
 def test_debug_information_names_the_source_and_leaves_the_size(tuned, shop):
     (shop.root / "args").write_text("-O2 -g -Iinclude")
     assert not shop.sh("cgray-cc", "env", "gcc", "@args", "-c", "src/calc.c", run=tuned.run).stderr
