@@ -126,7 +126,11 @@ def distinct_endings(paths: Iterable[Path]) -> dict[Path, str]:
 def _own_file(source: Source) -> Path | None:
     path = Path(source.name)
     is_own = [file.path for file in source.files] == [path] and LANGUAGES.get(path.suffix)
-    return path.resolve() if is_own and not source.files[0].generate else None
+    return (
+        path.resolve()
+        if is_own and type(source) is Source and not source.files[0].generate
+        else None
+    )
 
 
 def _from_database(
