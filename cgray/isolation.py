@@ -281,7 +281,7 @@ def _fork(
         if pid := os.fork():
             forks.append(pid)
             return channel, lifeline, pid
-        os.setsid()
+        os.setpgid(0, 0)
         os.dup2(stderr, 2)
         os.environ["TMPDIR"] = tempfile.tempdir = scratch
         forks.clear()

@@ -72,18 +72,17 @@ class Auto(Planned):
             base = yield from modules.try_library(base, 6 * effort)
             if codegen and number % 2 == 0:
                 base = yield from options.descend(base, codegen)
-            if static and self.inlining:
+            if number % 4 == 0:
+                inlining.begin_again()
+            if static and self.inlining and inlining.has_more:
                 base = yield from self._decide_inlining(inlining, base, 2 * effort)
-            if number:
-                base = yield from modules.climb(base, 8 * effort, at_end=0.4)
+            base = yield from modules.climb(base, 24 * effort)
             if static and self.functions and local:
                 yield from self._tune_functions(functions, base, effort)
 
     def _decide_inlining(
         self, search: InliningSearch, base: Evaluation, batches: int
     ) -> Batches[Evaluation]:
-        if not self.problem.calls:
-            return base
         (itemised,) = yield [dataclasses.replace(base.recipe, itemised=True)]
         found = yield from search.improve(itemised, batches)
         if not found.beats(itemised):
@@ -100,7 +99,7 @@ class Auto(Planned):
                 plain, itemised.function_costs or dict.fromkeys(self.problem.functions, 1)
             )
         # The search may be stopped at any time, so its findings are put together often.
-        for _ in range(1 + effort):
+        for _ in range(effort):
             yield from search.climb(trials_each=24)
             composite = search.composite()
             (score,) = yield [composite]

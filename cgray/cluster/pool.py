@@ -90,9 +90,13 @@ class Lane:
 
     @property
     def has_work(self) -> bool:
-        if not self.waiting:
-            return False
-        return self.waiting[0].method != "screen" or time.monotonic() < self.deadline
+        # What is cancelled or too late must not hold up a build that waits behind it.
+        late = time.monotonic() >= self.deadline
+        while self.waiting and (
+            self.waiting[0].answer.done() or (late and self.waiting[0].method == "screen")
+        ):
+            self.waiting.popleft()
+        return bool(self.waiting)
 
     def take(self, workers: int) -> list[_Request]:
         """The next batch, small enough to leave some for each of this lane's workers."""

@@ -16,7 +16,7 @@ from cgray.evaluation.check import Checker
 from cgray.evaluation.outcomes import Build, Evaluation, Survey
 from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.supervisor import HELD_TASKS, Supervisor
-from cgray.evaluation.task import Task
+from cgray.evaluation.task import Limits, Task
 from cgray.evaluation.timing import Heat, Laps, Pace, Stopwatch
 from cgray.llvm.choice import BUNDLED, using
 from cgray.versions import identity
@@ -43,7 +43,9 @@ class Worker(EnvironmentHost):
 
     def identity(self, engine: str = BUNDLED) -> dict[str, str]:
         with using(engine):
-            return identity()
+            found = identity()
+        self._supervisor.start(engine, Limits())
+        return found
 
     def compile(self, program: Program) -> Benchmark:
         with turns.compiling(program.level):

@@ -10,7 +10,7 @@ from cgray.errors import BenchmarkInitError, CgrayError
 from cgray.evaluation.evaluator import Evaluator
 from cgray.evaluation.outcomes import Build, Evaluation, Survey
 from cgray.evaluation.recipe import Recipe
-from cgray.evaluation.task import Task
+from cgray.evaluation.task import Limits, Task
 from cgray.isolation import Child, ChildDied
 from cgray.llvm.choice import using
 
@@ -126,9 +126,10 @@ class Supervisor:
                 raise BenchmarkInitError(f"Could not set up {task.benchmark}: {death}") from None
         return self._set_up(task, method, tries - 1)
 
-    def _holding(self, task: Task) -> Child:
-        memory = task.limits.memory_mb << 20
-        child = self._child if self._engine == task.benchmark.engine else None
+    def start(self, engine: str, limits: Limits) -> Child:
+        """Have a process ready, which otherwise costs the first candidate a moment."""
+        memory = limits.memory_mb << 20
+        child = self._child if self._engine == engine else None
         # Replacing a process that is half full keeps leaks from being blamed on a candidate.
         if not (
             child and child.alive and memory == self._memory and child.resident_bytes() < memory / 2
@@ -137,9 +138,13 @@ class Supervisor:
                 raise CgrayError("The worker was retired.")
             if self._child:
                 self._child.close()
-            with using(task.benchmark.engine):
+            with using(engine):
                 self._child = child = Child(_Host, memory=memory)
-            self._memory, self._key, self._engine = memory, "", task.benchmark.engine
+            self._memory, self._key, self._engine = memory, "", engine
+        return child
+
+    def _holding(self, task: Task) -> Child:
+        child = self.start(task.benchmark.engine, task.limits)
         if self._key != task.key:
             if not child.call("holds", task.key, timeout=_SET_UP_SECONDS):
                 child.call("load", task, timeout=_SET_UP_SECONDS)

@@ -13,7 +13,7 @@ from cgray.errors import unknown
 # Dropping cached analyses makes one pipeline do what its steps do when run one at a time.
 SEPARATOR = ",invalidate<all>,invalidate<globals-aa>,function(invalidate<all>),"
 EMPTY_PIPELINE = "no-op-module"
-# Clang's own pipeline without some of its passes, as in `Oz<no-licm;no-gvn>`.
+# Clang's own pipeline without some passes or their options, as in `Oz<no-licm;no-speculate-blocks>`.
 _TRIMMED = re.compile(r"(Oz|O3)<(no-[a-z0-9-]+(?:;no-[a-z0-9-]+)*)>")
 
 
@@ -75,6 +75,7 @@ def action_pipeline(action: str, standard: Mapping[str, str]) -> str:
 def _without(pipeline: str, options: str) -> str:
     names = "|".join(option.removeprefix("no-") for option in options.split(";"))
     pipeline = re.sub(rf"(?<=[(,])(?:{names})(?:<[^<>]*>)?(?=[,)])", "", f"({pipeline})")
+    pipeline = re.sub(rf"(?<=[<;])(?:{names})(?=[;>])", r"no-\g<0>", pipeline)
     while True:  # Then the commas and the adaptors that this left empty.
         tidied = re.sub(r"(?<=[(,]),|,(?=\))|[\w-]+(?:<[^<>]*>)?\(\)", "", pipeline)
         if tidied == pipeline:

@@ -14,15 +14,15 @@ OPTIONS: dict[str, tuple[str, ...]] = {
     "outline-linkonce": ("-enable-linkonceodr-outlining",),
     "outline-8-bytes": ("-outliner-benefit-threshold=8",),
     "outline-16-bytes": ("-outliner-benefit-threshold=16",),
-    "outline-32-bytes": ("-outliner-benefit-threshold=32",),
     "tail-merge-2": ("-tail-merge-size=2",),
-    "tail-merge-1": ("-tail-merge-size=1",),
+    "order-blocks-for-size": ("-apply-ext-tsp-for-size",),
+    "no-sink-splitting": ("-machine-sink-split=false",),
+    "aggressive-machine-cse": ("-aggressive-machine-cse",),
     "no-machine-licm": ("-disable-machine-licm",),
     "no-machine-sink": ("-disable-machine-sink",),
     "no-machine-cse": ("-disable-machine-cse",),
     "no-lsr": ("-disable-lsr",),
     "no-block-placement": ("-disable-block-placement",),
-    "no-tail-duplication": ("-disable-tail-duplicate", "-disable-early-taildup"),
     "no-shrink-wrap": ("-enable-shrink-wrap=false",),
     "no-scheduling": ("-enable-misched=false",),
     "no-constant-hoisting": ("-disable-constant-hoisting",),
@@ -36,7 +36,9 @@ OPTIONS: dict[str, tuple[str, ...]] = {
 }
 
 
-def available(triple: str, clang_flags: Iterable[str], *, checked: bool) -> tuple[str, ...]:
+def available(
+    triple: str, clang_flags: Iterable[str], engine: str, *, checked: bool
+) -> tuple[str, ...]:
     """The options worth trying. `checked` says whether each winner is run."""
     if triple.startswith(("nvptx", "wasm")):
         return ()
@@ -45,6 +47,8 @@ def available(triple: str, clang_flags: Iterable[str], *, checked: bool) -> tupl
     # stubs and other targets' veneers do not. Few use it, so it is not trusted unchecked.
     if unfit or not checked or {"-fpic", "-fPIC"}.intersection(clang_flags):
         unfit.add("interprocedural-registers")
+    if engine == "system-19":
+        unfit.add("order-blocks-for-size")
     return tuple(name for name in OPTIONS if name not in unfit)
 
 

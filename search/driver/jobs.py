@@ -39,7 +39,9 @@ class Prepared(NamedTuple):
             objective=self.task.objective,
             functions=survey.functions,
             calls=survey.calls,
-            codegen=codegen.available(benchmark.target.triple, benchmark.flags, checked=checked),
+            codegen=codegen.available(
+                benchmark.target.triple, benchmark.flags, benchmark.engine, checked=checked
+            ),
         )
 
 

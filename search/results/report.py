@@ -18,12 +18,12 @@ from elftools.common.exceptions import ELFError
 from matplotlib.figure import Figure
 
 from cgray.errors import CgrayError, UsageError
+from cgray.toolchain.objects import function_sizes
 from search.results import plots
 from search.results.ablation import ablated
 from search.results.comparison import compare
 from search.results.faults import failures
 from search.results.folder import Folder
-from search.results.functions import function_sizes
 from search.results.notes import counted
 from search.results.ranking import by_benchmark, leaderboard
 from search.results.run import Run

@@ -16,6 +16,7 @@ from cgray.errors import CgrayError, UsageError
 from cgray.files import replacing, write_whole
 from search.results import schema
 
+_OPTIONS = {"compression": "zstd", "write_page_checksum": True}
 _ROWS_AT_ONCE = 512
 # A table is rewritten for at most this share of the time, however long it grows.
 _MERGING_SHARE = 0.02
@@ -52,12 +53,12 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
 
 def _write_table(path: Path, table: pa.Table) -> None:
     with replacing(path) as file:
-        pq.write_table(table, file, compression="zstd")
+        pq.write_table(table, file, **_OPTIONS)
 
 
 def _read_table(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
     try:
-        return pq.ParquetFile(path).read(columns)
+        return pq.ParquetFile(path, page_checksum_verification=True).read(columns)
     except (pa.ArrowException, OSError) as error:
         raise CgrayError(f"{path} is damaged: {error}") from None
 
@@ -97,7 +98,7 @@ class Ledger:
         fresh = {key for part in parts for key in self._keys(_read_table(part, self._key))}
         with (
             replacing(self._path) as file,
-            pq.ParquetWriter(file, self._schema, compression="zstd") as writer,
+            pq.ParquetWriter(file, self._schema, **_OPTIONS) as writer,
         ):
             for batch in pq.ParquetFile(self._path).iter_batches(_ROWS_AT_ONCE):
                 writer.write(batch.filter([key not in fresh for key in self._keys(batch)]))

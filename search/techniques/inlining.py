@@ -14,6 +14,7 @@ from search.techniques import Batches, best_of
 
 # A callee with fewer unoptimised instructions than this is no larger than a call of it.
 _TRIVIAL = 20
+_FLIPS_CONSIDERED = 200
 
 
 class InliningSearch:
@@ -22,14 +23,22 @@ class InliningSearch:
         self._sites: dict[str, list[tuple[str, int]]] = defaultdict(list)
         for caller, callee, number in problem.calls:
             self._sites[callee].append((caller, number))
-        self._untried: list[Inlining] = []
+        self._untried: list[Inlining] | None = None
+
+    @property
+    def has_more(self) -> bool:
+        return bool(self._sites) and self._untried != []
+
+    def begin_again(self) -> None:
+        self._untried = None
 
     def improve(self, base: Evaluation, batches: int) -> Batches[Evaluation]:
         """`base` is itemised, and so is the result."""
         for _ in range(batches):
-            if not (costs := base.function_costs) or not self._sites:
+            if not (costs := base.function_costs) or not self.has_more:
                 break
-            self._untried = self._untried or self._flips(base.recipe, costs)
+            if self._untried is None:
+                self._untried = self._flips(base.recipe, costs)
             groups = [group for _ in range(self._width) if (group := self._take_group(costs))]
             scores = yield [_with(base.recipe, group) for group in groups]
             gains = []
@@ -66,11 +75,12 @@ class InliningSearch:
     def _take_group(self, costs: Mapping[str, int]) -> dict[Inlining, set[str]]:
         group: dict[Inlining, set[str]] = {}
         taken: set[str] = set()
-        for flip in self._untried[:200]:
+        untried = self._untried or []
+        for flip in untried[:_FLIPS_CONSIDERED]:
             if taken.isdisjoint(touched := self._touched(flip, costs)):
                 group[flip] = touched
                 taken |= touched
-        self._untried = [flip for flip in self._untried if flip not in group]
+        self._untried = [flip for flip in untried if flip not in group]
         return group
 
     def _touched(self, flip: Inlining, costs: Mapping[str, int]) -> set[str]:

@@ -10,6 +10,8 @@ _DISPENSABLE = (
     *("early-cse", "loop-rotate", "loop-unroll-full", "simple-loop-unswitch", "loop-idiom"),
     *("slp-vectorizer", "tailcallelim", "mldst-motion", "memcpyopt", "ipsccp", "loop-sink"),
     *("instcombine", "aggressive-instcombine", "div-rem-pairs", "function-attrs", "simplifycfg"),
+    *("speculate-blocks", "simplify-cond-branch", "sink-common-insts", "hoist-common-insts"),
+    *("switch-to-lookup", "allowspeculation", "inline"),
 )
 # Other parameters and nestings of passes that are in the default set.
 FUNCTION_VARIANTS = (
@@ -36,6 +38,8 @@ MODULE_VARIANTS = (
     "cgscc(argpromotion,function-attrs,function(sroa,early-cse<memssa>))",
 )
 _MAX_LENGTH = 48
+# Clang's pipeline costs as much as 50 single passes.
+_MAX_PIPELINES = 3
 
 
 class Mutator:
@@ -71,7 +75,10 @@ class Mutator:
         place = len(actions) if rng.random() < at_end else rng.randint(0, len(actions))
         pipelines = [x for x, action in enumerate(actions) if self._is_standard(action)]
         chance = rng.random()
-        if pipelines and place < len(actions) and chance < 0.4:
+        if pipelines and chance < 0.1 and len(pipelines) < _MAX_PIPELINES:
+            # Leaving a pass out often pays only if the whole pipeline then runs again.
+            actions.insert(rng.choice(pipelines), self._toggle(self._standard))
+        elif pipelines and place < len(actions) and chance < 0.5:
             place = rng.choice(pipelines)
             actions[place] = self._toggle(actions[place])
         elif actions and (chance > 0.85 or len(actions) >= _MAX_LENGTH):
@@ -81,6 +88,10 @@ class Mutator:
             added = rng.choices(self._passes, self._weights, k=rng.randint(1, 4))
             actions[place:place] = added
         return tuple(actions)
+
+    def is_affordable(self, actions: Sequence[str]) -> bool:
+        pipelines = sum(map(self._is_standard, actions))
+        return len(actions) <= _MAX_LENGTH and pipelines <= _MAX_PIPELINES
 
     def _is_standard(self, action: str) -> bool:
         return bool(self._standard) and action.partition("<")[0] == self._standard

@@ -8,7 +8,7 @@ from cgray.benchmarks.making import as_benchmark
 from cgray.benchmarks.reference import Reference, Verdict
 from cgray.errors import UsageError
 from cgray.llvm.module import Module
-from cgray.llvm.passes import catalogue, default_passes, find_pass
+from cgray.llvm.passes import action_pipeline, catalogue, default_passes, find_pass
 from search.cli.passes import main
 
 # Trained policies and saved episodes hold indices. Add to the end; never reorder or remove.
@@ -24,7 +24,7 @@ load-store-vectorizer loop-deletion loop-distribute loop-extract loop-flatten lo
 loop-instsimplify loop-interchange loop-load-elim loop-rotate loop-rotate-no-duplication
 loop-simplify loop-simplifycfg loop-sink loop-unroll loop-unroll-full loop-vectorize loop-versioning
 lower-constant-intrinsics lower-expect lower-switch mem2reg memcpyopt mergefunc mergeicmps
-mergereturn mldst-motion module-inline nary-reassociate newgvn partial-inliner
+mergereturn mldst-motion module-inline nary-reassociate partial-inliner
 partially-inline-libcalls reassociate reg2mem rel-lookup-table-converter rpo-function-attrs
 scalarizer scc-oz-module-inliner sccp separate-const-offset-from-gep simple-loop-unswitch
 simple-loop-unswitch-nontrivial simplifycfg simplifycfg-hoist-sink simplifycfg-late
@@ -115,3 +115,26 @@ def test_the_command_shows_one_pass_or_suggests_one(capsys):
     assert "function(gvn)" in capsys.readouterr().out
     with pytest.raises(UsageError, match="Did you mean mem2reg"):
         main(["mem2rg"])
+
+
+@pytest.mark.parametrize("before", [[], ["sroa"]])
+def test_default_passes_order_uses_the_same_way_each_time(before):
+    benchmark = as_benchmark("qsort")
+    for name in default_passes():
+        copies = [Module(benchmark.bitcode, local_names=False) for _ in range(3)]
+        for module in copies:
+            module.run(benchmark.pipeline([*before, name]), benchmark.target)
+        assert len({module.bitcode() for module in copies}) == 1, name
+
+
+@pytest.mark.parametrize(
+    ("action", "expected"),
+    [
+        ("Oz<no-licm>", "a,function<x>(b,simplifycfg<one;two>),c"),
+        ("Oz<no-a;no-b;no-two>", "function<x>(loop(licm<y>),simplifycfg<one;no-two>),c"),
+        ("Oz<no-b;no-licm;no-simplifycfg;no-c>", "a"),
+    ],
+)
+def test_passes_and_options_can_be_left_out_of_clangs_pipeline(action, expected):
+    standard = {"Oz": "a,function<x>(b,loop(licm<y>),simplifycfg<one;two>),c"}
+    assert action_pipeline(action, standard) == expected

@@ -9,9 +9,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from cgray.errors import UsageError
+from cgray.toolchain.objects import function_sizes
 from search.cli.report import main
 from search.results import load
-from search.results.functions import function_sizes
 
 NAMES = ["<script>", "=1+1", "a_b&c", "</script><img src=x onerror=alert(1)>", r"$\x{$ 函数"]
 QUIET = ["quic", "gpu", "background-networking", "component-update", "sync"]
