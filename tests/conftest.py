@@ -1,0 +1,78 @@
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+SEARCH = ["benchmark", "algorithm", "variant", "seed"]
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `cgray ARGS` in this process, and gives its status, output and errors."""
+    from search.cli.main import main
+
+    def run(*args):
+        capsys.readouterr()
+        status = main([str(arg) for arg in args])
+        return subprocess.CompletedProcess(args, status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def cgray():
+    """The start of a command line that runs `cgray` in a process of its own."""
+    return [sys.executable, "-P", "-c", "from search.cli.main import run; run()"]
+
+
+@pytest.fixture(scope="session")
+def tables():
+    """A run's evaluations and results, in a fixed order and without timings."""
+
+    def read(folder):
+        evaluations = pd.read_parquet(folder / "evaluations").drop(columns="elapsed")
+        results = pd.read_parquet(folder / "results.parquet").drop(columns="seconds")
+        return (
+            evaluations.sort_values([*SEARCH, "index"], ignore_index=True),
+            results.sort_values(SEARCH, ignore_index=True),
+        )
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def assert_same_run(tables):
+    def check(folder, reference, ignore=()):
+        for ours, theirs in zip(tables(folder), tables(reference), strict=True):
+            columns = [name for name in theirs if name not in ignore]
+            assert len(theirs)
+            pd.testing.assert_frame_equal(ours[columns], theirs[columns])
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def wait_until():
+    def wait(condition, seconds=180):
+        deadline = time.monotonic() + seconds
+        while not (value := condition()):
+            assert time.monotonic() < deadline, "It never happened."
+            time.sleep(0.1)
+        return value
+
+    return wait
+
+
+@pytest.fixture(scope="session")
+def rows_logged():
+    def count(folder):
+        shards = (folder / "evaluations").glob("[0-9]*.parquet")
+        return sum(len(pd.read_parquet(shard, columns=["index"])) for shard in shards)
+
+    return count

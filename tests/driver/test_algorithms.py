@@ -1,0 +1,89 @@
+import dataclasses
+import random
+
+import pytest
+import yaml
+
+from search import Algorithm, Evaluation, Problem, Recipe
+from search.cli.keys import conf_folder
+from search.driver import algorithms, settings
+from search.greedy import Greedy
+from search.testing import check_algorithm
+
+OURS = ["random", "greedy", "evolutionary", "auto"]
+
+
+@pytest.mark.parametrize("name", OURS)
+def test_conformance(name):
+    check_algorithm(algorithms.make(name, {}))
+
+
+@pytest.mark.parametrize("name", algorithms.BUILT_IN)
+def test_conf_holds_the_same_defaults_as_the_class(name):
+    written = yaml.safe_load((conf_folder() / "algorithm" / f"{name}.yaml").read_text())
+    assert written == algorithms.parameters(algorithms.make(name, {}))
+
+
+def test_conf_holds_the_same_defaults_as_the_python_api():
+    from cgray.evaluation.task import Limits
+
+    written = yaml.safe_load((conf_folder() / "config.yaml").read_text())
+    assert written["budget"] == dataclasses.asdict(settings.DEFAULT_BUDGET)
+    assert written["limits"] == dataclasses.asdict(Limits())
+
+
+class Global(Algorithm):
+    def ask(self):
+        return Recipe((random.choice(self.problem.passes),))
+
+
+class Unseeded(Algorithm):
+    def ask(self):
+        return Recipe(("gvn",) * random.SystemRandom().randint(1, 9))
+
+
+class Misspelt(Algorithm):
+    def ask(self):
+        return Recipe(("gnv",))
+
+
+class Listing(Algorithm):
+    def ask(self):
+        return ["gvn"]
+
+
+class Silent(Algorithm):
+    def ask(self):
+        return None
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"),
+    [
+        (Global, "not its rng"),
+        (Unseeded, "same seed"),
+        (Misspelt, "Unknown pass 'gnv'"),
+        (Listing, "must give a Recipe"),
+        (Silent, "asks for nothing"),
+    ],
+)
+def test_conformance_catches(kind, message):
+    with pytest.raises(AssertionError, match=message):
+        check_algorithm(kind())
+
+
+def test_greedy_crosses_a_plateau():
+    def cost(actions):  # No single pass helps.
+        return 5 if "a" in actions and "b" in actions else 10
+
+    greedy = Greedy(lookahead=1, detour=1)
+    baseline = Evaluation(Recipe(("Oz",)), "ok", 10)
+    problem = Problem(passes=("a", "b", "c"), baseline=baseline, objective="size")
+    greedy.start(problem, random.Random(0))
+    costs = []
+    for _ in range(40):
+        recipe = greedy.ask()
+        costs.append(cost(recipe.actions))
+        greedy.tell(Evaluation(recipe, "ok", costs[-1]))
+    assert costs[:3] == [10, 10, 10]
+    assert min(costs) == 5

@@ -1,0 +1,167 @@
+"""How the driver scales: with workers, through Ray, in the submitter, and with a sweep's size.
+
+    python tests/perf/cluster.py [workers] [submitter] [musl]
+
+Run it on a quiet machine. Each figure is a ratio from one run, or is labelled otherwise.
+"""
+
+import asyncio
+import dataclasses
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from cgray.cluster.fleet import RayFleet
+from cgray.cluster.launch import connect
+from cgray.cluster.links import ActorLink
+from search.driver import algorithms, manifest, settings
+from search.driver.coordinator import Report
+from search.driver.jobs import Finished, PrepareJob
+from search.driver.programs import Compiling, list_programs
+from search.driver.submitter import Submitter
+from search.results.schema import EVALUATION_SCHEMA
+from search.results.writer import RunWriter
+from search.sweep import sweep
+
+ROWS_A_SEARCH = 20_000
+
+
+def steady_rate(folder):
+    """Evaluations a second of one search, leaving out its first fifth."""
+    log = pd.read_parquet(folder / "evaluations", columns=["index", "elapsed"]).sort_values("index")
+    first, last = log.iloc[len(log) // 5], log.iloc[-1]
+    return (last["index"] - first["index"]) / (last.elapsed - first.elapsed)
+
+
+def workers(scratch):
+    print("One random search on qsort, 400 evaluations. Medians of 3 interleaved rounds.")
+    rates = {count: [] for count in (0, 1, 2)}
+    with connect(cpus=2):
+        for seed in range(3):
+            for count, found in rates.items():
+                out = scratch / f"{count}-{seed}"
+                options = {"evaluations": 400, "seed": seed, "progress": False}
+                found.append(
+                    steady_rate(sweep("qsort", "random", workers=count, out=out, **options))
+                )
+    table = pd.DataFrame(rates)
+    print("  evaluations a second with 0, 1 and 2 workers:", *table.median().round(1))
+    print(
+        f"  one worker through Ray / workers=0: {(table[1] / table[0]).median():.2f} (target 0.9)"
+    )
+    print(f"  two workers / one: {(table[2] / table[1]).median():.2f} (target 1.8)")
+
+
+class Synthetic:
+    """Stands for a coordinator and its workers, and replays a real search's rows without delay."""
+
+    def __init__(self, prepared, rows):
+        self.prepared, self.rows, self.ready = prepared, rows, []
+
+    async def assign(self, _):
+        pass
+
+    async def run(self, job):
+        if isinstance(job, PrepareJob):
+            return self.prepared
+        columns = dict(zip(self.rows.column_names, self.rows.columns, strict=True))
+        columns["seed"] = pa.repeat(job.key.seed, len(self.rows))
+        self.ready.append(pa.record_batch(columns, schema=EVALUATION_SCHEMA))
+        return Finished(self.prepared.survey.baseline, len(self.rows), 1.0, {})
+
+    async def collect(self):
+        ready, self.ready = self.ready, []
+        return Report(pa.concat_batches(ready) if ready else None, [], [])
+
+
+def submitter(scratch):
+    from cgray.evaluation.supervisor import Supervisor
+    from cgray.evaluation.task import Task
+    from search.driver.jobs import Prepared
+
+    real = sweep("qsort", "evolutionary", evaluations=1000, workers=0, out=scratch / "real")
+    log = pd.read_parquet(real / "evaluations").sample(ROWS_A_SEARCH, replace=True, random_state=0)
+    log["index"] = range(len(log))
+    rows = pa.RecordBatch.from_pandas(log, EVALUATION_SCHEMA, preserve_index=False)
+    task = Task(next(list_programs(["qsort"], Compiling(), "Oz")).read().compile(), "instructions")
+    with Supervisor() as supervisor:
+        prepared = Prepared(task, supervisor.survey(task))
+
+    class SyntheticFleet(RayFleet):
+        def start(self, _):
+            return ActorLink(Synthetic, prepared, rows, cpus=0)
+
+    chosen = settings.Settings(
+        benchmarks=("qsort",),
+        algorithms=algorithms.variants([("evolutionary", algorithms.make("evolutionary", {}))]),
+        seeds=tuple(range(300)),
+        objective="instructions",
+        budget=settings.budget(ROWS_A_SEARCH, None),
+        passes=settings.passes(["default"]),
+    )
+    (folder := scratch / "synthetic").mkdir()
+    with connect(cpus=2):
+        writer = RunWriter(folder, manifest.describe(chosen, None))
+        programs = list_programs(["qsort"], Compiling(), "Oz")
+        start, cpu = time.perf_counter(), time.process_time()
+        asyncio.run(Submitter(chosen, writer, 1).run(SyntheticFleet(2), programs, lambda *_: None))
+        writer.close()
+        seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
+    logged = len(pd.read_parquet(folder / "evaluations", columns=["index"]))
+    print(f"SYNTHETIC workers: {logged:,} rows of {log.actions.map(len).mean():.0f} actions each")
+    print(f"  through Ray and onto disk: {logged / seconds:,.0f} a second (target 100,000)")
+    print(f"  for each of the submitter's CPU seconds: {logged / cpu:,.0f}")
+
+
+@dataclasses.dataclass
+class Usage:
+    searches: int
+    skipped: int
+    seconds_each: float
+    megabytes: float
+
+
+def measure_sweep(benchmarks, out):
+    """In a process of its own, whose peak memory is then the driver's."""
+    with connect():
+        start = time.perf_counter()
+        sweep(benchmarks, "random", evaluations=10, out=out, progress=False)
+        seconds = time.perf_counter() - start
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    spent = pd.read_parquet(out / "results.parquet", columns=["evaluations"]).evaluations
+    skipped = int(pd.read_parquet(out / "benchmarks.parquet").error.count())
+    print(json.dumps([len(spent), skipped, seconds / int(spent.sum()), megabytes]))
+
+
+def musl(scratch):
+    found = {}
+    for part in ("tenth", "all"):
+        line = [sys.executable, __file__, "--musl", part, scratch / part]
+        found[part] = usage = Usage(*json.loads(subprocess.check_output(line)))
+        print(
+            f"musl, {part}: {usage.searches} searches, {usage.skipped} skipped, "
+            f"{1000 * usage.seconds_each:.1f} ms an evaluation, driver {usage.megabytes:.0f} MiB"
+        )
+    small, large = found.values()
+    print(f"  time for each evaluation: {large.seconds_each / small.seconds_each:.2f} (target 1.3)")
+    print(f"  driver's memory: {large.megabytes / small.megabytes:.2f} (target 1.3)")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--musl"]:
+        from cgray.benchmarks.datasets import find_sources
+
+        tenth = [source.name for source in find_sources("musl")][::10]
+        measure_sweep(tenth if sys.argv[2] == "tenth" else "musl", Path(sys.argv[3]))
+    else:
+        parts = {"workers": workers, "submitter": submitter, "musl": musl}
+        for name in sys.argv[1:] or parts:
+            with tempfile.TemporaryDirectory() as folder:
+                parts[name](Path(folder))
