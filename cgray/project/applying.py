@@ -23,6 +23,7 @@ from cgray.project import compiler, recipes, translation, usual
 from cgray.project.command import Command, Input
 from cgray.project.recipes import Recipes, Unit
 from cgray.toolchain import clang, triples, zig
+from cgray.toolchain.objects import sizes
 
 _DEBUG = re.compile(r"-g(gdb|lldb)?\d?|-gdwarf(-\d)?|-gline-tables-only|-f(debug|file)-.*=.*")
 
@@ -144,8 +145,6 @@ class Application:
 
         if not wants_debug:
             return build()
-        from cgray.toolchain.objects import sizes  # Slow to import.
-
         # Passes should ignore debug information, but in unusual orders some do not.
         plain = b""
         for lesser in ([], ["-gline-tables-only"]):

@@ -4,12 +4,11 @@ import io
 import struct
 from typing import NamedTuple
 
-from elftools.elf.constants import SH_FLAGS
-from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import SymbolTableSection
-
+from cgray.errors import CompileError
 from cgray.toolchain.ptx import is_ptx
 
+_ELF_WRITABLE, _ELF_ALLOCATED, _ELF_EXECUTABLE = 1, 2, 4
+_ELF_ZEROS = 8
 _UNWIND = (".eh_frame", ".ARM.exidx")
 _WASM_CODE, _WASM_DATA = 10, 11
 _MACH_O_SEGMENT = 0x19
@@ -35,19 +34,34 @@ def sizes(binary: bytes) -> Sizes:
     if binary.startswith(b"\xcf\xfa\xed\xfe"):
         return _mach_o_sizes(binary)
     text = data = 0
-    for section in ELFFile(io.BytesIO(binary)).iter_sections():
-        flags = section["sh_flags"]
-        if not flags & SH_FLAGS.SHF_ALLOC:
+    for kind, flags, size in _elf_sections(binary):
+        if not flags & _ELF_ALLOCATED:
             continue
-        if flags & SH_FLAGS.SHF_EXECINSTR or not flags & SH_FLAGS.SHF_WRITE:
-            text += section["sh_size"]
-        elif section["sh_type"] != "SHT_NOBITS":
-            data += section["sh_size"]
+        if flags & _ELF_EXECUTABLE or not flags & _ELF_WRITABLE:
+            text += size
+        elif kind != _ELF_ZEROS:
+            data += size
     return Sizes(text, data)
+
+
+def _elf_sections(binary: bytes) -> list[tuple[int, int, int]]:
+    """Each one's type, flags and size. Importing pyelftools would slow each run of cgray-cc."""
+    if not binary.startswith(b"\x7fELF"):
+        raise CompileError("Could not measure an object:\nit is not ELF, Mach-O or WebAssembly.")
+    order = "<" if binary[5] == 1 else ">"
+    header, entry = ("32xI12xH", "4xII8xI16x") if binary[4] == 1 else ("40xQ12xH", "4xIQ16xQ24x")
+    start, count = struct.unpack_from(order + header, binary)
+    section = struct.Struct(order + entry)
+    if start and not count:  # Too many for the header, so the first section holds the count.
+        count = section.unpack_from(binary, start)[2]
+    return list(section.iter_unpack(binary[start : start + count * section.size]))
 
 
 def function_sizes(code: bytes) -> dict[str, int]:
     """Empty unless the object is ELF. Names that share one body are listed once."""
+    from elftools.elf.elffile import ELFFile
+    from elftools.elf.sections import SymbolTableSection
+
     if not code.startswith(b"\x7fELF"):
         return {}
     elf = ELFFile(io.BytesIO(code))
@@ -65,6 +79,8 @@ def function_sizes(code: bytes) -> dict[str, int]:
 
 def function_shares(code: bytes) -> dict[str, int]:
     """Each function's size, with an even share of the unwind tables."""
+    from elftools.elf.elffile import ELFFile
+
     if not (found := function_sizes(code)):
         return {}
     tables = (x for x in ELFFile(io.BytesIO(code)).iter_sections() if x.name.startswith(_UNWIND))
