@@ -281,7 +281,7 @@ def _fork(
         if pid := os.fork():
             forks.append(pid)
             return channel, lifeline, pid
-        os.setpgid(0, 0)
+        os.setpgid(0, 0)  # A group is enough. A session would also be a new scheduling group.
         os.dup2(stderr, 2)
         os.environ["TMPDIR"] = tempfile.tempdir = scratch
         forks.clear()

@@ -62,13 +62,20 @@ def median_ms(work, before=lambda: None, seconds=1.0):
 def fork_ms(env):
     """A fork and its close, plus the page faults that it leaves to each side's next pass."""
 
+    def seconds(work):
+        env.reset()
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
     def fork_and_step():
         with env.fork() as fork:
             fork.step("sroa")
             env.step("sroa")
 
-    step = median_ms(lambda: env.step("sroa"), before=env.reset)
-    return median_ms(fork_and_step, before=env.reset) - 2 * step
+    # In pairs, so that a change in the machine's load falls on both terms.
+    extra = [seconds(fork_and_step) - 2 * seconds(lambda: env.step("sroa")) for _ in range(25)]
+    return max(1000 * statistics.median(extra), median_ms(lambda: env.fork().close()))
 
 
 def episode_seconds(env, flags):
