@@ -63,10 +63,9 @@ class Auto(Planned):
         inlining = InliningSearch(rng, problem, width)
         functions = FunctionSearch(rng, for_functions, mined.functions, self.lookahead)
 
-        base = yield from modules.try_library(problem.baseline, 2)
-        if codegen:
-            sets = ([x for x in chosen if x in codegen] for chosen in mined.codegen[:4])
-            base = yield from options.try_sets(base, sets)
+        sets = ([x for x in chosen if x in codegen] for chosen in mined.codegen[:4] if codegen)
+        base = yield from options.try_sets(problem.baseline, sets)
+        base = yield from modules.try_library(base, 2)
         for number in itertools.count():
             effort = min(2**number, _LONGEST_ROUND)
             base = yield from modules.try_library(base, 6 * effort)
@@ -78,7 +77,7 @@ class Auto(Planned):
                 base = yield from self._decide_inlining(inlining, base, 2 * effort)
             base = yield from modules.climb(base, 24 * effort)
             if static and self.functions and local:
-                yield from self._tune_functions(functions, base, effort)
+                base = yield from self._tune_functions(functions, base, effort)
 
     def _decide_inlining(
         self, search: InliningSearch, base: Evaluation, batches: int
@@ -92,19 +91,23 @@ class Auto(Planned):
 
     def _tune_functions(
         self, search: FunctionSearch, base: Evaluation, effort: int
-    ) -> Batches[None]:
-        if not search.base or saving(search.base, base) > _WORTH_REBASING * (base.cost or 0):
-            itemised, plain = yield [dataclasses.replace(base.recipe, itemised=True), base.recipe]
-            search.rebase(
-                plain, itemised.function_costs or dict.fromkeys(self.problem.functions, 1)
-            )
+    ) -> Batches[Evaluation]:
+        earlier = search.base
+        if not earlier or saving(earlier, base) > _WORTH_REBASING * (base.cost or 0):
+            (itemised,) = yield [dataclasses.replace(base.recipe, itemised=True)]
+            (plain,) = yield [base.recipe]
+            search.rebase(plain, itemised.function_costs or {})
         # The search may be stopped at any time, so its findings are put together often.
         for _ in range(effort):
             yield from search.climb(trials_each=24)
-            composite = search.composite()
-            (score,) = yield [composite]
-            if score.status != "ok" and (names := [name for name, _ in composite.functions]):
-                search.forget(self.rng.sample(names, (len(names) + 1) // 2))
+            (score,) = yield [search.composite()]
+            if score.status != "ok":
+                search.forget_half()
+                # Only leaders are checked, so the fault may lie in a base that never led.
+                if earlier and search.base is not earlier:
+                    search.base = None
+                    return earlier
+        return base
 
 
 if __name__ == "__main__":

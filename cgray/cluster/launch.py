@@ -19,6 +19,7 @@ from unittest import mock
 from cgray.errors import CgrayError
 
 _PACKAGES = Path(__file__).parents[2]
+_IN_A_RAY_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _USER_HOME = "CGRAY_USER_HOME"
 # Ray puts sockets about 65 characters below its folder, and their paths may have 107.
 _LONGEST_TEMPORARY_FOLDER = 24
@@ -32,6 +33,8 @@ def connect(address: str | None = None, cpus: int | None = None) -> Iterator[Non
     if ray.is_initialized():
         yield
         return
+    if _IN_A_RAY_JOB in os.environ:
+        address = address or "auto"
     with contextlib.ExitStack() as stack:
         if address:
             stack.callback(ray.shutdown)

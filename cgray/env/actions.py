@@ -19,17 +19,9 @@ from cgray.llvm.passes import (
     find_pass,
     is_pipeline_text,
 )
+from cgray.llvm.spelling import RENAMED
 
-# What CompilerGym, on LLVM 10, calls passes that have since been renamed.
-_OLD_NAMES = {
-    "flattencfg": "flatten-cfg",
-    "functionattrs": "function-attrs",
-    "loop-unswitch": "simple-loop-unswitch-nontrivial",
-    "loweratomic": "lower-atomic",
-    "lowerinvoke": "lower-invoke",
-    "lowerswitch": "lower-switch",
-    "rpo-functionattrs": "rpo-function-attrs",
-}
+_MODEL = "-relocation-model="
 _FILES = {False: ["input.bc", "-o", "output.bc"], True: ["input.ll", "-S", "-o", "output.ll"]}
 
 
@@ -100,9 +92,10 @@ def to_index(space: ActionSpace, action: Any) -> int:
 
 
 def to_commandline(names: Sequence[str], benchmark: Benchmark, *, textformat: bool) -> str:
-    return " ".join(
-        ["opt", f"-passes={shlex.quote(benchmark.pipeline(names))}", *_FILES[textformat]]
-    )
+    words = ["opt", f"-passes={shlex.quote(pipeline := benchmark.pipeline(names))}"]
+    if "rel-lookup-table-converter" in pipeline:  # It does nothing under opt's default model.
+        words.append(f"{_MODEL}{benchmark.target.relocation}")
+    return " ".join([*words, *_FILES[textformat]])
 
 
 def from_commandline(commandline: str, space: ActionSpace, benchmark: Benchmark) -> list[int]:
@@ -111,7 +104,7 @@ def from_commandline(commandline: str, space: ActionSpace, benchmark: Benchmark)
     with contextlib.suppress(ValueError):
         words = shlex.split(commandline)
     files = next((end for end in _FILES.values() if words[-len(end) :] == end), [])
-    flags = words[1 : -len(files)]
+    flags = [word for word in words[1 : -len(files)] if not word.startswith(_MODEL)]
     if not files or words[0] != "opt" or not all(flag.startswith("-") for flag in flags):
         raise UsageError(f"Invalid command line: {commandline[:200]!r}.")
     if len(flags) != 1 or not flags[0].startswith("-passes="):
@@ -134,4 +127,4 @@ def from_commandline(commandline: str, space: ActionSpace, benchmark: Benchmark)
 
 def _plain(name: str) -> str:
     name = name.lstrip("-")
-    return _OLD_NAMES.get(name, name)
+    return RENAMED.get(name, name)

@@ -83,12 +83,13 @@ class Screener:
 
     def _itemise(self, steps: Sequence[Step], recipe: Recipe) -> tuple[float, Mapping[str, int]]:
         bitcode = self._states.bitcode(steps)
-        if not self._by_size:
-            with Module(bitcode) as module:
-                return module.instruction_count(), instruction_counts(module)
+        with Module(bitcode) as module:
+            counts = instruction_counts(module)
+            if not self._by_size:
+                return module.instruction_count(), counts
         code = replay.to_object(self._benchmark, recipe, bitcode)
         self._sizes[self._states.follow(steps).key, recipe.codegen, "clang"] = sizes(code).total
-        return sizes(code).total, function_shares(code)
+        return sizes(code).total, function_shares(code, counts) or counts
 
     def _real_size(self, recipe: Recipe, bitcode: bytes) -> int:
         return sizes(replay.to_object(self._benchmark, recipe, bitcode)).total

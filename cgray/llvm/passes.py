@@ -13,7 +13,7 @@ from cgray.errors import unknown
 # Dropping cached analyses makes one pipeline do what its steps do when run one at a time.
 SEPARATOR = ",invalidate<all>,invalidate<globals-aa>,function(invalidate<all>),"
 EMPTY_PIPELINE = "no-op-module"
-# Clang's own pipeline without some passes or their options, as in `Oz<no-licm;no-speculate-blocks>`.
+# Clang's pipeline without some passes or their options, as in `Oz<no-licm;no-speculate-blocks>`.
 _TRIMMED = re.compile(r"(Oz|O3)<(no-[a-z0-9-]+(?:;no-[a-z0-9-]+)*)>")
 
 

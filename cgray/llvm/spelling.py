@@ -11,22 +11,26 @@ MAX_CHARACTERS = 1_000_000
 # LLVM's parser recurses, and would overflow its stack far beyond this.
 MAX_NESTING = 100
 
-# Names from the legacy pass manager, and what does their work now.
-_RENAMED = {
-    "constprop": "instsimplify",
-    "die": "dce",
+# Passes that have been renamed since the legacy pass manager.
+RENAMED = {
     "flattencfg": "flatten-cfg",
     "functionattrs": "function-attrs",
-    "ipconstprop": "ipsccp",
     "loop-unswitch": "simple-loop-unswitch-nontrivial",
     "loweratomic": "lower-atomic",
     "lowerinvoke": "lower-invoke",
     "lowerswitch": "lower-switch",
-    "prune-eh": "function-attrs",
     "rpo-functionattrs": "rpo-function-attrs",
+}
+# And what does the work of those that have gone.
+_REPLACED = {
+    **RENAMED,
+    "constprop": "instsimplify",
+    "die": "dce",
+    "ipconstprop": "ipsccp",
+    "prune-eh": "function-attrs",
     **{level: f"default<{level}>" for level in ("O0", "O1", "O2", "Os")},
 }
-# It also listed analyses, which now run by themselves.
+# Its flags also named analyses, which now run by themselves.
 _ANALYSES = {
     *("aa", "assumption-cache-tracker", "barrier", "basic-aa", "basicaa", "basiccg", "block-freq"),
     *("branch-prob", "demanded-bits", "domtree", "globals-aa", "lazy-block-freq", "loops", "tti"),
@@ -46,7 +50,7 @@ def parse_actions(written: str | Iterable[str]) -> tuple[str, ...]:
     if items and all("(" in item or item.startswith("default<") for item in items):
         return (",".join(items),)  # Whole, so that it does just what `opt` would.
     names = (item.lstrip("-") for item in items)
-    return tuple(_action(_RENAMED.get(name, name)) for name in names if name not in _ANALYSES)
+    return tuple(_action(_REPLACED.get(name, name)) for name in names if name not in _ANALYSES)
 
 
 def _split(text: str) -> list[str]:

@@ -2,13 +2,15 @@
 
 import io
 import struct
-from typing import NamedTuple
+from collections.abc import Container, Iterator
+from typing import Any, NamedTuple
 
 from cgray.errors import CompileError
 from cgray.toolchain.ptx import is_ptx
 
 _ELF_WRITABLE, _ELF_ALLOCATED, _ELF_EXECUTABLE = 1, 2, 4
 _ELF_ZEROS = 8
+_WRITABLE, _ALLOCATED, _EXECUTABLE = 1, 2, 4
 _UNWIND = (".eh_frame", ".ARM.exidx")
 _WASM_CODE, _WASM_DATA = 10, 11
 _MACH_O_SEGMENT = 0x19
@@ -57,35 +59,35 @@ def _elf_sections(binary: bytes) -> list[tuple[int, int, int]]:
     return list(section.iter_unpack(binary[start : start + count * section.size]))
 
 
-def function_sizes(code: bytes) -> dict[str, int]:
+def function_sizes(code: bytes, among: Container[str] | None = None) -> dict[str, int]:
     """Empty unless the object is ELF. Names that share one body are listed once."""
-    from elftools.elf.elffile import ELFFile
-    from elftools.elf.sections import SymbolTableSection
-
     if not code.startswith(b"\x7fELF"):
         return {}
-    elf = ELFFile(io.BytesIO(code))
     bodies: dict[tuple[int, int], tuple[str, int]] = {}
-    for table in (x for x in elf.iter_sections() if isinstance(x, SymbolTableSection)):
+    for table in _sections(code, "SHT_SYMTAB"):
         for symbol in table.iter_symbols():
-            if symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_size"]:
-                place, entry = (
-                    (symbol["st_shndx"], symbol["st_value"]),
-                    (symbol.name, symbol["st_size"]),
-                )
+            is_wanted = among is None or symbol.name in among
+            if is_wanted and symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_size"]:
+                place = symbol["st_shndx"], symbol["st_value"]
+                entry = symbol.name, symbol["st_size"]
                 bodies[place] = min(entry, bodies.get(place, entry))
     return dict(bodies.values())
 
 
-def function_shares(code: bytes) -> dict[str, int]:
+def function_shares(code: bytes, among: Container[str]) -> dict[str, int]:
     """Each function's size, with an even share of the unwind tables."""
-    from elftools.elf.elffile import ELFFile
-
-    if not (found := function_sizes(code)):
+    if not (found := function_sizes(code, among)):
         return {}
-    tables = (x for x in ELFFile(io.BytesIO(code)).iter_sections() if x.name.startswith(_UNWIND))
+    tables = (section for section in _sections(code) if section.name.startswith(_UNWIND))
     share = sum(table["sh_size"] for table in tables) // len(found)
     return {name: size + share for name, size in found.items()}
+
+
+def _sections(code: bytes, kind: str | None = None) -> Iterator[Any]:
+    # Imported here, as most processes that run LLVM never measure an object.
+    from elftools.elf.elffile import ELFFile
+
+    return ELFFile(io.BytesIO(code)).iter_sections(kind)
 
 
 def _wasm_sizes(binary: bytes) -> Sizes:

@@ -26,8 +26,7 @@ class FunctionSearch:
     def rebase(self, base: Evaluation, costs: Mapping[str, int]) -> None:
         """What was found for the last base is tried first on this one."""
         self.base = base
-        named = (name for name in costs if not name.startswith("OUTLINED_FUNCTION"))
-        largest = sorted(named, key=lambda name: -costs[name])[:_MOST_FUNCTIONS]
+        largest = sorted(costs, key=lambda name: -costs[name])[:_MOST_FUNCTIONS]
         self._weights = {name: costs[name] for name in largest}
         self._earlier, self._chosen = self._chosen, {}
         self._saved: dict[str, float] = defaultdict(float)
@@ -38,11 +37,10 @@ class FunctionSearch:
         helped = sorted(pair for pair in self._chosen.items() if self._saved[pair[0]] > 0)
         return dataclasses.replace(self.base.recipe, functions=tuple(helped))
 
-    def forget(self, names: Iterable[str]) -> None:
-        """Leave these functions as they are."""
-        for name in names:
-            self._chosen.pop(name, None)
-            self._weights.pop(name, None)
+    def forget_half(self) -> None:
+        """After a failure, leave half of the functions that were changed as they are."""
+        for name in self._rng.sample(sorted(self._chosen), (len(self._chosen) + 1) // 2):
+            del self._chosen[name], self._weights[name]
 
     def climb(self, trials_each: int) -> Batches[None]:
         assert self.base

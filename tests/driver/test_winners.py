@@ -61,7 +61,8 @@ def test_each_algorithm_beats_clang_on_qsort(tmp_path, algorithm):
 
 @pytest.mark.skipif(not shutil.which("opt-22"), reason="needs Debian's llvm-22 and clang-22")
 def test_stock_llvm_makes_the_winner_of_every_built_in(tmp_path):
-    steps = Scripted(script=(("sroa", "gvn", "Oz", "gvn-hoist", "iroutliner", "Oz", "instcombine"),))
+    actions = ("Oz", "gvn-hoist", "iroutliner", "simplifycfg-late", "instcombine", "mergefunc")
+    steps = Scripted(script=(actions,))
     folder, _, results = search(tmp_path, "builtin", steps)
     assert len(results) >= 12
     assert set(results.validation) == {"passed"}
