@@ -48,7 +48,7 @@ class Evaluator:
         try:
             if len(recipe.functions) <= 1:
                 return self._screener.screen(recipe)
-            bitcode, cost, _ = self._replay(dataclasses.replace(recipe, codegen=()))
+            bitcode, cost, _ = self._replay(replay.ir_part(recipe))
             if self._objective == "size":
                 cost = sizes(self._object(recipe)).total
             return Evaluation(recipe, "ok", cost, state=digest(bitcode, recipe.codegen)[:16])
@@ -59,7 +59,7 @@ class Evaluator:
 
     def build(self, recipe: Recipe, check: bool = True) -> Build:
         try:
-            bitcode, instructions, exported = self._replay(dataclasses.replace(recipe, codegen=()))
+            bitcode, instructions, exported = self._replay(replay.ir_part(recipe))
             code = self._object(recipe)
         except UsageError as error:
             return Build(Evaluation(recipe, "invalid", error=str(error)))
@@ -81,7 +81,7 @@ class Evaluator:
             return module.bitcode(), module.instruction_count(), module.exported_symbols()
 
     def _object_afresh(self, recipe: Recipe) -> bytes:
-        bitcode = self._replay(dataclasses.replace(recipe, codegen=()))[0]
+        bitcode = self._replay(replay.ir_part(recipe))[0]
         return replay.to_object(self._benchmark, recipe, bitcode)
 
     @functools.cached_property

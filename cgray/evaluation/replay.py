@@ -21,8 +21,16 @@ def optimise(benchmark: Benchmark, recipe: Recipe) -> Module:
         require_function_actions(recipe)
         pipelines = ((name, benchmark.pipeline(actions)) for name, actions in recipe.functions)
         functions.run_on_each(module, pipelines, benchmark.target)
+    if codegen.NO_MINSIZE in recipe.codegen:
+        functions.drop_minsize(module)
     module.verify()
     return module
+
+
+def ir_part(recipe: Recipe) -> Recipe:
+    """Without the options that `optimise` has no use for."""
+    kept = tuple(name for name in recipe.codegen if name == codegen.NO_MINSIZE)
+    return dataclasses.replace(recipe, codegen=kept)
 
 
 def codegen_flags(recipe: Recipe) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from cgray.errors import CompileError
 from cgray.evaluation import replay
 from cgray.evaluation.outcomes import Evaluation
 from cgray.evaluation.recipe import Recipe
-from cgray.evaluation.states import Isolate, Mark, States, Step
+from cgray.evaluation.states import DropMinsize, Isolate, Mark, States, Step
 from cgray.files import digest
 from cgray.isolation import Child, ChildDied
 from cgray.llvm.functions import instruction_counts
@@ -52,24 +52,24 @@ class Screener:
         steps: list[Step] = [Mark(recipe.inlining)] if recipe.inlining else []
         steps += recipe.actions
         options = recipe.codegen if self._by_size else ()
+        last = [DropMinsize()] * (codegen.NO_MINSIZE in options)
         key, parts = self._states.follow(steps).key, None
         if recipe.itemised:
-            cost, parts = self._itemise(steps, recipe)
+            cost, parts = self._itemise([*steps, *last], recipe)
         elif options:
-            cost = self._cost(steps, functools.partial(self._real_size, recipe), options, "clang")
+            measure = functools.partial(self._real_size, recipe)
+            cost = self._cost([*steps, *last], measure, options, "clang")
         else:
             cost = self._cost(steps, self._quick, ()) + self.offset
         for name, actions in recipe.functions:
             # Only this function changes, so only it needs code generated.
             replay.require_function_actions(recipe)
-            alone, measure = (
-                [*steps, Isolate(name)],
-                functools.partial(self._quick, options=options),
-            )
-            cost += self._cost([*alone, *actions], measure, options)
-            cost -= self._cost(alone, measure, options)
-            before, after = self._states.follow(alone), self._states.follow([*alone, *actions])
-            key = key if before == after else digest(key, after.key)[:16]
+            before, after = [*steps, Isolate(name)], [*steps, Isolate(name), *actions]
+            measure = functools.partial(self._quick, options=options)
+            cost += self._cost([*after, *last], measure, options)
+            cost -= self._cost([*before, *last], measure, options)
+            if (changed := self._states.follow(after)) != self._states.follow(before):
+                key = digest(key, changed.key)[:16]
         key = digest(key, options)[:16] if options else key
         return Evaluation(recipe, "ok", cost, state=key, function_costs=parts)
 

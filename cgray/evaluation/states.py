@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from cgray.benchmarks.benchmark import Benchmark
 from cgray.evaluation.recipe import Inlining
 from cgray.evaluation.replay import mark_calls
-from cgray.llvm.functions import isolate
+from cgray.llvm.functions import drop_minsize, isolate
 from cgray.llvm.module import Module
 from cgray.llvm.passes import action_pipeline
 
@@ -25,7 +25,11 @@ class Isolate(NamedTuple):
     function: str
 
 
-Step = str | Mark | Isolate
+class DropMinsize(NamedTuple):
+    pass
+
+
+Step = str | Mark | Isolate | DropMinsize
 
 
 class State(NamedTuple):
@@ -80,6 +84,8 @@ class States:
                 mark_calls(module, step.inlining)
             elif isinstance(step, Isolate):
                 isolate(module, step.function, benchmark.target)
+            elif isinstance(step, DropMinsize):
+                drop_minsize(module)
             else:
                 module.run(action_pipeline(step, benchmark.pipelines), benchmark.target)
             after = module.bitcode()

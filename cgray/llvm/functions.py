@@ -87,6 +87,12 @@ def run_on_each(module: Module, pipelines: Iterable[tuple[str, str]], target: Ta
         llvm.RemoveEnumAttributeAtIndex(function, _FUNCTION_INDEX, kind)
 
 
+def drop_minsize(module: Module) -> None:
+    kind = module.attribute("minsize")
+    for function in module.each("Function"):
+        module.engine.RemoveEnumAttributeAtIndex(function, _FUNCTION_INDEX, kind)
+
+
 def isolate(module: Module, name: str, target: Target) -> None:
     """Cut a module down to one function and the constants that it reads, to be measured alone."""
     llvm = module.engine

@@ -8,7 +8,12 @@ from collections.abc import Iterable
 
 from cgray.errors import unknown
 
+NO_MINSIZE = "no-minsize"
+"""Generate code as -Os does. -Oz loads small constants by push and pop, which saves two bytes of
+code on x86-64, and adds six to the unwind tables. It is an edit to the IR, so it has no flag."""
+
 OPTIONS: dict[str, tuple[str, ...]] = {
+    NO_MINSIZE: (),
     "outline": ("-enable-machine-outliner=always",),
     "outline-again": ("-machine-outliner-reruns=2",),
     "outline-linkonce": ("-enable-linkonceodr-outlining",),

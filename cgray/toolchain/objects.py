@@ -10,7 +10,6 @@ from cgray.toolchain.ptx import is_ptx
 
 _ELF_WRITABLE, _ELF_ALLOCATED, _ELF_EXECUTABLE = 1, 2, 4
 _ELF_ZEROS = 8
-_WRITABLE, _ALLOCATED, _EXECUTABLE = 1, 2, 4
 _UNWIND = (".eh_frame", ".ARM.exidx")
 _WASM_CODE, _WASM_DATA = 10, 11
 _MACH_O_SEGMENT = 0x19

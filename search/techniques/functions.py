@@ -27,7 +27,7 @@ class FunctionSearch:
         """What was found for the last base is tried first on this one."""
         self.base = base
         largest = sorted(costs, key=lambda name: -costs[name])[:_MOST_FUNCTIONS]
-        self._weights = {name: costs[name] for name in largest}
+        self._weights = {name: costs[name] + 1 for name in largest}
         self._earlier, self._chosen = self._chosen, {}
         self._saved: dict[str, float] = defaultdict(float)
         self._next: dict[str, int] = defaultdict(int)

@@ -63,7 +63,7 @@ def test_inlining_is_decided_for_a_callee_or_for_one_call(source):
     assert (one["other"], one["show"]) == (usual["other"], usual["show"])
 
 
-@pytest.mark.parametrize("options", [(), ("no-machine-licm", "no-scheduling")])
+@pytest.mark.parametrize("options", [(), ("no-machine-licm", "no-minsize")])
 def test_a_function_tried_alone_costs_what_it_does_in_place(source, options):
     evaluator = Evaluator(Task(as_benchmark(source), "size"))
     baseline = evaluator.survey().baseline.size
