@@ -31,7 +31,9 @@ def split_flags(flags: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]
         if word in ("-mllvm", "-Xclang"):  # Its value may start like a library: -loop-...
             compiling += [word, next(words, "")]
         elif word.startswith(("-l", "-L", "-Wl,")):
-            linking.append(word + next(words, "") if word in ("-l", "-L") else word)
+            flag = word + next(words, "") if word in ("-l", "-L") else word
+            # A worker links in another folder.
+            linking.append(f"-L{Path(flag[2:]).absolute()}" if flag.startswith("-L") else flag)
         else:
             compiling.append(word)
     return tuple(compiling), tuple(linking)
