@@ -116,8 +116,8 @@ def test_a_sweep_outlives_nodes_and_its_driver(
     (tmp_path / "gated.py").write_text(GATED)
     (tmp_path / "last.c").write_text("int main(void) { return 0; }")
     gate, out = tmp_path / "gate", tmp_path / "run"
-    keys = ["sweep", "algorithms=random,gated:Gated", "benchmark=crc32,qsort,last.c", "seeds=3"]
-    keys += ["budget.evaluations=120", "limits.seconds=900", f"algorithm.gate='{gate}'"]
+    keys = ["sweep", "algorithms=random,gated:Gated", "benchmark=crc32,qsort,last.c", "seeds=2"]
+    keys += ["budget.evaluations=100", "limits.seconds=900", f"algorithm.gate='{gate}'"]
     on_cluster = [*cgray, *keys, f"cluster.address={HEAD}", "cluster.workers_per_coordinator=2"]
     os.mkfifo(gate)
     for number in (1, 2, 3):

@@ -47,7 +47,8 @@ def test_flags_are_split_between_the_compiler_and_the_linker():
         "-licm-versioning-max-depth-threshold=1",
         "-Wl,-s",
     ]
-    assert linker.split_flags(flags) == (("-DA", *flags[4:6]), ("-lz", "-Llib", "-Wl,-s"))
+    linking = ("-lz", f"-L{Path.cwd()}/lib", "-Wl,-s")
+    assert linker.split_flags(flags) == (("-DA", *flags[4:6]), linking)
 
 
 @pytest.mark.skipif(not shutil.which("size"), reason="needs binutils' size")
