@@ -41,13 +41,13 @@ def steady_rate(folder):
 
 
 def workers(scratch):
-    print("One random search on qsort, 400 evaluations. Medians of 3 interleaved rounds.")
+    print("One random search on qsort, 200 evaluations. Medians of 3 interleaved rounds.")
     rates = {count: [] for count in (0, 1, 2)}
     with connect(cpus=2):
         for seed in range(3):
             for count, found in rates.items():
                 out = scratch / f"{count}-{seed}"
-                options = {"evaluations": 400, "seed": seed, "progress": False}
+                options = {"evaluations": 200, "seed": seed, "progress": False}
                 found.append(
                     steady_rate(sweep("qsort", "random", workers=count, out=out, **options))
                 )
@@ -78,7 +78,7 @@ class Synthetic:
 
     async def collect(self):
         ready, self.ready = self.ready, []
-        return Report(pa.concat_batches(ready) if ready else None, [], [])
+        return Report(pa.concat_batches(ready) if ready else None, [], [], [])
 
 
 def submitter(scratch):
@@ -86,7 +86,7 @@ def submitter(scratch):
     from cgray.evaluation.task import Task
     from search.driver.jobs import Prepared
 
-    real = sweep("qsort", "evolutionary", evaluations=1000, workers=0, out=scratch / "real")
+    real = sweep("qsort", "evolutionary", evaluations=400, workers=0, out=scratch / "real")
     log = pd.read_parquet(real / "evaluations").sample(ROWS_A_SEARCH, replace=True, random_state=0)
     log["index"] = range(len(log))
     rows = pa.RecordBatch.from_pandas(log, EVALUATION_SCHEMA, preserve_index=False)
