@@ -6,6 +6,7 @@ import os
 import secrets
 import signal
 import site
+import socket
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from cgray.errors import CgrayError
 
 _PACKAGES = Path(__file__).parents[2]
 _IN_A_RAY_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+_CONNECTING_SECONDS = 15.0
 _USER_HOME = "CGRAY_USER_HOME"
 # Ray puts sockets about 65 characters below its folder, and their paths may have 107.
 _LONGEST_TEMPORARY_FOLDER = 24
@@ -39,8 +41,9 @@ def connect(address: str | None = None, cpus: int | None = None) -> Iterator[Non
         if address:
             stack.callback(ray.shutdown)
             try:
+                _require_listening(address)
                 _initialise(address=address)
-            except (ConnectionError, ValueError, ray.exceptions.RayError, RuntimeError) as error:
+            except (OSError, ValueError, ray.exceptions.RayError, RuntimeError) as error:
                 raise CgrayError(f"Could not join the Ray cluster at {address}: {error}") from None
         else:
             scratch = stack.enter_context(_scratch_folder())
@@ -57,6 +60,15 @@ def restore_home() -> None:
     """In an actor of a private cluster, undo the change of HOME, so that caches are shared."""
     if _USER_HOME in os.environ:
         os.environ["HOME"] = os.environ[_USER_HOME]
+
+
+def _require_listening(address: str) -> None:
+    """Ray itself would go on trying a wrong address for minutes."""
+    if address != "auto" and "://" not in address:
+        host, _, port = address.rpartition(":")
+        if not (host and port.isdecimal() and int(port) < 2**16):
+            raise ValueError("write it as HOST:PORT")
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECTING_SECONDS).close()
 
 
 def _initialise(**options: Any) -> None:

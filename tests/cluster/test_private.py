@@ -2,6 +2,7 @@ import contextlib
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -120,6 +121,17 @@ def test_signals_and_lost_actors_lose_nothing(
 
     subprocess.run([*cgray, *LONG, "seeds=2", f"out={tmp_path}/calm", "workers=0"], check=True)
     assert_same_run(out, tmp_path / "calm")
+
+
+def test_a_wrong_address_is_refused(cgray, tmp_path):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        wrong = {f"127.0.0.1:{unheard.getsockname()[1]}": "Connection refused", "6379": "HOST:PORT"}
+        for address, message in wrong.items():
+            line = [*cgray, "search", "random", f"cluster.address={address}"]
+            done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
+            assert done.returncode == 2
+            assert message in done.stderr
 
 
 def test_sigterm_saves_the_log(cgray, tmp_path, scratch, wait_until, rows_logged):
