@@ -67,6 +67,7 @@ def main(argv: list[str]) -> int:
 
 def _read_pairs(path: Path) -> "pa.Table":
     import pyarrow as pa
+    import pyarrow.compute as pc
     from pyarrow import csv, parquet
     from pyarrow import json as lines
 
@@ -98,6 +99,11 @@ def _read_pairs(path: Path) -> "pa.Table":
     kind = getattr(kind, "value_type", kind)
     if kind not in (pa.string(), pa.large_string(), pa.null()):
         raise UsageError(f"The passes in {path} must be text or lists of text, not {kind}.")
+    if path.suffix.lower() == ".csv":  # As typed, or as a spreadsheet pads it.
+        table = pa.table(
+            {name: pc.utf8_trim_whitespace(table[name].cast(pa.string())) for name in _COLUMNS}
+        )
+        table = table.filter((pc.field("id") != "") | (pc.field("benchmark") != ""))
     if repeated := [x for x, count in Counter(table["id"].to_pylist()).items() if count > 1]:
         raise UsageError(f"{path} has the id {repeated[0]!r} more than once.")
     return pa.table(

@@ -51,7 +51,7 @@ def arguments(config: Mapping[str, Any]) -> dict[str, str]:
     if config["seeds"] == list(range(first, first + count)):
         found |= {"seed": str(first), "seeds": str(count)}
     else:
-        found["seeds"] = json.dumps(config["seeds"], separators=(",", ":"))
+        found["seeds"] = _literal(config["seeds"])
     for key, value in _flatten({key: config.get(key) for key in _PLAIN_KEYS}):
         if value:
             found[key] = join_list(value) if isinstance(value, list) else str(value)
@@ -60,9 +60,13 @@ def arguments(config: Mapping[str, Any]) -> dict[str, str]:
     for name in names:
         entries = [entry["parameters"] for entry in config["algorithms"] if entry["name"] == name]
         for key in entries[0]:
-            values = (json.dumps(entry[key], separators=(",", ":")) for entry in entries)
+            values = (_literal(entry[key]) for entry in entries)
             found[f"algorithm.{name}.{key}"] = ",".join(dict.fromkeys(values))
     return found
+
+
+def _literal(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
 
 def _config(settings: Settings) -> dict[str, Any]:

@@ -160,6 +160,7 @@ def test_a_mined_library_is_tried_first(source, tmp_path, command):
     mined = library.read(tmp_path / "é 1/library.json")["instructions"]
     keys += [f"algorithm.library_file={tmp_path}/é 1/library.json", f"out={tmp_path}/run"]
     assert command("search", "auto", *keys).returncode == 0
+    assert command("sweep", "resume=true", "workers=0", f"out={tmp_path}/run").returncode == 0
     log = pd.read_parquet(tmp_path / "run/evaluations")
     assert {tuple(x) for x in log.actions[log["index"] == 1]} == {mined.modules[0]}
     assert (

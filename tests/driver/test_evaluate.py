@@ -80,6 +80,15 @@ def test_the_command_keeps_order_and_resumes(command, tmp_path):
     assert sorted(x.name for x in tmp_path.iterdir()) == [out.name, path.name]
 
 
+def test_a_csv_file_as_people_save_it(command, tmp_path):
+    (tmp_path / "a.csv").write_bytes(
+        b"\xef\xbb\xbfID, Benchmark, Passes\r\nx, crc32 , Oz\r\n,,\r\n,,\r\n"
+    )
+    assert command("evaluate", tmp_path / "a.csv", "workers=0").returncode == 0
+    (row,) = pd.read_parquet(tmp_path / "a-scores.parquet").itertuples()
+    assert (row.id, row.benchmark, row.ratio) == ("x", "crc32", 1)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
