@@ -17,13 +17,12 @@ _RETIRE_SECONDS = 1.0
 class Fleet:
     """One worker in this process, for `workers=0`."""
 
-    def __init__(self, kind: type = Worker) -> None:
-        self._kind = kind
+    def __init__(self) -> None:
         self.workers: dict[str, Link] = {}
         self.machines = 1
 
     async def maintain(self, changed: Callable[[], None]) -> None:
-        link = ThreadLink(self._kind())
+        link = ThreadLink(Worker())
         self.workers[link.name] = link
         changed()
 
@@ -48,8 +47,8 @@ def _count_machines() -> int:
 
 
 class RayFleet(Fleet):
-    def __init__(self, limit: int | None, kind: type = Worker) -> None:
-        super().__init__(kind)
+    def __init__(self, limit: int | None) -> None:
+        super().__init__()
         self._limit = limit
         self._engine, self._identity = chosen(), identity()
         self._starting: dict[str, Link] = {}
@@ -66,7 +65,7 @@ class RayFleet(Fleet):
                 # Ask for one at least, so that an autoscaler sees demand.
                 wanted = self._limit or max(cpus, 1)
                 for _ in range(wanted - len(self.workers) - len(self._starting)):
-                    link = ActorLink(self._kind, cpus=1)
+                    link = ActorLink(Worker, cpus=1)
                     self._starting[link.name] = link
                     group.create_task(self._admit(link, changed))
                 await asyncio.sleep(_WATCH_SECONDS)

@@ -105,7 +105,7 @@ class Loop:
                 return
             score = scores.popleft()
             try:
-                async with asyncio.timeout(_seconds_until(lane.deadline)):
+                async with asyncio.timeout(seconds_until(lane.deadline)):
                     screened = score if isinstance(score, Evaluation) else await score
                     evaluation, checked = await self._judge(screened, lane)
             except TimeoutError:
@@ -149,5 +149,5 @@ class Loop:
         self.told += 1
 
 
-def _seconds_until(deadline: float) -> float | None:
+def seconds_until(deadline: float) -> float | None:
     return None if deadline == math.inf else deadline - time.monotonic()

@@ -2,13 +2,12 @@
 
 import asyncio
 import contextlib
-import math
-import time
 from collections.abc import Callable
 
 from cgray.cluster.pool import Lane
 from cgray.evaluation.outcomes import Build, Evaluation
 from cgray.evaluation.recipe import Recipe, count_parts, without
+from search.driver.loop import seconds_until
 from search.driver.timed_lanes import ObjectLane
 
 _BUILDS = 4
@@ -18,9 +17,8 @@ async def minimise(winner: Build, lane: Lane | ObjectLane, *, same_code: bool = 
     """A shorter recipe with the same cost or code, checked again, found by the lane's deadline."""
     same = _same_state if same_code else _same
     steps: list[Recipe] = []
-    seconds = None if lane.deadline == math.inf else lane.deadline - time.monotonic()
     with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
+        async with asyncio.timeout(seconds_until(lane.deadline)):
             await _shrink(winner.evaluation.recipe, lane, steps, same)
     lane.waiting.clear()
     # The shortest nearly always holds. If its real cost differs, bisect back towards the winner.
