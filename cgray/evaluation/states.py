@@ -1,7 +1,7 @@
 """Remembering what each step did to each module, so that no step runs twice."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -48,22 +48,29 @@ class States:
         self._benchmark = benchmark
         self._bitcode: LRUCache[str, bytes] = LRUCache(_BITCODE_BYTES, getsizeof=len)
         self._next: LRUCache[tuple[str, Step], State] = LRUCache(_TRANSITIONS)
+        self._verified: LRUCache[str, bool] = LRUCache(_TRANSITIONS)
         with Module(benchmark.bitcode, local_names=False) as module:
             self._input = module.bitcode()
             self._start = State(_key(self._input), module.instruction_count())
 
-    def follow(self, steps: Iterable[Step]) -> State:
-        return self._walk(steps, load=False)[0]
+    def follow(self, steps: Sequence[Step]) -> State:
+        """As in a clean build, the last module is verified, and those on the way are not."""
+        state = self._walk(steps, load=False)[0]
+        if not self._verified.get(state.key):
+            with Module(self.bitcode(steps), local_names=False) as module:
+                self._verify(module, state)
+        return state
 
-    def bitcode(self, steps: Iterable[Step]) -> bytes:
+    def bitcode(self, steps: Sequence[Step]) -> bytes:
         return self._walk(steps, load=True)[1]
 
-    def _walk(self, steps: Iterable[Step], *, load: bool) -> tuple[State, bytes]:
+    def _walk(self, steps: Sequence[Step], *, load: bool) -> tuple[State, bytes]:
         state, bitcode = self._start, self._input
         behind: list[Step] = []  # The steps from `bitcode` to `state`, whose results were evicted.
-        for step in steps:
+        for count, step in enumerate(steps, 1):
             if (known := self._next.get((state.key, step))) is None:
-                after, bitcode = self._run(self._catch_up(bitcode, behind), step)
+                bitcode = self._catch_up(bitcode, behind)
+                after, bitcode = self._run(bitcode, step, verify=count == len(steps))
                 self._next[state.key, step] = state = after
             elif known != state:
                 state = known
@@ -77,7 +84,7 @@ class States:
             bitcode = self._run(bitcode, behind.pop(0))[1]
         return bitcode
 
-    def _run(self, bitcode: bytes, step: Step) -> tuple[State, bytes]:
+    def _run(self, bitcode: bytes, step: Step, verify: bool = False) -> tuple[State, bytes]:
         benchmark = self._benchmark
         with Module(bitcode, local_names=False) as module:
             if isinstance(step, Mark):
@@ -90,11 +97,15 @@ class States:
                 module.run(action_pipeline(step, benchmark.pipelines), benchmark.target)
             after = module.bitcode()
             state = State(_key(after), module.instruction_count())
-            if state.key not in self._bitcode:
-                module.verify()
+            if verify and state.key not in self._verified:
+                self._verify(module, state)
         if len(after) <= _BITCODE_BYTES:
             self._bitcode[state.key] = after
         return state, after
+
+    def _verify(self, module: Module, state: State) -> None:
+        module.verify()
+        self._verified[state.key] = True
 
 
 def _key(bitcode: bytes) -> str:

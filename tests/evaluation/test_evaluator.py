@@ -104,6 +104,12 @@ def test_a_broken_module_is_invalid(crc32, supervisor):
     assert supervisor.build(task, recipe).evaluation.status == "invalid"
 
 
+def test_a_module_is_verified_even_if_it_was_first_met_on_the_way(crc32):
+    evaluator, broken = Evaluator(Task(crc32, "instructions")), "function(trigger-verifier-error)"
+    scores = [evaluator.screen(Recipe(actions)) for actions in [(broken, "gvn"), (broken,)]]
+    assert [x.status for x in scores] == ["invalid", "invalid"]
+
+
 def test_a_candidate_that_eats_memory_is_stopped(crc32, supervisor):
     glutton = Recipe(("memprof-use<profile-filename=/dev/zero>",))
     scores = supervisor.screen(Task(crc32, "instructions", Limits(memory_mb=400)), [glutton, GOOD])
