@@ -1,5 +1,6 @@
 """What a coordinator is asked to do: prepare a benchmark, or run one search on it."""
 
+import asyncio
 import dataclasses
 import functools
 import math
@@ -71,7 +72,9 @@ class PrepareJob:
             benchmark = await lane.request("compile", self.program)
         task = Task(benchmark, self.objective, self.limits)
         with coordinator.pool.lane(task) as lane:
-            survey = await lane.request("survey")
+            # Workers that would idle set themselves up too, or the search would wait for that.
+            surveys = (lane.request("survey") for _ in range(lane.workers))
+            survey, *_ = await asyncio.gather(*surveys)
         return Prepared(dataclasses.replace(task, offset=survey.offset), survey)
 
 
