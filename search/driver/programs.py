@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -25,6 +26,12 @@ _STAND_INS = (
     "but give sysroot= before you link the objects into firmware."
 )
 
+# Clang's pipeline adds this code, so a sequence without that would win by leaving it out.
+_INSTRUMENTING = re.compile(
+    r"--?coverage|-f(sanitize(-coverage)?=|(cs-)?profile-(instr-)?generate|profile-arcs"
+    r"|instrument-functions|memory-profile).*"
+)
+
 
 @dataclass(frozen=True)
 class Compiling:
@@ -41,7 +48,7 @@ class Compiling:
     engine: str = choice.BUNDLED
 
     def __post_init__(self) -> None:
-        _split("copt", self.copt)
+        _refuse_instrumenting(_split("copt", self.copt))
         _split("program.args", self.args)
 
     @functools.cached_property
@@ -81,6 +88,7 @@ class Compiling:
                     "Give its source, or give make_benchmark the flags."
                 )
             require_level(source, level)
+            _refuse_instrumenting(source.flags)
             unit = Unit(source.name, None, source.bitcode, source.flags)
             program = Program(source.name, (unit,), level, True, source.execution)
         else:
@@ -128,6 +136,14 @@ def list_programs(
 @functools.cache
 def _warn_once(message: str) -> None:
     print(message, file=sys.stderr)
+
+
+def _refuse_instrumenting(flags: Iterable[str]) -> None:
+    for flag in filter(_INSTRUMENTING.fullmatch, flags):
+        raise UsageError(
+            f"Code built with {flag} can't be tuned, as a search would win by dropping the "
+            "instrumentation. Leave that flag out."
+        )
 
 
 def _split(key: str, text: str) -> tuple[str, ...]:
