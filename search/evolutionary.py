@@ -49,7 +49,8 @@ class Evolutionary(Algorithm):
         return list(self._members[rank].recipe.actions)
 
     def _mutate(self, actions: list[str]) -> None:
-        place = self.rng.randint(0, len(actions))
+        # All before a change is cached, so a late one is cheap.
+        place = max(self.rng.choices(range(len(actions) + 1), k=3))
         change = self.rng.choices(("insert", "replace", "delete", "baseline"), (12, 3, 4, 1))[0]
         if change in ("replace", "delete"):
             del actions[place : place + 1]
