@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 from collections.abc import Callable
 
 from cgray.cluster.pool import Lane
@@ -16,6 +17,10 @@ _BUILDS = 4
 async def minimise(winner: Build, lane: Lane | ObjectLane, *, same_code: bool = False) -> Build:
     """A shorter recipe with the same cost or code, checked again, found by the lane's deadline."""
     same = _same_state if same_code else _same
+    # Asking for each function's cost is no part of how the code is made.
+    plain = dataclasses.replace(winner.evaluation.recipe, itemised=False)
+    told = dataclasses.replace(winner.evaluation, recipe=plain)
+    winner = dataclasses.replace(winner, evaluation=told)
     steps: list[Recipe] = []
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds_until(lane.deadline)):

@@ -4,7 +4,7 @@ import contextlib
 import random
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from typing import TypeVar
 
 from search import Algorithm, Evaluation, Problem, Recipe
@@ -41,7 +41,7 @@ class Planned(Algorithm):
         self._owed -= 1
 
 
-def best_of(evaluations: list[Evaluation], incumbent: Evaluation) -> Evaluation:
+def best_of(evaluations: Iterable[Evaluation], incumbent: Evaluation) -> Evaluation:
     for evaluation in evaluations:
         if evaluation.beats(incumbent):
             incumbent = evaluation

@@ -12,6 +12,9 @@ from search.techniques.mutation import Mutator
 # Cutting a function out costs a pass over the module, so the smallest of very many are left.
 _MOST_FUNCTIONS = 200
 _SHARED_SEQUENCES = 200
+# Starting afresh is only worth it for a module that has become this much smaller.
+_WORTH_REBASING = 0.002
+_TRIALS_EACH = 24
 
 
 class FunctionSearch:
@@ -21,30 +24,48 @@ class FunctionSearch:
         self._rng, self._mutator, self._width = rng, mutator, width
         self._library = list(library)
         self._chosen: dict[str, tuple[str, ...]] = {}
-        self.base: Evaluation | None = None
+        self._base: Evaluation | None = None
 
-    def rebase(self, base: Evaluation, costs: Mapping[str, int]) -> None:
+    def improve(self, base: Evaluation, turns: int) -> Batches[Evaluation]:
+        """Returns the module to go on from, without the functions' own passes."""
+        earlier = self._base
+        if not earlier or saving(earlier, base) > _WORTH_REBASING * (base.cost or 0):
+            itemised, plain = yield [dataclasses.replace(base.recipe, itemised=True), base.recipe]
+            self._rebase(plain, itemised.function_costs or {})
+        # The search may be stopped at any time, so its findings are put together often.
+        for _ in range(turns):
+            yield from self._climb()
+            (score,) = yield [self._composite()]
+            if score.status != "ok":
+                self._forget_half()
+                # Only leaders are checked, so the fault may lie in a base that never led.
+                if earlier and self._base is not earlier:
+                    self._base = None
+                    return earlier
+        return base
+
+    def _rebase(self, base: Evaluation, costs: Mapping[str, int]) -> None:
         """What was found for the last base is tried first on this one."""
-        self.base = base
+        self._base = base
         largest = sorted(costs, key=lambda name: -costs[name])[:_MOST_FUNCTIONS]
         self._weights = {name: costs[name] + 1 for name in largest}
         self._earlier, self._chosen = self._chosen, {}
         self._saved: dict[str, float] = defaultdict(float)
         self._next: dict[str, int] = defaultdict(int)
 
-    def composite(self) -> Recipe:
-        assert self.base
+    def _composite(self) -> Recipe:
+        assert self._base
         helped = sorted(pair for pair in self._chosen.items() if self._saved[pair[0]] > 0)
-        return dataclasses.replace(self.base.recipe, functions=tuple(helped))
+        return dataclasses.replace(self._base.recipe, functions=tuple(helped))
 
-    def forget_half(self) -> None:
+    def _forget_half(self) -> None:
         """After a failure, leave half of the functions that were changed as they are."""
         for name in self._rng.sample(sorted(self._chosen), (len(self._chosen) + 1) // 2):
             del self._chosen[name], self._weights[name]
 
-    def climb(self, trials_each: int) -> Batches[None]:
-        assert self.base
-        for _ in range(-(-trials_each * len(self._weights) // self._width)):
+    def _climb(self) -> Batches[None]:
+        assert self._base
+        for _ in range(-(-_TRIALS_EACH * len(self._weights) // self._width)):
             names = self._rng.choices(
                 list(self._weights), list(self._weights.values()), k=self._width
             )
@@ -52,9 +73,9 @@ class FunctionSearch:
             trials = [(name, self._propose(name)) for name in sorted(names)]
             parents = dict(self._chosen)
             before = dict(self._saved)
-            scores = yield [dataclasses.replace(self.base.recipe, functions=(x,)) for x in trials]
+            scores = yield [dataclasses.replace(self._base.recipe, functions=(x,)) for x in trials]
             for (name, actions), score in zip(trials, scores, strict=True):
-                saved = saving(self.base, score)
+                saved = saving(self._base, score)
                 helped = saved > before.get(name, 0)
                 self._mutator.learn(parents.get(name, ()), actions, helped=helped)
                 self._consider(name, actions, saved)

@@ -15,6 +15,7 @@ from search.techniques import Batches, best_of
 # A callee with fewer unoptimised instructions than this is no larger than a call of it.
 _TRIVIAL = 20
 _FLIPS_CONSIDERED = 200
+_SHARED_FROM = (10, 20, 40)
 
 
 class InliningSearch:
@@ -25,17 +26,38 @@ class InliningSearch:
             self._sites[callee].append((caller, number))
         self._untried: list[Inlining] | None = None
 
-    @property
-    def has_more(self) -> bool:
-        return bool(self._sites) and self._untried != []
+    def begin(self, base: Evaluation) -> Batches[Evaluation]:
+        """Reopen every decision, and first guess at many together.
 
-    def begin_again(self) -> None:
+        The inliner looks at one call at a time, so it copies a callee that is best shared.
+        """
         self._untried = None
+        if base.recipe.inlining or not self._sites:
+            return base
+        (itemised,) = yield [dataclasses.replace(base.recipe, itemised=True)]
+        kept = itemised.function_costs or {}
+        shared = [x for x, sites in self._sites.items() if len(sites) > 1 or x in kept]
+        guesses = dict.fromkeys(
+            tuple(Inlining(x, False) for x in shared if self._sizes.get(x, 0) >= least)
+            for least in _SHARED_FROM
+        )
+        scores = yield [_with(base.recipe, flips) for flips in guesses if flips]
+        return best_of(scores, base)
 
     def improve(self, base: Evaluation, batches: int) -> Batches[Evaluation]:
+        if not self._sites or self._untried == []:
+            return base
+        (itemised,) = yield [dataclasses.replace(base.recipe, itemised=True)]
+        found = yield from self._improve(itemised, batches)
+        if not found.beats(itemised):
+            return base
+        (plain,) = yield [dataclasses.replace(found.recipe, itemised=False)]
+        return plain if plain.beats(base) else base
+
+    def _improve(self, base: Evaluation, batches: int) -> Batches[Evaluation]:
         """`base` is itemised, and so is the result."""
         for _ in range(batches):
-            if not (costs := base.function_costs) or not self.has_more:
+            if not (costs := base.function_costs) or self._untried == []:
                 break
             if self._untried is None:
                 self._untried = self._flips(base.recipe, costs)
@@ -59,6 +81,8 @@ class InliningSearch:
         for callee, sites in self._sites.items():
             if (survives := callee in costs) or self._sizes.get(callee, 0) >= _TRIVIAL:
                 whole.append((self._doubt(callee, costs), Inlining(callee, survives)))
+                if survives:  # It may have been copied too, as an exported function often is.
+                    whole.append((self._doubt(callee, costs), Inlining(callee, False)))
                 if 1 < len(sites) <= 8:
                     single += [Inlining(callee, survives, *site) for site in sites]
         self._rng.shuffle(single)

@@ -38,8 +38,13 @@ MODULE_VARIANTS = (
     "cgscc(argpromotion,function-attrs,function(sroa,early-cse<memssa>))",
 )
 _MAX_LENGTH = 48
-# Clang's pipeline costs as much as 50 single passes.
+# Clang's pipeline costs as much as 25 single passes.
 _MAX_PIPELINES = 3
+
+
+def late_place(rng: random.Random, length: int) -> int:
+    """Where to change a sequence. All before the change is cached, so later is cheaper."""
+    return max(rng.choices(range(length + 1), k=2))
 
 
 class Mutator:
@@ -70,9 +75,8 @@ class Mutator:
             self._weights = [(self._wins[x] + 0.3) / (self._tries[x] + 10) for x in self._passes]
 
     def mutate(self, parent: Sequence[str], *, at_end: float) -> tuple[str, ...]:
-        """A change at the end is cheap, as all before it is cached."""
         rng, actions = self._rng, list(parent)
-        place = len(actions) if rng.random() < at_end else rng.randint(0, len(actions))
+        place = len(actions) if rng.random() < at_end else late_place(rng, len(actions))
         pipelines = [x for x, action in enumerate(actions) if self._is_standard(action)]
         chance = rng.random()
         if pipelines and chance < 0.1 and len(pipelines) < _MAX_PIPELINES:
@@ -84,6 +88,9 @@ class Mutator:
         elif actions and (chance > 0.85 or len(actions) >= _MAX_LENGTH):
             place = rng.randrange(len(actions))
             del actions[place : place + rng.randint(1, 2)]
+        elif actions and chance > 0.77:
+            moved = actions.pop(rng.randrange(len(actions)))
+            actions.insert(rng.randint(0, len(actions)), moved)
         else:
             added = rng.choices(self._passes, self._weights, k=rng.randint(1, 4))
             actions[place:place] = added

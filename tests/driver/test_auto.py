@@ -4,18 +4,22 @@ import json
 import pandas as pd
 import pytest
 from elftools.elf.elffile import ELFFile
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cgray.benchmarks.making import as_benchmark
+from cgray.errors import UsageError
 from cgray.evaluation import replay
 from cgray.evaluation.evaluator import Evaluator
 from cgray.evaluation.task import Task
 from cgray.llvm.functions import instruction_counts
 from cgray.llvm.passes import default_passes, is_function_action
 from cgray.toolchain import codegen
-from search import Inlining, Recipe
+from search import Algorithm, Inlining, Recipe
 from search.auto import Auto
 from search.sweep import sweep
-from search.techniques import library
+from search.techniques import edits, library
+from search.techniques.starts import STARTS
 
 OZ = Recipe(("Oz",))
 SOURCE = """
@@ -105,6 +109,53 @@ def test_each_code_generation_option_keeps_behaviour_symbols_and_unwind_tables(s
         build = evaluator.build(dataclasses.replace(OZ, codegen=(option,)))
         assert build.validation == "passed", option
         assert exported_and_unwound(build.code, tmp_path) == ({"main", "total", "other"}, True)
+
+
+@pytest.mark.parametrize("objective", STARTS)
+def test_a_short_start_keeps_behaviour_symbols_and_unwind_tables(objective, tmp_path):
+    calls = 'printf("%d ", x); printf("%x ", x * 3); printf("%o ", x ^ 5); puts("."); '
+    body = "".join(f'void f{n}(int x) {{ {calls * 2} puts("{n}"); x += {n}; }}' for n in range(4))
+    main = "int main(int n, char **v) { f0(n); f1(n); f2(n); f3(n); }"
+    (tmp_path / "a.c").write_text(f"#include <stdio.h>\n{body}\n{main}")
+    benchmark, recipe = as_benchmark(tmp_path / "a.c"), Recipe(STARTS[objective])
+    assert any(name.startswith("outlined") for name in counts(benchmark, recipe))
+    build = Evaluator(Task(benchmark, objective)).build(recipe)
+    assert build.validation == "passed"
+    assert exported_and_unwound(build.code, tmp_path) == ({"main", "f0", "f1", "f2", "f3"}, True)
+
+
+@pytest.mark.parametrize("flag", ["-fsanitize=address", "--coverage", "-finstrument-functions"])
+def test_instrumented_code_is_refused(source, tmp_path, flag):
+    with pytest.raises(UsageError, match=f"built with {flag} can't be tuned"):
+        sweep(source, "auto", copt=flag, evaluations=3, workers=0, out=tmp_path / "run")
+
+
+@given(st.lists(st.sampled_from(["keep", "drop", "add", "swap"]), max_size=8), st.randoms())
+def test_changes_in_different_places_are_all_merged(changes, rng):
+    parent = tuple(f"p{place}" for place in range(len(changes)))
+    parts = [
+        {"keep": (old,), "drop": (), "add": (old, f"{old}+"), "swap": (f"{old}!",)}[change]
+        for old, change in zip(parent, changes, strict=True)
+    ]
+    children = [parent[:place] + part + parent[place + 1 :] for place, part in enumerate(parts)]
+    rng.shuffle(children)
+    assert edits.merge(parent, children * 2) == sum(parts, ())
+
+
+def test_of_overlapping_changes_the_first_is_kept_and_then_narrowed():
+    parent, child = tuple("abc"), tuple("axyc")
+    assert edits.merge(parent, [child, tuple("azc")]) == child
+    assert edits.trims(parent, child) == [tuple("ayc"), tuple("axc")]
+
+
+def test_a_winner_does_not_ask_for_itemised_costs(tmp_path):
+    class Itemising(Algorithm):
+        def ask(self):
+            return Recipe(("Oz<no-inline>",), itemised=True)
+
+    folder = sweep("qsort", Itemising(), evaluations=2, workers=0, out=tmp_path / "run")
+    (row,) = pd.read_parquet(folder / "results.parquet").itertuples()
+    assert Recipe.from_json(row.recipe) == Recipe(("Oz<no-inline>",))
 
 
 def test_register_allocation_across_calls_is_offered_only_where_it_is_safe():

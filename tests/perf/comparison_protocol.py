@@ -17,7 +17,7 @@ class Part(NamedTuple):
     seconds: float = 60.0
 
 
-TECHNIQUES = ("library", "functions", "inlining", "codegen", "learning")
+TECHNIQUES = ("library", "variants", "functions", "inlining", "codegen", "learning")
 PEERS = {
     "lengler": Part("Nevergrad DiscreteLenglerOnePlusOne", "nevergrad", {}),
     "ngopt": Part("Nevergrad NGOpt", "nevergrad", {"optimizer": "NGOpt"}),

@@ -153,7 +153,7 @@ def _targets(parts: Parts, speeds: pd.DataFrame | None) -> Iterable[dict[str, st
         target += f"; median {_verdict(median, median_target)}" if median_target else ""
         result = f"{mean:.3f}, median {median:.3f}; {other.lower()} {found[other]:.3f}"
         yield row(f"{title}, {found['Budget']} a program", result, target)
-    yield row(*_catching_up(parts))
+    yield from (row(*_catching_up(parts, name)) for name in PEERS)
     for other, goal in evaluator.TARGETS.items():
         title = f"Evolutionary search, distinct candidates a second, against {other}"
         if speeds is None or (ratio := evaluator.speedup(speeds, other)) is None:
@@ -167,24 +167,24 @@ def _targets(parts: Parts, speeds: pd.DataFrame | None) -> Iterable[dict[str, st
         yield row(title, result, _verdict(ratio, goal, 1))
 
 
-def _catching_up(parts: Parts) -> tuple[str, ...]:
-    """When the mean of auto's ratios first equals the final mean of the best peer's."""
-    names = [name for name in PEERS if name in parts]
-    ours, *theirs = _paired(*(parts[x] for x in ("size", *names))) if "size" in parts else [None]
-    if not theirs or ours.empty:
-        return ("Time to reach the best peer's result",)
-    name, peer = max(zip(names, theirs, strict=True), key=lambda x: _mean(x[1]["ratio"]))
+def _catching_up(parts: Parts, name: str) -> tuple[str, ...]:
+    """When the mean of auto's ratios first equals a peer's final mean, on the same searches."""
+    title = f"Time to reach the result of {PEERS[name].title}"
+    if not {"size", name} <= parts.keys():
+        return (title,)
+    ours, peer = _paired(parts["size"], parts[name])
+    if ours.empty:
+        return (title,)
     goal, budget = _mean(peer["ratio"]), _budget(peer)
     times = sorted({0.0, *(at for leads in ours["leads"] for at, _ in leads)})
     reached = next((at for at in times if _mean(_ratios_at(ours, at)) >= goal - 1e-12), math.inf)
     # Against a peer that had less time, auto is allowed less too.
     limit = _CATCH_UP_SECONDS * min(1, budget / PEERS[name].seconds)
-    best = pd.concat([x["ratio"] for x in theirs], axis=1).max(axis=1)
-    in_time = int((_ratios_at(ours, limit) >= best - 1e-12).sum())
+    in_time = int((_ratios_at(ours, limit) >= peer["ratio"] - 1e-12).sum())
     return (
-        f"Time to reach the best peer's {budget:g} s result ({PEERS[name].title}, {goal:.3f})",
+        f"{title} ({goal:.3f} in {budget:g} s)",
         (f"{reached:.1f} s" if reached < math.inf else f"Not within {_budget(ours):g} s")
-        + f"; {in_time} of {len(ours)} searches match every peer's by {limit:g} s",
+        + f"; {in_time} of {len(ours)} searches match it by {limit:g} s",
         f"{limit:g} s: {'met' if reached <= limit else 'missed'}",
     )
 

@@ -1,6 +1,6 @@
 """Mine the library that `search.auto` ships with, from the training set. It is `cgray mine`.
 
-    python tests/perf/library.py FOLDER [SECONDS]
+    python tests/perf/library.py FOLDER [SECONDS] [OBJECTIVE]
 
 The same command again continues where it stopped.
 """
@@ -14,18 +14,18 @@ from cgray.cluster.launch import connect
 from cgray.llvm.module import Module
 from search.auto import Auto
 from search.driver import algorithms, mining, settings
-from search.techniques.library import SHIPPED
+from search.techniques.library import SHIPPED, read
 
 # Larger programs get too few evaluations in the time to find anything.
 MOST_INSTRUCTIONS = 3000
 
 
-def main(folder, seconds="20"):
+def main(folder, seconds="20", *objectives):
     programs = corpus.programs("train")
     small = [x for x in programs if Module(x.bitcode).instruction_count() <= MOST_INSTRUCTIONS]
-    libraries = {}
+    libraries = read(SHIPPED)
     with connect():
-        for objective in ("size", "instructions"):
+        for objective in objectives or ("size", "instructions"):
             chosen = settings.Settings(
                 benchmarks=tuple(small),
                 algorithms=algorithms.variants([("auto", Auto())]),
