@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import NamedTuple
 
 from cgray.benchmarks.reference import Reference
 from cgray.errors import CompileError, UsageError
@@ -11,11 +12,18 @@ from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.screening import Screener
 from cgray.evaluation.task import Task
 from cgray.files import digest
-from cgray.llvm.functions import instruction_counts, open_calls
+from cgray.llvm.functions import instruction_counts, left_to_inline, open_calls
 from cgray.llvm.module import Module
 from cgray.toolchain.objects import sizes
 
 _REMEMBERED_BUILDS = 3
+
+
+class _Replayed(NamedTuple):
+    bitcode: bytes
+    instructions: int
+    exported: frozenset[str]
+    left_to_inline: frozenset[str]
 
 
 class Evaluator:
@@ -48,7 +56,7 @@ class Evaluator:
         try:
             if len(recipe.functions) <= 1:
                 return self._screener.screen(recipe)
-            bitcode, cost, _ = self._replay(replay.ir_part(recipe))
+            bitcode, cost, *_ = self._replay(replay.ir_part(recipe))
             if self._objective == "size":
                 cost = sizes(self._object(recipe)).total
             return Evaluation(recipe, "ok", cost, state=digest(bitcode, recipe.codegen)[:16])
@@ -59,7 +67,7 @@ class Evaluator:
 
     def build(self, recipe: Recipe, check: bool = True) -> Build:
         try:
-            bitcode, instructions, exported = self._replay(replay.ir_part(recipe))
+            bitcode, instructions, exported, left = self._replay(replay.ir_part(recipe))
             code = self._object(recipe)
         except UsageError as error:
             return Build(Evaluation(recipe, "invalid", error=str(error)))
@@ -71,17 +79,34 @@ class Evaluator:
             return Build(scored, "unchecked", "no check was run", instructions, size, bitcode, code)
         if lost := self._reference.exported - exported:
             return Build(Evaluation(recipe, "miscompile", error=f"it no longer has {min(lost)}"))
+        if ignored := self._wins_by_ignoring(left, scored):
+            error = f"it does not inline {min(ignored)}, which is always_inline"
+            return Build(Evaluation(recipe, "invalid", error=error))
         verdict = self._reference.check(code)
         if verdict.outcome == "miscompile":
             return Build(Evaluation(recipe, "miscompile", error=verdict.note))
         return Build(scored, verdict.outcome, verdict.note, instructions, size, bitcode, code)
 
-    def _replay_afresh(self, recipe: Recipe) -> tuple[bytes, int, frozenset[str]]:
+    def _wins_by_ignoring(self, left: frozenset[str], scored: Evaluation) -> frozenset[str]:
+        """Code may need `always_inline` in ways that no run here shows, so a winner obeys it."""
+        if not left:
+            return left
+        baseline, left_by_clang = self._baseline_inlining
+        may_win = self._objective == "runtime" or scored.beats(baseline)
+        return left - left_by_clang if may_win else frozenset()
+
+    @functools.cached_property
+    def _baseline_inlining(self) -> tuple[Evaluation, frozenset[str]]:
+        scored = self.build(self._baseline, check=False).evaluation
+        return scored, self._replay(self._baseline).left_to_inline
+
+    def _replay_afresh(self, recipe: Recipe) -> _Replayed:
         with replay.optimise(self._benchmark, recipe) as module:
-            return module.bitcode(), module.instruction_count(), module.exported_symbols()
+            count, exported = module.instruction_count(), module.exported_symbols()
+            return _Replayed(module.bitcode(), count, exported, left_to_inline(module))
 
     def _object_afresh(self, recipe: Recipe) -> bytes:
-        bitcode = self._replay(replay.ir_part(recipe))[0]
+        bitcode = self._replay(replay.ir_part(recipe)).bitcode
         return replay.to_object(self._benchmark, recipe, bitcode)
 
     @functools.cached_property

@@ -46,6 +46,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "GetFirstGlobal": (_REF, _REF),
     "GetFirstGlobalAlias": (_REF, _REF),
     "GetFirstInstruction": (_REF, _REF),
+    "GetFirstUse": (_REF, _REF),
     "GetLinkage": (c_int, _REF),
     "GetNextBasicBlock": (_REF, _REF),
     "GetNextFunction": (_REF, _REF),

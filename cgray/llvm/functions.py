@@ -61,6 +61,17 @@ def open_calls(module: Module) -> dict[Call, int]:
     return calls
 
 
+def left_to_inline(module: Module) -> frozenset[str]:
+    """The `always_inline` functions that are still in use."""
+    llvm, kind = module.engine, module.attribute("alwaysinline")
+    return frozenset(
+        module.name(function)
+        for function in module.each("Function")
+        if llvm.GetEnumAttributeAtIndex(function, _FUNCTION_INDEX, kind)
+        and llvm.GetFirstUse(function)
+    )
+
+
 def decide_inlining(module: Module, decisions: Mapping[Call, bool]) -> None:
     """A call with no caller stands for all calls of its callee, unless they have their own."""
     for call, instruction in open_calls(module).items():

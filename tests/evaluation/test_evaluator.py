@@ -110,6 +110,31 @@ def test_a_module_is_verified_even_if_it_was_first_met_on_the_way(crc32):
     assert [x.status for x in scores] == ["invalid", "invalid"]
 
 
+@pytest.mark.parametrize("objective", ["instructions", "size"])
+def test_nothing_wins_by_ignoring_always_inline(objective, tmp_path):
+    forced = "static inline __attribute__((always_inline))"
+    (tmp_path / "a.c").write_text(
+        f"void use(int); {forced} void many(int x) {{ {'use(x++); ' * 12} }}\n"
+        f"{forced} void pointed(void) {{}} void (*pointer)(void) = pointed;\n"
+        + "".join(f"void f{n}(int x) {{ many(x * {n + 2}); }}" for n in range(4))
+    )
+    evaluator = Evaluator(Task(as_benchmark(tmp_path / "a.c"), objective))
+    baseline, lazy = evaluator.survey().baseline.evaluation, Recipe(("sroa",))
+    assert evaluator.screen(lazy).beats(baseline)
+    assert "does not inline many" in evaluator.build(lazy).evaluation.error
+    # A pointer keeps a function in clang's build too.
+    assert evaluator.build(Recipe(("Oz", "iroutliner"))).evaluation.beats(baseline)
+
+
+def test_a_loser_that_ignores_always_inline_is_still_scored(tmp_path):
+    (tmp_path / "a.c").write_text(
+        "static inline __attribute__((always_inline)) int one(void) { return 1; }\n"
+        "int f(void) { return one(); }"
+    )
+    evaluator = Evaluator(Task(as_benchmark(tmp_path / "a.c"), "instructions"))
+    assert evaluator.build(Recipe(("sroa",))).evaluation.cost == 3
+
+
 def test_a_candidate_that_eats_memory_is_stopped(crc32, supervisor):
     glutton = Recipe(("memprof-use<profile-filename=/dev/zero>",))
     scores = supervisor.screen(Task(crc32, "instructions", Limits(memory_mb=400)), [glutton, GOOD])
