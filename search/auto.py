@@ -69,7 +69,7 @@ class Auto(Planned):
         self._option_sets = mined.codegen[:4] if self._options else ()
         super().start(problem, rng)
 
-    def plan(self) -> Batches[None]:
+    def _batches(self) -> Batches[None]:
         sets = ([x for x in chosen if x in self._options] for chosen in self._option_sets)
         base = yield from options.try_sets(self.problem.baseline, sets)
         base = yield from self._modules.try_library(base, 2)

@@ -19,11 +19,11 @@ class Planned(Algorithm):
     """An algorithm written as one generator."""
 
     @abstractmethod
-    def plan(self) -> Batches[None]: ...
+    def _batches(self) -> Batches[None]: ...
 
     def start(self, problem: Problem, rng: random.Random) -> None:
         super().start(problem, rng)
-        self._plan = self.plan()
+        self._plan = self._batches()
         self._scores: list[Evaluation] = []
         self._unasked = deque(next(self._plan))
         self._owed = len(self._unasked)

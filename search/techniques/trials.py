@@ -14,7 +14,7 @@ class Trials(Planned):
     lookahead: int = 256
     candidates: Library = field(default_factory=Library)
 
-    def plan(self) -> Batches[None]:
+    def _batches(self) -> Batches[None]:
         problem, candidates = self.problem, self.candidates
         usable = (x for x in candidates.codegen if set(x) <= set(problem.codegen))
         base = (yield from options.try_sets(problem.baseline, usable)).recipe
