@@ -12,6 +12,7 @@ from cgray.versions import identity
 
 _WATCH_SECONDS = 1.0
 _RETIRE_SECONDS = 1.0
+_STRAGGLER_SECONDS = 1.0
 
 
 class Fleet:
@@ -96,4 +97,7 @@ class RayFleet(Fleet):
                 f"A node differs from this machine: {details}. Install the same on every node."
             )
         self.workers[link.name] = self._starting.pop(link.name)
+        if self._starting:
+            # One that joined after a lone search was prepared would set itself up on its clock.
+            await asyncio.sleep(_STRAGGLER_SECONDS)
         changed()

@@ -242,8 +242,7 @@ def _protocol(parts: Parts) -> str:
         f"In full, it makes one search at a time with {WORKERS} workers, for {len(programs)} test "
         f"programs and {len(SEEDS)} seeds.\nFigures are geometric means of `clang -Oz` ÷ best, and "
         "medians are over programs. A winner that did not pass counts as 1.\nA search's clock "
-        "starts once Ray is up and the program and its baseline are compiled.\n"
-        "The second worker's own set-up is on the clock.\n\n"
+        "starts once Ray is up and the program and its baseline are compiled.\n\n"
         + "".join(f"{line}\n" for line in lines)
     )
 
