@@ -2,7 +2,7 @@
 
     python tests/perf/comparison.py --out runs/comparison [--compilergym LAUNCHER]
 
-The full protocol takes about seven hours. Run it again to continue, as each search is a run folder
+The full protocol takes about eight hours. Run it again to continue, as each search is a run folder
 of its own. comparison.md and convergence.png cover all that --out holds, and say what was reduced.
 """
 
