@@ -80,8 +80,8 @@ class Evaluator:
         if lost := self._reference.exported - exported:
             return Build(Evaluation(recipe, "miscompile", error=f"it no longer has {min(lost)}"))
         if ignored := self._wins_by_ignoring(left, scored):
-            error = f"it does not inline {min(ignored)}, which is always_inline"
-            return Build(Evaluation(recipe, "invalid", error=error))
+            problem = f"it does not inline {min(ignored)}, which is always_inline"
+            return Build(Evaluation(recipe, "invalid", error=problem))
         verdict = self._reference.check(code)
         if verdict.outcome == "miscompile":
             return Build(Evaluation(recipe, "miscompile", error=verdict.note))
