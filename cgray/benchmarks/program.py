@@ -40,10 +40,7 @@ class Program:
 
     def fingerprint(self) -> str:
         """A hash of the code and its inputs, wherever the headers happen to be installed."""
-        code = (
-            b" ".join(_LINE_MARKER.sub(b"", unit.data).split()) if unit.language else unit.data
-            for unit in self.units
-        )
+        code = (_without_layout(unit.data) if unit.language else unit.data for unit in self.units)
         return digest(*code, self.execution)
 
     def compile(self, timeout: float = zig.TIMEOUT_SECONDS) -> Benchmark:
@@ -116,3 +113,9 @@ def _explain(name: str, message: str) -> str:
             f"{versions[2]}. Give cgray the source, or use clang {versions[2]} or older."
         )
     return f"Could not load {name}: {message}"
+
+
+def _without_layout(preprocessed: bytes) -> bytes:
+    """Spaces within a line stay, as they may be in a string."""
+    lines = _LINE_MARKER.sub(b"", preprocessed).splitlines()
+    return b"\n".join(filter(None, map(bytes.strip, lines)))

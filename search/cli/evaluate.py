@@ -26,8 +26,8 @@ Score pairs made elsewhere. PAIRS is a .parquet, .csv or .jsonl file with these 
   benchmark  a name or a file
   passes     names (mem2reg gvn), old-style flags (-mem2reg -Oz) or text for opt -passes=
 
-The output has a row for each id: status, cost, initial_cost, baseline_cost, ratio, validation
-and error. It goes to PAIRS-scores.parquet by default, and resume=true continues it.
+The output has a row for each id: status, cost, initial_cost, baseline_cost, ratio, validation,
+error and fingerprint. It goes to PAIRS-scores.parquet by default, and resume=true continues it.
 Other keys are as for cgray sweep: objective, workers, cluster.address, copt, program.*, limits.*,
 target, cpu, sysroot, check and engine.
 """
@@ -128,7 +128,7 @@ def _score_file(pairs: "pa.Table", terms: "Terms", out: Path) -> Counter[str]:
     columns = pa.schema(
         {"id": pairs["id"].type, "benchmark": text, "passes": text, "status": text}
         | dict.fromkeys(("cost", "initial_cost", "baseline_cost", "ratio"), number)
-        | {"validation": text, "error": text},
+        | {"validation": text, "error": text, "fingerprint": text},
         metadata={"cgray.terms": json.dumps(fixed)},
     )
     parts = out.with_name(f".{out.name}.pending")
@@ -136,7 +136,7 @@ def _score_file(pairs: "pa.Table", terms: "Terms", out: Path) -> Counter[str]:
         if out.exists():
             _require_same(out, columns)
         ledger = Ledger(out, columns, ["id"], parts)
-        done = {tuple(row.values()) for row in ledger.read("benchmark", "passes")}
+        done = _still_true(ledger.read("benchmark", "passes", "fingerprint"), terms)
         written: dict[Any, str | None] = {}
 
         def remaining() -> Iterator[Any]:
@@ -165,6 +165,21 @@ def _score_file(pairs: "pa.Table", terms: "Terms", out: Path) -> Counter[str]:
             pq.write_table(table.take(order), file, compression="zstd")
         shutil.rmtree(parts)
     return Counter(table["status"].to_pylist())
+
+
+def _still_true(rows: list[dict[str, Any]], terms: "Terms") -> set[tuple[Any, str, str]]:
+    """The pairs that were built from their program as it is now."""
+    from search.driver.submitter import SKIPPABLE
+
+    built, now = [row for row in rows if row["fingerprint"]], {}
+    for name in {row["benchmark"] for row in built}:
+        with contextlib.suppress(*SKIPPABLE):  # Scoring it again reports why.
+            now[name] = terms.read(name).fingerprint()
+    return {
+        (row["id"], row["benchmark"], row["passes"])
+        for row in built
+        if row["fingerprint"] == now.get(row["benchmark"])
+    }
 
 
 def _require_same(out: Path, columns: "pa.Schema") -> None:

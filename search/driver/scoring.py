@@ -12,6 +12,7 @@ from cachetools import LRUCache
 
 from cgray.benchmarks.benchmark import Benchmark
 from cgray.benchmarks.datasets import is_collection
+from cgray.benchmarks.program import Program
 from cgray.cluster.fleet import Fleet
 from cgray.errors import UsageError, unknown
 from cgray.evaluation.check import Check
@@ -50,6 +51,8 @@ class Score:
     validation: str | None = None
     """`passed` if it was built, run and compared, or else `unchecked`. None if it failed."""
     error: str | None = None
+    fingerprint: str | None = None
+    """A hash of the preprocessed program and its test inputs. None if the pair was not built."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,11 @@ class Terms:
         if self.check and "{}" not in self.check.command:
             raise UsageError("check= needs {} here, which stands for each built candidate.")
 
+    def read(self, benchmark: str | Benchmark) -> Program:
+        if isinstance(benchmark, str) and is_collection(benchmark):
+            raise UsageError(f"{benchmark} is a dataset, not one benchmark.")
+        return next(list_programs([benchmark], self.compiling, LEVELS[self.objective])).read()
+
 
 @dataclass(frozen=True)
 class _BuildJob:
@@ -76,6 +84,11 @@ class _BuildJob:
         with coordinator.pool.lane(self.task) as lane:
             builds = await asyncio.gather(*map(lane.build, self.recipes))
         return [dataclasses.replace(build, bitcode=b"", code=b"") for build in builds]
+
+
+class _Ready(NamedTuple):
+    prepared: Prepared
+    fingerprint: str
 
 
 class _Work(NamedTuple):
@@ -122,7 +135,7 @@ class _Scorer:
         self._known: LRUCache[_Work, Score] = LRUCache(10 * _READ_AHEAD)
         self._askers: dict[_Work, list[Hashable]] = {}
         self._waiting: dict[str | Benchmark, list[Recipe]] = {}
-        self._prepared: LRUCache[str | Benchmark, asyncio.Task[Prepared]] = LRUCache(256)
+        self._prepared: LRUCache[str | Benchmark, asyncio.Task[_Ready]] = LRUCache(256)
 
     async def run(self, fleet: Fleet) -> Score:
         sharing = self._terms.cluster.workers_per_coordinator
@@ -154,9 +167,9 @@ class _Scorer:
         if benchmark not in self._prepared:
             self._prepared[benchmark] = asyncio.create_task(self._prepare(benchmark))
         try:
-            prepared = await self._prepared[benchmark]
-            builds = await self._crew.run(lambda: _BuildJob(prepared.task, recipes))
-            scores = [_to_score(str(benchmark), prepared, build) for build in builds]
+            ready = await self._prepared[benchmark]
+            builds = await self._crew.run(lambda: _BuildJob(ready.prepared.task, recipes))
+            scores = [_to_score(str(benchmark), ready, build) for build in builds]
         except SKIPPABLE as error:
             scores = [Score(None, str(benchmark), "invalid", error=str(error))] * len(recipes)
         for recipe, score in zip(recipes, scores, strict=True):
@@ -164,29 +177,28 @@ class _Scorer:
             for identifier in self._askers.pop(work):
                 self.scores.put(dataclasses.replace(score, id=identifier))
 
-    async def _prepare(self, benchmark: str | Benchmark) -> Prepared:
+    async def _prepare(self, benchmark: str | Benchmark) -> _Ready:
         terms = self._terms
-        if isinstance(benchmark, str) and is_collection(benchmark):
-            raise UsageError(f"{benchmark} is a dataset, not one benchmark.")
-        listed = next(list_programs([benchmark], terms.compiling, LEVELS[terms.objective]))
-        job = PrepareJob(await asyncio.to_thread(listed.read), terms.objective, terms.limits)
-        prepared = await self._crew.run(lambda: job)
+        program = await asyncio.to_thread(terms.read, benchmark)
+        prepared = await self._crew.run(lambda: PrepareJob(program, terms.objective, terms.limits))
         if check := terms.check:
-            return await self._crew.run(lambda: FitJob(prepared, check))
-        return prepared
+            prepared = await self._crew.run(lambda: FitJob(prepared, check))
+        return _Ready(prepared, program.fingerprint())
 
 
-def _to_score(benchmark: str, prepared: Prepared, build: Build) -> Score:
-    told, baseline = build.evaluation, prepared.survey.baseline.evaluation.cost
+def _to_score(benchmark: str, ready: _Ready, build: Build) -> Score:
+    survey = ready.prepared.survey
+    told, baseline = build.evaluation, survey.baseline.evaluation.cost
     passed = told.status == "ok"
     return Score(
         id=None,
         benchmark=benchmark,
         status=told.status,
         cost=told.cost,
-        initial_cost=prepared.survey.initial.evaluation.cost,
+        initial_cost=survey.initial.evaluation.cost,
         baseline_cost=baseline,
         ratio=ratio(baseline, told.cost) if passed else None,
         validation=build.validation if passed else None,
         error=told.error or None,
+        fingerprint=ready.fingerprint,
     )

@@ -51,6 +51,8 @@ def test_the_fingerprint_follows_the_code_not_its_place(write):
 
     assert fingerprint("a.c", "int n;") == fingerprint("b/b.c", "int n; // Note")
     assert fingerprint("a.c", "int n;") != fingerprint("a.c", "int m;")
+    assert fingerprint("a.c", "int n;") == fingerprint("a.c", "\r\n\tint   n;\r\n")
+    assert fingerprint("a.c", 'char s[] = "a b";') != fingerprint("a.c", 'char s[] = "a  b";')
 
 
 @pytest.mark.parametrize("header", ["zlib.h", "csmith/safe_abbrev.h"])

@@ -1,6 +1,7 @@
 import itertools
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from cgray.errors import UsageError
@@ -78,6 +79,31 @@ def test_the_command_keeps_order_and_resumes(command, tmp_path):
     assert list(scores.id) == [7, 3, 5]
     assert list(scores.cost[:2]) == list(first.cost)
     assert sorted(x.name for x in tmp_path.iterdir()) == [out.name, path.name]
+
+
+def test_resuming_scores_again_the_programs_that_changed(command, tmp_path):
+    def resume():
+        assert command("evaluate", pairs, "workers=0", "resume=true").returncode == 0
+        return pd.read_parquet(out).set_index("id")
+
+    pairs, out = tmp_path / "pairs.csv", tmp_path / "pairs-scores.parquet"
+    names = ["kept", "edited", "added", "removed"]
+    pairs.write_text("id,benchmark,passes\n" + "".join(f"{x},{tmp_path}/{x}.c,Oz\n" for x in names))
+    for name in ("kept", "edited", "removed"):
+        (tmp_path / f"{name}.c").write_text("int f(int a, int b) { return a + b; }")
+    assert resume().cost.dropna().to_dict() == {"kept": 2, "edited": 2, "removed": 2}
+
+    # A mark that scoring again would wipe.
+    table = pq.read_table(out)
+    place = table.column_names.index("error")
+    pq.write_table(table.set_column(place, "error", [["mark"] * len(names)]), out)
+    for name in ("edited", "added"):
+        (tmp_path / f"{name}.c").write_text("int f(int a, int b) { return a / b + b; }")
+    (tmp_path / "removed.c").unlink()
+    scores = resume()
+    assert scores.cost.dropna().to_dict() == {"kept": 2, "edited": 3, "added": 3}
+    assert list(scores.index[scores.error == "mark"]) == ["kept"]
+    assert scores.status["removed"] == "invalid"
 
 
 def test_a_csv_file_as_people_save_it(command, tmp_path):
