@@ -13,8 +13,8 @@ from cgray.llvm.module import Module
 from cgray.llvm.system import substitutes
 from cgray.toolchain import clang, ptx, triples, zig
 from cgray.toolchain.execution import Execution
+from cgray.toolchain.preprocessed import without_layout
 
-_LINE_MARKER = re.compile(rb'^# \d+ ".*\n', re.MULTILINE)
 _PRODUCER = re.compile(r"Producer: 'LLVM(\d+)[^']*' Reader: 'LLVM (\d+)")
 
 
@@ -40,7 +40,7 @@ class Program:
 
     def fingerprint(self) -> str:
         """A hash of the code and its inputs, wherever the headers happen to be installed."""
-        code = (_without_layout(unit.data) if unit.language else unit.data for unit in self.units)
+        code = (without_layout(unit.data) if unit.language else unit.data for unit in self.units)
         return digest(*code, self.execution)
 
     def compile(self, timeout: float = zig.TIMEOUT_SECONDS) -> Benchmark:
@@ -113,9 +113,3 @@ def _explain(name: str, message: str) -> str:
             f"{versions[2]}. Give cgray the source, or use clang {versions[2]} or older."
         )
     return f"Could not load {name}: {message}"
-
-
-def _without_layout(preprocessed: bytes) -> bytes:
-    """Spaces within a line stay, as they may be in a string."""
-    lines = _LINE_MARKER.sub(b"", preprocessed).splitlines()
-    return b"\n".join(filter(None, map(bytes.strip, lines)))

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, Self
 from cgray.errors import UsageError
 from cgray.files import digest, write_whole
 from cgray.project.command import parse
+from cgray.toolchain.preprocessed import marked_files, without_layout
 
 FILE_NAME = "recipes.json"
 FORMAT_VERSION = 1
 MAX_BYTES = 64 << 20
 
-_MARKER = re.compile(rb'^# \d+ "(.*)".*\n', re.MULTILINE)
 _PATH = re.compile(rb'"([^"\n/]*/[^"\n]*)(?=")')
 _DATE_OR_TIME = re.compile(rb'"(?:[A-Z][a-z]{2} [ \d]\d \d{4}|\d\d:\d\d:\d\d)"')
 _DEFINED_PATH = re.compile(r'="(/[^"]*)"')
@@ -129,11 +129,9 @@ def shaping(flags: Iterable[str]) -> list[str]:
 
 def fingerprint(preprocessed: bytes, flags: Iterable[str]) -> str:
     """A hash of the code, apart from its layout, and from where and when it is built."""
-    # Line markers name all that `__FILE__` can be. They escape bytes that it does not.
-    files = {x.decode("unicode_escape").encode("latin-1") for x in _MARKER.findall(preprocessed)}
-    moved: dict[bytes, bytes] = {name: name.rpartition(b"/")[2] for name in files}
+    moved = {name: name.rpartition(b"/")[2] for name in marked_files(preprocessed)}
     for flag in flags:
         moved |= {x.encode(errors="surrogateescape"): b"/" for x in _DEFINED_PATH.findall(flag)}
-    code = _DATE_OR_TIME.sub(b'""', _MARKER.sub(b"", preprocessed))
+    code = _DATE_OR_TIME.sub(b'""', without_layout(preprocessed))
     code = _PATH.sub(lambda match: b'"%b' % moved.get(match[1], match[1]), code)
-    return digest(b"\n".join(filter(None, map(bytes.strip, code.splitlines()))))
+    return digest(code)
