@@ -9,6 +9,9 @@ defaults:
 # compile_commands.json, or a list.
 benchmark: qsort
 exclude: ""  # Files to leave alone, as a list of folders and patterns: exclude=tests,*_test.c
+# What keeps units with the project's compiler, but makes no difference to yours: flags, patterns
+# of flags, and functions that your link provides. harmless=-mfix-*,memmove
+harmless: ""
 
 # For each search, which ends at whichever comes first. Giving one lifts the other's default.
 budget:

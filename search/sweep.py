@@ -28,6 +28,7 @@ def sweep(
     sysroot: _Path = "",
     engine: str = "llvmlite",
     exclude: Sequence[str] = (),
+    harmless: Sequence[str] = (),
     share: str = "equal",
     check: str = "",
     check_local: bool = False,
@@ -75,6 +76,7 @@ def sweep(
             check=settings.check(check, check_local, check_seconds),
             share=share,
             exclude=(exclude,) if isinstance(exclude, str) else tuple(exclude),
+            harmless=(harmless,) if isinstance(harmless, str) else tuple(harmless),
         ),
         progress=progress,
     )

@@ -18,6 +18,15 @@ from cgray.toolchain.execution import Execution
 
 
 @dataclass(frozen=True)
+class OwnBuild:
+    """A unit as its project's compiler builds it, whose contract every candidate must keep."""
+
+    code: bytes = field(repr=False)
+    provided: tuple[str, ...] = ()
+    """Patterns of further symbols that the project's link is known to have."""
+
+
+@dataclass(frozen=True)
 class Benchmark:
     name: str
     bitcode: bytes = field(repr=False)
@@ -32,6 +41,8 @@ class Benchmark:
     execution: Execution = field(repr=False)
     engine: str = field(default=BUNDLED, repr=False)
     """The LLVM that compiled it. Another might not read its bitcode, or its pipelines."""
+    own_build: OwnBuild | None = field(default=None, repr=False)
+    """What the project's own compiler makes of it. Without one, the baseline is the reference."""
 
     def __str__(self) -> str:
         return self.name
@@ -48,7 +59,9 @@ class Benchmark:
     def key(self) -> str:
         """A hash of everything but the name."""
         engine = [self.engine] * (self.engine != BUNDLED)
-        return digest(self.bitcode, self.flags, self.level, self.libcxx, self.execution, *engine)
+        own = [self.own_build.code, self.own_build.provided] if self.own_build else []
+        shared = self.bitcode, self.flags, self.level, self.libcxx, self.execution
+        return digest(*shared, *engine, *own)
 
     def pipeline(self, actions: Iterable[str]) -> str:
         """Actions as text for `opt -passes=`."""
@@ -79,6 +92,8 @@ class Benchmark:
         """Everything but the bitcode, which is stored as a file that LLVM's tools can read."""
         fields = dataclasses.asdict(self)
         del fields["bitcode"]
+        if not self.own_build:
+            del fields["own_build"]
         return json.dumps(fields, indent=1, default=lambda data: base64.b64encode(data).decode())
 
     @classmethod
@@ -96,4 +111,6 @@ class Benchmark:
             harness=base64.b64decode(run["harness"]),
             caveat=run["caveat"],
         )
+        if own := fields.get("own_build"):
+            fields["own_build"] = OwnBuild(base64.b64decode(own["code"]), tuple(own["provided"]))
         return cls(bitcode=bitcode, **fields)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from cgray.benchmarks.benchmark import Benchmark
+from cgray.benchmarks.benchmark import Benchmark, OwnBuild
 from cgray.errors import BenchmarkInitError
 from cgray.files import cached, digest
 from cgray.isolation import ChildDied, isolated
@@ -37,6 +37,7 @@ class Program:
     as_clang: bool
     execution: Execution
     engine: str = field(default_factory=chosen)
+    own_build: OwnBuild | None = None
 
     def fingerprint(self) -> str:
         """A hash of the code and its inputs, wherever the headers happen to be installed."""
@@ -71,6 +72,7 @@ class Program:
             libcxx=b"St3__1" in bitcode,
             execution=self.execution,
             engine=self.engine,
+            own_build=self.own_build,
         )
 
     def _compile_unit(self, unit: Unit, timeout: float) -> bytes:

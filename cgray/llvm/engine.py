@@ -3,7 +3,7 @@
 import ctypes
 import functools
 from abc import ABC, abstractmethod
-from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
+from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
 from cgray.errors import UsageError
@@ -17,6 +17,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "AddCallSiteAttribute": (None, _REF, c_int, _REF),
     "AliasGetAliasee": (_REF, _REF),
     "CloneModule": (_REF, _REF),
+    "ConstIntGetSExtValue": (c_int64, _REF),
     "ContextCreate": (_REF,),
     "ContextDispose": (None, _REF),
     "ContextSetDiagnosticHandler": (None, _REF, _REF, _REF),
@@ -47,18 +48,25 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "GetFirstGlobalAlias": (_REF, _REF),
     "GetFirstInstruction": (_REF, _REF),
     "GetFirstUse": (_REF, _REF),
+    "GetFunctionCallConv": (c_uint, _REF),
+    "GetInstructionOpcode": (c_int, _REF),
     "GetLinkage": (c_int, _REF),
     "GetNextBasicBlock": (_REF, _REF),
     "GetNextFunction": (_REF, _REF),
     "GetNextGlobal": (_REF, _REF),
     "GetNextGlobalAlias": (_REF, _REF),
     "GetNextInstruction": (_REF, _REF),
+    "GetNumArgOperands": (c_uint, _REF),
+    "GetOperand": (_REF, _REF, c_uint),
+    "GetSection": (c_char_p, _REF),
     "GetStringAttributeAtIndex": (_REF, _REF, c_int, c_char_p, c_uint),
     "GetTarget": (c_char_p, _REF),
     "GetTargetFromTriple": (c_int, c_char_p, _OUT, _OUT),
     "GetValueName2": (c_char_p, _REF, POINTER(c_size_t)),
     "GetVersion": (None, POINTER(c_uint), POINTER(c_uint), POINTER(c_uint)),
     "IsACallInst": (_REF, _REF),
+    "IsAConstantInt": (_REF, _REF),
+    "IsAInlineAsm": (_REF, _REF),
     "IsAInvokeInst": (_REF, _REF),
     "IsDeclaration": (c_int, _REF),
     "IsGlobalConstant": (c_int, _REF),

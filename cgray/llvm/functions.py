@@ -32,7 +32,7 @@ def definitions(module: Module) -> dict[str, int]:
 
 def instruction_counts(module: Module) -> dict[str, int]:
     return {
-        name: sum(1 for _ in _instructions(module, function))
+        name: sum(1 for _ in instructions(module, function))
         for name, function in definitions(module).items()
     }
 
@@ -51,7 +51,7 @@ def open_calls(module: Module) -> dict[Call, int]:
     calls = {}
     for caller, function in functions.items():
         seen: Counter[str] = Counter()
-        for instruction in _instructions(module, function):
+        for instruction in instructions(module, function):
             if llvm.IsACallInst(instruction) or llvm.IsAInvokeInst(instruction):
                 called = llvm.GetCalledValue(instruction)
                 if called in free and called != function and features[called] == features[function]:
@@ -125,7 +125,7 @@ def isolate(module: Module, name: str, target: Target) -> None:
     module.run("elim-avail-extern,globaldce", target)
 
 
-def _instructions(module: Module, function: int) -> Iterator[int]:
+def instructions(module: Module, function: int) -> Iterator[int]:
     llvm = module.engine
     block = llvm.GetFirstBasicBlock(function)
     while block:

@@ -31,7 +31,7 @@ MAX_COMBINATIONS = 10_000
 _AS_TYPED = (
     *("benchmark", "algorithms", "seeds", "passes", "out", "copt", "cluster.address"),
     *("program.args", "program.stdin", "program.inputs", "program.outputs"),
-    *("target", "cpu", "sysroot", "check", "engine", "share", "exclude"),
+    *("target", "cpu", "sysroot", "check", "engine", "share", "exclude", "harmless"),
 )
 _GROUPS = ("objective", "cluster")
 _TYPED = {
@@ -71,6 +71,7 @@ class _Cluster:
 class _Schema:
     benchmark: str
     exclude: str
+    harmless: str
     budget: _Budget
     share: str
     seed: int
@@ -161,6 +162,7 @@ def to_settings(config: Mapping[str, Any]) -> settings.Settings:
         check=settings.check(config["check"], config["check_local"], config["check_seconds"]),
         share=config["share"] or "",
         exclude=tuple(split_list(config["exclude"] or "")),
+        harmless=tuple(split_list(config["harmless"] or "")),
     )
 
 

@@ -22,7 +22,8 @@ def print_summary(folder: Path) -> None:
     alone = results.metadata.num_rows == 1
     heavy = ("pipeline",) if alone else ("pipeline", "recipe", "actions")
     rows = results.read([x for x in schema.RESULT_SCHEMA.names if x not in heavy]).to_pylist()
-    print("\n".join(_one(folder, rows[0]) if alone else _many(rows)))
+    if rows:
+        print("\n".join(_one(folder, rows[0]) if alone else _many(rows)))
     listed = pq.ParquetFile(folder / schema.BENCHMARKS).read().to_pylist()
     if skipped := [row for row in listed if row["error"]]:
         first = " ".join(skipped[0]["error"].split())

@@ -22,10 +22,10 @@ from search.results.schema import FORMAT_VERSION
 
 _PLAIN_KEYS = (
     *("objective", "budget", "limits", "copt", "program", "target", "cpu", "sysroot"),
-    *("check", "check_local", "check_seconds", "engine", "share", "exclude"),
+    *("check", "check_local", "check_seconds", "engine", "share", "exclude", "harmless"),
 )
 _MAY_GROW = ("benchmark", "algorithms", "seeds", "budget")
-_MAY_CHANGE = ("workers", "cluster", "check_local", "check_seconds")
+_MAY_CHANGE = ("workers", "cluster", "check_local", "check_seconds", "harmless")
 
 
 def describe(settings: Settings, earlier: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -90,6 +90,7 @@ def _config(settings: Settings) -> dict[str, Any]:
         "check_seconds": settings.check and settings.check.seconds,
         "share": settings.share,
         "exclude": settings.exclude,
+        "harmless": settings.harmless,
         "workers": cluster.pop("workers"),
         "cluster": cluster,
         "passes": settings.passes,

@@ -33,6 +33,7 @@ def run(
 def _run(settings: Settings, progress: bool, begun: Callable[[Path], object]) -> Path:
     if settings.out:
         _require_free(settings.out, settings.resume)
+        manifest.describe(settings, read_manifest(settings.out))  # Before anything is compiled.
     project = Project(settings, quiet=not progress)
     # Among several, one that fails is recorded and skipped. Alone, it is a mistake.
     alone = project.alone()
@@ -57,11 +58,11 @@ def _run(settings: Settings, progress: bool, begun: Callable[[Path], object]) ->
             algorithms = [variant.algorithm for variant in settings.algorithms]
             with (
                 display(progress) as show,
-                open_fleet(settings.cluster, algorithms) as fleet,
+                open_fleet(project.searching.cluster, algorithms) as fleet,
                 in_background(lambda: submitter.run(fleet, programs, show)) as outcome,
             ):
                 outcome.result()
-        if not writer.results.read():
+        if not (writer.results.read() or project.is_left_alone):
             errors = [row["error"] for row in writer.benchmarks.read("error")]
             raise CgrayError("\n".join(["No benchmark could be searched.", *errors[:1]]))
         project.finish(writer)

@@ -51,6 +51,7 @@ class Settings:
     check: Check | None = None
     share: str = "equal"
     exclude: tuple[str, ...] = ()
+    harmless: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.objective not in LEVELS:

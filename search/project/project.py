@@ -17,7 +17,7 @@ from cgray.project import database, recipes
 from cgray.project.recipes import Recipes
 from cgray.toolchain import clang
 from search.driver.programs import Listed, count_programs
-from search.driver.settings import Settings
+from search.driver.settings import Cluster, Settings
 from search.project import measuring, members, shipping
 from search.project.checking import ProjectCheck
 from search.project.members import Member
@@ -39,6 +39,8 @@ class Project:
         others = [spec for spec in specs if not database.is_database(spec)]
         self.total = count_programs(others)
         settings.compiling.check_files()
+        self.is_left_alone = False
+        """Whether every unit stays with the project's compiler, so that nothing is searched."""
         self._shares: dict[str, float] = {}
         self._own: list[Member] = []
         self._members: Iterable[Member] = members.list_members(specs, settings.compiling)
@@ -52,7 +54,8 @@ class Project:
     def alone(self) -> list[Program]:
         """The only benchmark, if one was named. Its failure is a mistake, not one to skip."""
         specs = self._settings.benchmarks
-        if self.total > 1 or any(isinstance(x, str) and is_collection(x) for x in specs):
+        is_several = self.total > 1 or any(isinstance(x, str) and is_collection(x) for x in specs)
+        if is_several or self.is_left_alone:
             return []
         self._members = list(self._members)
         return [member.read(self._settings.compiling, self._level) for member in self._members]
@@ -109,12 +112,13 @@ class Project:
             len(left) > _MOST_LISTED
         )
         if not (wanted := [member for member in found if not member.left_alone]):
-            raise UsageError("\n".join(["There is nothing to tune:", *listed]))
+            self.is_left_alone, self._check = True, None
+            self.searching = dataclasses.replace(self.searching, cluster=Cluster(workers=0))
         if left and not self._quiet:
             print(f"Left alone, {len(left)} of {len(found)}:", *listed, sep="\n", file=sys.stderr)
         self._members, self.total = found, len(found)
         self._own = [member for member in found if member.path]
-        if settings.share == "bytes":
+        if wanted and settings.share == "bytes":
             self._shares = measuring.shares(wanted)
 
     def _units(self) -> dict[str, recipes.Unit]:

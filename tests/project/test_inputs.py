@@ -92,7 +92,6 @@ def test_mistakes_are_reported_before_any_search(shop, capsys):
     assert "kit.h: No such file" in refused(shop.describe(["gcc"]))
     assert "'kit.h' file not found" in refused("src")
     assert "xtensa-gcc, which is not installed" in refused(shop.describe(["xtensa-gcc"]))
-    assert "nothing to tune" in refused(shop.describe(["gcc"], ["src/mark.S"]))
     assert "exclude=test matches no unit" in refused("src", "exclude=test")
     assert "Name what to tune" in refused()
 
