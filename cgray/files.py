@@ -1,14 +1,18 @@
 """Files that appear whole or not at all, and the cache that is made of them."""
 
 import contextlib
+import errno
 import hashlib
 import os
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import platformdirs
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextlib.contextmanager
@@ -23,8 +27,14 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
             if durable:
                 os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        # A failed write names no file, and the hidden name would mean nothing to a user.
+        if error.errno and error.filename in (None, str(partial)):
+            error.filename = str(path)
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
 
 
 def write_whole(path: Path, data: bytes, *, durable: bool = True) -> None:
@@ -52,3 +62,27 @@ def cached(kind: str, key: str, make: Callable[[], bytes]) -> Path:
     if not path.exists():
         write_whole(path, make())
     return path
+
+
+def cache_problem(error: OSError) -> str:
+    return f"Can't write to {cache_folder()}: {error.strerror}. Set CGRAY_CACHE to another folder."
+
+
+def is_about_cache(error: OSError) -> bool:
+    """Whether it names a file in the cache, or a folder that could not be made for the cache."""
+    if not isinstance(error.filename, str | os.PathLike):
+        return False
+    path, cache = Path(error.filename), cache_folder()
+    return path.is_relative_to(cache) or (path in cache.parents and not os.path.isdir(path))  # noqa: PTH112  It never raises.
+
+
+def explain(error: OSError) -> str:
+    """The system's refusal, as a message that names the file and what to do."""
+    if is_about_cache(error):
+        return cache_problem(error)
+    if error.errno in NO_ROOM:
+        place = error.filename or f"the output, or to {tempfile.gettempdir()}"
+        return f"Could not write to {place}: {error.strerror}. Free some space, then try again."
+    if error.filename:
+        return f"Could not use {error.filename}: {error.strerror}."
+    return f"{error.strerror or error}."

@@ -1,9 +1,14 @@
 """Text that is safe to print, whatever the file names in it hold."""
 
+import contextlib
 import re
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, TextIO, cast
 
 # Controls but tab and newline, the marks that reorder a line, and lone surrogates.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
@@ -11,8 +16,47 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(_escaped, text)
 
 
+def encodable(text: str) -> str:
+    """Escapes only what UTF-8 can't hold, for text that is stored."""
+    return _SURROGATE.sub(_escaped, text)
+
+
 def _escaped(match: re.Match[str]) -> str:
     code = ord(match[0])
     if 0xDC80 <= code <= 0xDCFF:  # How Python holds a byte that it could not decode.
         return f"\\x{code - 0xDC00:02x}"
     return f"\\x{code:02x}" if code < 0x80 else f"\\u{code:04x}"
+
+
+class _EscapingStream:
+    def __init__(self, target: TextIO) -> None:
+        self.target = target
+
+    def write(self, text: str) -> int:
+        self.target.write(printable(text))
+        return len(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.target, name)
+
+
+def escaping(stream: TextIO) -> TextIO:
+    """A stream that passes all that is written through `printable`."""
+    return cast(TextIO, _EscapingStream(unescaped(stream)))
+
+
+def unescaped(stream: TextIO) -> TextIO:
+    """The reverse of `escaping`, for cgray's own colours and progress bars."""
+    return stream.target if isinstance(stream, _EscapingStream) else stream
+
+
+@contextlib.contextmanager
+def escaped_output() -> Iterator[None]:
+    with (
+        contextlib.redirect_stdout(escaping(sys.stdout)),
+        contextlib.redirect_stderr(escaping(sys.stderr)),
+    ):
+        yield

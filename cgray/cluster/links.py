@@ -72,7 +72,7 @@ class ActorLink(Link):
         try:
             return await getattr(self._actor, method).remote(*args)
         except exceptions.RayTaskError as error:
-            if isinstance(error.cause, CgrayError):
+            if isinstance(error.cause, CgrayError | OSError):
                 raise error.cause from None
             raise
         except exceptions.RayError as error:

@@ -1,6 +1,7 @@
 """`cgray benchmarks`: list the datasets or their members, and install the published ones."""
 
 import argparse
+import sys
 
 from rich.console import Console
 from rich.table import Column, Table
@@ -8,6 +9,7 @@ from rich.table import Column, Table
 from cgray.benchmarks.datasets import Dataset, Datasets, builtin
 from cgray.benchmarks.datasets.dataset import without_scheme
 from cgray.errors import UsageError
+from cgray.terminal import unescaped
 
 
 def main(argv: list[str]) -> int:
@@ -60,7 +62,7 @@ def _list(datasets: Datasets) -> None:
     sets = Table(Column("Dataset", no_wrap=True), size, "Description", box=None)
     for dataset in datasets:
         sets.add_row(without_scheme(dataset.name), _size(dataset), dataset.description)
-    console = Console(markup=False, highlight=False)
+    console = Console(file=unescaped(sys.stdout), markup=False, highlight=False)
     if not console.is_terminal:
         console.width = 1000  # One line each, for grep.
     console.print(programs, "", sets)

@@ -15,7 +15,7 @@ from cgray.errors import CgrayError, UsageError, unknown
 from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
-from cgray.files import cache_folder
+from cgray.files import cache_folder, cache_problem
 from cgray.isolation import ChildDied
 from cgray.llvm import choice, installations
 from cgray.versions import versions
@@ -84,8 +84,7 @@ def _cache() -> _Finding:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        advice = f"Can't write to {folder}: {error.strerror}. Set CGRAY_CACHE to another folder."
-        return _Finding("cache", advice, good=False)
+        return _Finding("cache", cache_problem(error), good=False)
     return _Finding("cache", str(folder))
 
 

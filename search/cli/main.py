@@ -9,6 +9,7 @@ from types import FrameType
 from typing import NoReturn
 
 from cgray.errors import CgrayError, unknown
+from cgray.terminal import escaped_output, escaping
 
 _COMMANDS = {
     "tune": "Make your own code smaller: cgray tune build/compile_commands.json",
@@ -53,6 +54,7 @@ def _dispatch(argv: list[str]) -> int:
     return importlib.import_module(f"search.cli.{argv[0]}").main(argv[1:])
 
 
+@escaped_output()
 def main(argv: list[str]) -> int:
     try:
         status = _dispatch(argv)
@@ -64,6 +66,11 @@ def main(argv: list[str]) -> int:
     except (CgrayError, subprocess.TimeoutExpired) as error:
         print(f"cgray: {error}", file=sys.stderr)
         return 2
+    except OSError as error:
+        from cgray.files import explain
+
+        print(f"cgray: {explain(error)}", file=sys.stderr)
+        return 2
     except KeyboardInterrupt as stop:
         print("\n".join(["cgray: Stopped.", *getattr(stop, "__notes__", ())]), file=sys.stderr)
         return 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)
@@ -72,4 +79,5 @@ def main(argv: list[str]) -> int:
 def run(*prefix: str) -> NoReturn:
     """The entry point of the console script, and of each `python -m`."""
     signal.signal(signal.SIGTERM, _terminate)
+    sys.stderr = escaping(sys.stderr)  # For what Python prints after `main` has ended.
     sys.exit(main([*prefix, *sys.argv[1:]]))

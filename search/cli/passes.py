@@ -1,11 +1,13 @@
 """`cgray passes`: list the actions."""
 
 import argparse
+import sys
 
 from rich.console import Console
 from rich.table import Column, Table
 
 from cgray.llvm.passes import catalogue, default_passes, find_pass
+from cgray.terminal import unescaped
 
 
 def main(argv: list[str]) -> int:
@@ -41,7 +43,7 @@ def _list() -> None:
     for entry in catalogue().values():
         if entry.opt_in:
             opt_in.add_row(entry.name, entry.opt_in)
-    console = Console(markup=False)
+    console = Console(file=unescaped(sys.stdout), markup=False)
     if not console.is_terminal:
         console.width = 1000  # One line a pass, for grep.
     console.print(default, "", opt_in)

@@ -4,6 +4,8 @@ import argparse
 import sys
 import warnings
 
+from cgray.terminal import escaped_output, unescaped
+
 
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(
@@ -34,10 +36,11 @@ def main(argv: list[str]) -> int:
     from search.results.scoring import label
     from search.results.validation import validated
 
-    console = Console(stderr=True)
+    console = Console(file=unescaped(sys.stderr))
     with (
         warnings.catch_warnings(action="ignore", category=ResultsWarning),
         Progress(console=console, transient=True, disable=not console.is_terminal) as progress,
+        escaped_output(),  # Rich has replaced the streams.
     ):
         run = load(options.runs, benchmark=options.benchmark, skip_damaged=options.skip_damaged)
         bar = progress.add_task("Checking winners", total=len(run.results))
