@@ -11,6 +11,9 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from cgray.evaluation.recipe import Recipe
+from cgray.terminal import printable
+from search.cli.shortfalls import shortfalls
+from search.driver.log import SearchKey
 from search.results import schema
 
 _MOST_ROWS = 12
@@ -23,11 +26,16 @@ def print_summary(folder: Path) -> None:
     heavy = ("pipeline",) if alone else ("pipeline", "recipe", "actions")
     rows = results.read([x for x in schema.RESULT_SCHEMA.names if x not in heavy]).to_pylist()
     if rows:
-        print("\n".join(_one(folder, rows[0]) if alone else _many(rows)))
+        print("\n".join(_one(folder, rows[0]) if alone else _many(folder, rows)))
     listed = pq.ParquetFile(folder / schema.BENCHMARKS).read().to_pylist()
     if skipped := [row for row in listed if row["error"]]:
         first = " ".join(skipped[0]["error"].split())
         print(_labelled("skipped", f"{len(skipped)}, listed in {schema.BENCHMARKS}. {first}"))
+    if (folder / schema.ERRORS).exists():
+        failed = pq.ParquetFile(folder / schema.ERRORS).read().to_pylist()
+        key = SearchKey(*(failed[0][name] for name in schema.SEARCH_KEY))
+        count = f"{len(failed):,} search{'es' * (len(failed) > 1)}, listed in {schema.ERRORS}"
+        print(_labelled("failed", f"{count}. {key}: {failed[0]['error']}"))
     print(f"{'run':<9}{folder}  (cgray report {shlex.quote(str(folder))})")
 
 
@@ -45,6 +53,7 @@ def _one(folder: Path, row: dict[str, Any]) -> list[str]:
         )
     recipe = Recipe.from_json(row["recipe"])
     note = f": {row['validation_note']}" if row["validation_note"] else ""
+    causes = [f"none. {cause}. {remedy}" for cause, remedy in shortfalls(folder, [row])]
     files = {"bitcode": "best_file", "object": "object_file", "command": "command_file"}
     return [
         f"{row['benchmark']}: {row['algorithm']} search for {row['objective']}, "
@@ -52,7 +61,7 @@ def _one(folder: Path, row: dict[str, Any]) -> list[str]:
         "",
         *_table(table),
         "",
-        f"{'ratio':<9}{row['ratio']:.3f}",
+        _labelled("ratio", causes[0] if causes else f"{row['ratio']:.3f}"),
         *([_labelled("timing", timed)] if timed else []),
         _labelled("winner", " ".join(recipe.actions) or "no passes"),
         *([] if recipe.is_pipeline else [_labelled("and", _extras(recipe))]),
@@ -70,7 +79,7 @@ def _extras(recipe: Recipe) -> str:
     return "; ".join(text for text, chosen in parts.items() if chosen)
 
 
-def _many(rows: list[dict[str, Any]]) -> list[str]:
+def _many(folder: Path, rows: list[dict[str, Any]]) -> list[str]:
     benchmarks = {row["benchmark"] for row in rows}
     by_algorithm, by_benchmark = defaultdict(list), defaultdict(list)
     for row in rows:
@@ -84,6 +93,7 @@ def _many(rows: list[dict[str, Any]]) -> list[str]:
     table = [[title, "searches", f"{baseline} bytes", "best bytes", f"{baseline} ÷ best"]]
     for name, group in ranked[:_MOST_ROWS] + [("all", rows)] * (title == "benchmark"):
         sizes = (statistics.fmean(row[f"{x}_bytes"] for row in group) for x in ("baseline", "best"))
+        name = printable(name)  # Here, so that the columns line up.
         shown = name if len(name) <= 44 else f"…{name[-43:]}"
         table.append(
             [shown, str(len(group)), *(f"{x:,.0f}" for x in sizes), f"{_geomean(group):.3f}"]
@@ -91,6 +101,10 @@ def _many(rows: list[dict[str, Any]]) -> list[str]:
     outcomes = Counter(row["validation"] for row in rows)
     gains = sum(row["ratio_low"] is not None for row in rows)
     timed = f"{gains:,} confirmed on fresh runs, {len(rows) - gains:,} with no significant gain"
+    warnings = [
+        _labelled("warning", f"{cause}: {count:,} of {len(rows):,} searches. {remedy}")
+        for (cause, remedy), count in shortfalls(folder, rows).most_common()
+    ]
     hidden = len(ranked) - _MOST_ROWS
     return [
         f"{len(rows):,} searches for {rows[0]['objective']} on {len(benchmarks):,} "
@@ -101,6 +115,7 @@ def _many(rows: list[dict[str, Any]]) -> list[str]:
         f"Ratios are geometric means of {rows[0]['objective']}, and bytes are means."
         + f" {hidden:,} more rows are not shown." * (hidden > 0),
         "",
+        *warnings,
         *([_labelled("timing", timed)] if rows[0]["timing_note"] else []),
         _labelled("check", ", ".join(f"{count:,} {x}" for x, count in sorted(outcomes.items()))),
     ]
@@ -120,4 +135,4 @@ def _table(rows: Sequence[Sequence[str]]) -> list[str]:
 def _labelled(label: str, text: str) -> str:
     margin = {"initial_indent": label.ljust(9), "subsequent_indent": " " * 9}
     wrapper = textwrap.TextWrapper(_WIDTH, max_lines=5, break_on_hyphens=False, **margin)  # type: ignore[arg-type]
-    return wrapper.fill(text)
+    return wrapper.fill(printable(text))

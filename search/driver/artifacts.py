@@ -31,7 +31,8 @@ def _script(benchmark: Benchmark, pipeline: str) -> bytes:
     flags = [f"--target={benchmark.target.triple}", *benchmark.flags, f"-{benchmark.level}"]
     clang = shlex.join([*flags, "-w", "-Qunused-arguments", "-Xclang", "-disable-llvm-passes"])
     # Without the model, opt makes no relative lookup tables, and its result differs from clang's.
-    opt = shlex.join([f"-relocation-model={benchmark.target.relocation}", f"-passes={pipeline}"])
+    model = f"-relocation-model={benchmark.target.relocation}"
+    opt = shlex.join([model, *benchmark.target.options, f"-passes={pipeline}"])
     major = benchmark.engine.partition("-")[2] or "22"
     return f"""\
 #!/bin/sh

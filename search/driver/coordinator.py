@@ -1,6 +1,7 @@
 """The actor that runs search loops, apart from LLVM and from the submitting process."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
@@ -17,6 +18,9 @@ class Standing(NamedTuple):
     done: float
     """The share of its budget that is spent."""
     ratio: float
+    stage: str = ""
+    """What it is doing, such as "minimising". Empty while it evaluates candidates."""
+    detail: str = ""
 
 
 class Report(NamedTuple):
@@ -35,6 +39,14 @@ class Coordinator:
         self.pool = Pool()
         self.outbox = Outbox()
         self.searches: set[Callable[[], Standing]] = set()
+
+    @contextlib.contextmanager
+    def showing(self, standing: Callable[[], Standing]) -> Iterator[None]:
+        self.searches.add(standing)
+        try:
+            yield
+        finally:
+            self.searches.discard(standing)
 
     async def assign(self, workers: Sequence[Link]) -> None:
         self.pool.assign(workers)

@@ -21,7 +21,7 @@ from search.algorithm import Algorithm, Problem
 from search.driver.coordinator import Coordinator, Standing
 from search.driver.log import SearchKey, entries
 from search.driver.loop import Budget, Loop
-from search.driver.minimise import minimise
+from search.driver.minimise import Allowance, minimise
 
 # The rest of `budget.seconds` is kept for minimising.
 _SEARCHING_SHARE = 0.92
@@ -100,13 +100,10 @@ class SearchJob:
         def standing() -> Standing:
             by_count = loop.told / (self.budget.evaluations or math.inf)
             done = min(1.0, max(by_count, (time.monotonic() - start) / seconds))
-            return Standing(done, ratio(self.problem.baseline.cost, loop.best.cost))
+            return Standing(done, ratio(self.problem.baseline.cost, loop.best.cost), *loop.stage)
 
-        coordinator.searches.add(standing)
-        try:
+        with coordinator.showing(standing):
             winner, columns = await self._search(loop, coordinator.pool, start)
-        finally:
-            coordinator.searches.discard(standing)
         return Finished(winner, loop.told, time.monotonic() - start, columns)
 
     async def _search(
@@ -119,7 +116,13 @@ class SearchJob:
             return None, {}
         with pool.lane(self.task, start + seconds) as lane:
             winner = loop.best_build or await self._rebuild(loop.best, lane)
-            return await minimise(winner, lane), {}
+            return await minimise(winner, lane, self._allowance(loop)), {}
+
+    def _allowance(self, loop: Loop) -> Allowance:
+        def show(detail: str) -> None:
+            loop.stage = "minimising", detail
+
+        return Allowance(self.budget.evaluations, show)
 
     async def _rebuild(self, logged: Evaluation, lane: Lane) -> Build:
         build = await lane.build(logged.recipe)

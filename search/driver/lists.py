@@ -1,7 +1,13 @@
 """Lists as a user types them."""
 
+import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
+
+from cgray.errors import UsageError
+
+_MAX_FILE_BYTES = 64 << 20
 
 
 def split_list(text: str) -> list[str]:
@@ -27,3 +33,41 @@ def join_list(items: Iterable[str]) -> str:
         plain = split_list(f"{item},x") == [item, "x"] and item[0] not in "['\""
         quoted.append(item if plain else f"{quote}{item}{quote}")
     return ",".join(quoted)
+
+
+def with_listed(names: Iterable[str]) -> list[str]:
+    """`@FILE` stands for the names in FILE, unless a file is itself called `@FILE`."""
+    found = []
+    for name in names:
+        is_list = name.startswith("@") and not os.path.lexists(name)
+        found += _read_names(name[1:]) if is_list else [name]
+    return found
+
+
+def _read_names(file: str) -> list[str]:
+    try:
+        with Path(os.path.expanduser(file)).open("rb") as stream:  # noqa: PTH111  It never raises.
+            data = stream.read(_MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise UsageError(
+            f"Could not read the list of names in {file or 'the file after @'}: {error.strerror}. "
+            f"Nor is there a file called @{file}."
+        ) from None
+    if len(data) > _MAX_FILE_BYTES:
+        raise UsageError(f"{file} is over the limit of {_MAX_FILE_BYTES >> 20} MiB for a list.")
+    if b"\0" in data:
+        raise UsageError(f"{file} is not UTF-8 text. Save it as that, with one name a line.")
+    lines = re.split(r"[\r\n]+", data.decode("utf-8-sig", errors="surrogateescape"))
+    if not (names := [name for name in map(_name_on, lines) if name]):
+        raise UsageError(f"{file} names no benchmark. Write one name a line.")
+    return names
+
+
+def _name_on(line: str) -> str:
+    """Empty for a blank line or a comment. A path that exists is taken as it is."""
+    if os.path.lexists(line):
+        return line
+    if (name := line.strip()).startswith("#"):
+        return ""
+    is_quoted = len(name) > 1 and name[0] == name[-1] and name[0] in "'\""
+    return name[1:-1] if is_quoted else name

@@ -39,7 +39,7 @@ def describe(settings: Settings, earlier: Mapping[str, Any] | None) -> dict[str,
         "command": ["cgray", "sweep", *(f"{key}={x}" for key, x in arguments(config).items())],
         "versions": versions(),
         "hardware": _hardware(),
-        "created": earlier["created"] if earlier else now,
+        "created": (earlier or {}).get("created", now),
     }
 
 
@@ -134,7 +134,11 @@ def _changes(old: Mapping[str, Any], new: Mapping[str, Any], llvm: str) -> Itera
         now["check"] = old["check"]  # A project's check has no part in the log.
     for key, value in _flatten(old):
         if key.partition(".")[0] not in _MAY_GROW + _MAY_CHANGE and now.get(key) != value:
-            yield "passes differs" if key == "passes" else f"{key} was {value!r}, not {now[key]!r}"
+            yield (
+                "passes differs"
+                if key == "passes"
+                else f"{key} was {value!r}, not {now.get(key)!r}"
+            )
     for key, value in old["budget"].items():
         if (limit := new["budget"][key]) is not None and (value is None or limit < value):
             yield f"budget.{key} was {value or 'unlimited'}, and {limit} is less"

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cgray.errors import UsageError
@@ -15,6 +16,7 @@ from search.driver.loop import Budget
 from search.driver.run import run
 from search.driver.settings import Settings
 from search.results import schema
+from search.results.folder import Folder
 from search.techniques.library import VERSION, Library, Sequences
 from search.techniques.trials import Trials
 
@@ -71,7 +73,8 @@ def _candidates(winners: Iterable[Recipe]) -> Library:
 
 def _gains(folder: Path) -> tuple[_Gains, _Gains, _Gains]:
     columns = ["benchmark", "index", "actions", "recipe", "cost"]
-    log = pq.read_table(folder / schema.EVALUATIONS, columns=columns)
+    stored, wanted = Folder(folder), pa.schema(map(schema.EVALUATION_SCHEMA.field, columns))
+    log = pa.concat_tables(stored.shard(path, wanted) for path in stored.shards)
     modules: _Gains = defaultdict(dict)
     functions: _Gains = defaultdict(dict)
     codegen: _Gains = defaultdict(dict)

@@ -18,6 +18,7 @@ from cgray.benchmarks.program import Program, Unit
 from cgray.benchmarks.source import Source, read_file
 from cgray.errors import UsageError
 from cgray.llvm import choice
+from cgray.terminal import encodable
 from cgray.toolchain import cross
 from cgray.toolchain.clang import Level
 
@@ -97,7 +98,9 @@ class Compiling:
             if any(cross.stand_in_headers(unit.data, unit.flags) for unit in program.units):
                 _warn_once(_STAND_INS)
         execution = dataclasses.replace(program.execution, **self._execution)  # type: ignore[arg-type]
-        return dataclasses.replace(program, execution=execution)
+        # LLVM takes a unit's name as UTF-8.
+        units = tuple(dataclasses.replace(x, name=encodable(x.name)) for x in program.units)
+        return dataclasses.replace(program, units=units, execution=execution)
 
 
 class Listed(NamedTuple):

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
+from cgray.terminal import escaped_output, unescaped
 from search.driver.coordinator import Standing
 
 _LINE_SECONDS = 10.0
@@ -55,23 +57,35 @@ class Progress:
         done = min(self.searches, self.done + sum(standing.done for standing in standings))
         parts = [
             f"{self.done}/{self.searches} searches",
-            f"{(self.evaluations - before) / max(now - then, 1e-9):.0f} evaluations/s",
+            *self._activities((self.evaluations - before) / max(now - then, 1e-9), standings),
             f"{workers} worker{'s' * (workers != 1)}",
             f"{self.failures} failed",
             f"geomean {mean:.3f}",
         ]
-        if done > self._earlier:
+        if self._earlier < done < self.searches:
             left = (now - self._start) * (self.searches - done) / (done - self._earlier)
             minutes, seconds = divmod(round(left), 60)
             parts.append(f"{minutes // 60}:{minutes % 60:02}:{seconds:02} left")
         return done / max(1, self.searches), ", ".join(parts)
 
+    def _activities(self, rate: float, standings: Sequence[Standing]) -> Iterator[str]:
+        """The rate is left out while no search evaluates, as 0 would look like a hang."""
+        if any(not standing.stage for standing in standings) or (rate and not standings):
+            yield f"{rate:.{0 if rate >= 10 else 1}f} evaluations/s"
+        elif not standings and self.done < self.searches:
+            yield "preparing"
+        for stage in sorted({standing.stage for standing in standings} - {""}):
+            first, *others = (standing for standing in standings if standing.stage == stage)
+            detail = f"{len(others) + 1} searches" if others else first.detail
+            yield f"{stage} ({detail})" if detail else stage
+
 
 @contextlib.contextmanager
 def display(wanted: bool) -> Iterator[Callable[[float, str], None]]:
-    console = Console(stderr=True, quiet=not wanted)
+    console = Console(file=unescaped(sys.stderr), quiet=not wanted)
     if console.is_terminal and wanted:
-        with Live(console=console, transient=True, auto_refresh=False) as live:
+        # Rich replaces the streams with its own, which would obey escapes in what is printed.
+        with Live(console=console, transient=True, auto_refresh=False) as live, escaped_output():
             yield lambda share, line: live.update(
                 Group(ProgressBar(total=1, completed=share), Text(), Text(line)), refresh=True
             )

@@ -4,12 +4,15 @@ import contextlib
 import datetime
 import errno
 import itertools
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from cgray.errors import CgrayError, UsageError
+from cgray.files import NO_ROOM, cache_problem, is_about_cache
 from search.driver import manifest
 from search.driver.checking import require_passing
+from search.driver.log import SearchKey
 from search.driver.progress import display
 from search.driver.session import in_background, open_fleet
 from search.driver.settings import Settings
@@ -18,8 +21,6 @@ from search.driver.timed import require_timeable
 from search.project.project import Project
 from search.results import schema
 from search.results.writer import RunWriter, lock, read_manifest
-
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def run(
@@ -50,6 +51,8 @@ def _run(settings: Settings, progress: bool, begun: Callable[[Path], object]) ->
         description = manifest.describe(settings, read_manifest(folder))
         project.begin(folder)
         with contextlib.closing(RunWriter(folder, description)) as writer:
+            for note in writer.notes:
+                print(f"cgray: {note}", file=sys.stderr)
             submitter = Submitter(project.searching, writer, project.total)
             for program in alone:
                 submitter.require_unchanged(program)
@@ -63,6 +66,9 @@ def _run(settings: Settings, progress: bool, begun: Callable[[Path], object]) ->
             ):
                 outcome.result()
         if not (writer.results.read() or project.is_left_alone):
+            if writer.errors:
+                first = SearchKey(*(writer.errors[0][name] for name in schema.SEARCH_KEY))
+                raise CgrayError(f"No search finished. {first}: {writer.errors[0]['error']}")
             errors = [row["error"] for row in writer.benchmarks.read("error")]
             raise CgrayError("\n".join(["No benchmark could be searched.", *errors[:1]]))
         project.finish(writer)
@@ -101,7 +107,9 @@ def _writing(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in _NO_ROOM:
+        if is_about_cache(error):
+            raise CgrayError(cache_problem(error)) from None
+        if error.errno in NO_ROOM:
             advice = "Free some space, then continue with resume=true."
             raise CgrayError(f"Could not write to {folder}: {error.strerror}. {advice}") from None
         if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.ENAMETOOLONG):

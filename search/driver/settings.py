@@ -10,6 +10,7 @@ from cgray.errors import UsageError, unknown
 from cgray.evaluation.check import Check
 from cgray.evaluation.task import LEVELS, Limits
 from cgray.llvm.passes import catalogue, default_passes, find_pass, is_pipeline_text
+from cgray.terminal import encodable
 from search.driver.algorithms import Variant
 from search.driver.loop import Budget
 from search.driver.programs import Compiling
@@ -65,6 +66,8 @@ class Settings:
         require_positive("budget.seconds", self.budget.seconds)
         require_positive("limits.seconds", self.limits.seconds)
         require_positive("limits.memory_mb", self.limits.memory_mb)
+        if encodable(str(self.out)) != str(self.out):
+            raise UsageError(f"out={encodable(str(self.out))} is not UTF-8. Choose another name.")
         if self.resume and self.out is None:
             raise UsageError("resume=true needs out=, the folder of the run to continue.")
 

@@ -1,15 +1,19 @@
 """The submitting process: it schedules searches, and writes what comes back."""
 
 import asyncio
+import math
 import subprocess
 import time
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from cgray.benchmarks.program import Program
 from cgray.cluster.fleet import Fleet
 from cgray.errors import CgrayError, UsageError
+from cgray.files import NO_ROOM, is_about_cache
+from cgray.terminal import encodable
 from search.algorithm import Algorithm
 from search.driver.artifacts import Artifacts
 from search.driver.checking import FitJob
@@ -19,6 +23,7 @@ from search.driver.log import SearchKey
 from search.driver.loop import Budget
 from search.driver.programs import Listed
 from search.driver.progress import Progress
+from search.driver.repair import RepairJob, intact_rows
 from search.driver.settings import Settings
 from search.driver.timed import TimedPrepareJob, TimedSearchJob
 from search.results.schema import SEARCH_KEY
@@ -28,6 +33,23 @@ from search.results.writer import RunWriter
 _FLUSH_SECONDS = 3.0
 _TICK_SECONDS = 0.25
 SKIPPABLE = (CgrayError, subprocess.TimeoutExpired)
+
+
+class _Result(NamedTuple):
+    """What an earlier attempt stored of a finished search."""
+
+    budget: Budget | None = None
+    ratio: float = 0.0
+    evaluations: int = 0
+    seconds: float = math.inf
+
+
+def _as_value(error: Exception) -> str:
+    """The text to store for one benchmark or search. Trouble that all would meet is raised."""
+    if isinstance(error, OSError) and (error.errno in NO_ROOM or is_about_cache(error)):
+        raise error
+    kind = "" if isinstance(error, SKIPPABLE) else f"{type(error).__name__}: "
+    return encodable(f"{kind}{error}")
 
 
 class Submitter:
@@ -43,12 +65,13 @@ class Submitter:
             for row in writer.benchmarks.read("fingerprint", "error")
             if not row["error"]
         }
+        stored = _Result._fields[1:]
         self._earlier = {
-            SearchKey(*(row[name] for name in SEARCH_KEY)): (
+            SearchKey(*(row[name] for name in SEARCH_KEY)): _Result(
                 Budget(row["budget_evaluations"], row["budget_seconds"]),
-                row["ratio"],
+                *(row[name] for name in stored),
             )
-            for row in writer.results.read("budget_evaluations", "budget_seconds", "ratio")
+            for row in writer.results.read("budget_evaluations", "budget_seconds", *stored)
         }
 
     def require_unchanged(self, program: Program) -> None:
@@ -96,12 +119,17 @@ class Submitter:
 
     async def _benchmark(self, listed: Listed) -> None:
         settings, budget = self._settings, self._settings.budget.times(listed.share)
+        if (name := encodable(listed.name)) != listed.name:
+            return self._skip(name, UsageError(f"The name {name} is not UTF-8. Rename the file."))
         try:
             program = await asyncio.to_thread(listed.read)
-        except SKIPPABLE as error:
+        except Exception as error:
             return self._skip(listed.name, error)
         self.require_unchanged(program)
+        listing = {"benchmark": name, "fingerprint": program.fingerprint()}
         if not (wanted := self._unfinished(listed.name, budget)):
+            if name not in self._fingerprints:  # The file that listed it was lost.
+                self._writer.benchmarks.add(listing)
             return None
         try:
             job = self._prepare_job(program, settings.objective, settings.limits, budget)
@@ -109,11 +137,9 @@ class Submitter:
             if settings.check:
                 fitting = FitJob(prepared, settings.check)
                 prepared = await self._crew.run(lambda: fitting)
-        except SKIPPABLE as error:
+        except Exception as error:
             return self._skip(listed.name, error)
-        self._writer.benchmarks.add(
-            {"benchmark": listed.name, "fingerprint": program.fingerprint()}
-        )
+        self._writer.benchmarks.add(listing)
         artifacts = await asyncio.to_thread(Artifacts, self._writer.folder, prepared)
         async with asyncio.TaskGroup() as group:
             for key, algorithm in wanted.items():
@@ -125,17 +151,19 @@ class Submitter:
         for seed in self._settings.seeds:
             for name, label, algorithm in self._settings.algorithms:
                 key = SearchKey(benchmark, name, label, seed)
-                spent, ratio = self._earlier.get(key, (None, 0.0))
-                if spent == budget:
-                    self._progress.finish(ratio, earlier=True)
+                earlier = self._earlier.get(key, _Result())
+                is_whole = self._writer.evaluations.is_whole(key, earlier.evaluations)
+                if earlier.budget == budget and is_whole:
+                    self._progress.finish(earlier.ratio, earlier=True)
                 else:
                     wanted[key] = algorithm
         return wanted
 
     def _skip(self, name: str, error: Exception) -> None:
+        reason = _as_value(error)
         if name in self._fingerprints:
-            raise UsageError(f"Can't resume, as {name} no longer compiles. {error}")
-        self._writer.benchmarks.add({"benchmark": name, "error": str(error)})
+            raise UsageError(f"Can't resume, as {name} no longer compiles. {reason}")
+        self._writer.benchmarks.add({"benchmark": name, "error": reason})
         self._progress.searches -= self._each
 
     async def _search(
@@ -158,9 +186,37 @@ class Submitter:
             log = writer.evaluations.log(key)
             return self._search_job(key, prepared.task, algorithm, problem, budget, log)
 
-        finished = await self._crew.run(make_job)
+        earlier = self._earlier.get(key, _Result())
+        try:
+            if not writer.evaluations.is_whole(key, earlier.evaluations):
+                repaired = await self._repair(make_job(), earlier)
+                if repaired and earlier.budget == budget:
+                    writer.evaluations.forget(key)
+                    self._progress.finish(earlier.ratio)
+                    return
+            finished = await self._crew.run(make_job)
+        except UsageError:  # The run can't be resumed as it was asked to be.
+            raise
+        except Exception as error:
+            writer.errors.append(key._asdict() | {"error": _as_value(error)})
+            self._progress.finish(math.nan)
+            return
         extended = key in self._earlier
         row = await asyncio.to_thread(artifacts.row, key, finished, budget, extended)
         writer.results.add(row)
         writer.evaluations.forget(key)
         self._progress.finish(row["ratio"])
+
+    async def _repair(self, search: SearchJob, earlier: _Result) -> bool:
+        """Fill the gaps in a log. Failing that, cut it at the first, to go on from there."""
+        shards = self._writer.evaluations
+        # Timings never repeat, so the rows after a gap could not follow from new ones.
+        if not self._timed:
+            seconds = earlier.seconds if earlier.budget == search.budget else math.inf
+            job = RepairJob(search, earlier.evaluations, seconds)
+            if (rows := await self._crew.run(lambda: job)) is not None:
+                self._on_rows(rows)
+                shards.flush()
+                return True
+        shards.supersede(search.key, intact_rows(search.log))
+        return False

@@ -117,6 +117,7 @@ class TimedSearchJob(SearchJob):
             TimedLane(lane, pace, loop.objects, lambda: loop.best.cost or 1, rounds) as timed,
         ):
             await loop.run(timed, self.budget.evaluations, start)
+        loop.stage = "confirming", ""
         with pool.lane(self.task) as lane:
             raced = min(time.monotonic() + racing, confirmed - confirming)
             if not (winner := await self._choose(loop, lane, raced)):
@@ -127,7 +128,7 @@ class TimedSearchJob(SearchJob):
             return None, self._columns(None, note)
         # Only a recipe that gives the very same object may inherit its timings.
         with pool.lane(self.task, end) as lane, ObjectLane(lane) as objects:
-            winner = await minimise(winner, objects, same_code=True)
+            winner = await minimise(winner, objects, self._allowance(loop), same_code=True)
         return winner, self._columns(gain, note)
 
     async def _choose(self, loop: _TimedLoop, lane: Lane, deadline: float) -> Build | None:

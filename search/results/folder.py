@@ -1,21 +1,27 @@
 """The files of one run folder, read with errors that name the file."""
 
 import contextlib
+import functools
 import json
-from collections.abc import Collection, Iterator, Sequence
+import operator
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cgray.errors import CgrayError, UsageError
 from search.results import schema
+from search.results.manifest import require_readable
 
 # Any other column may have joined the format after a file was written, and then reads as null.
 _ESSENTIAL = {
     schema.RESULTS: {*schema.SEARCH_KEY, "objective", "baseline_cost", "best_cost", "ratio"},
     schema.BENCHMARKS: {"benchmark"},
+    schema.ERRORS: {*schema.SEARCH_KEY, "error"},
     schema.EVALUATIONS: {*schema.SEARCH_KEY, "index", "status", "cost", "elapsed"},
 }
 LABELS = ("benchmark", "algorithm", "variant", "status")
@@ -37,11 +43,10 @@ class Folder:
         # Results first, so that the shards of a running sweep cover every search that is listed.
         self._results = _contents(self.path / schema.RESULTS)
         self.results = self._table(schema.RESULTS, self._results, _BRIEF)
-        self.benchmarks = schema.BENCHMARK_SCHEMA.empty_table()
-        if (self.path / schema.BENCHMARKS).exists():
-            data = _contents(self.path / schema.BENCHMARKS)
-            self.benchmarks = self._table(schema.BENCHMARKS, data, schema.BENCHMARK_SCHEMA)
+        self.benchmarks = self._optional(schema.BENCHMARKS, schema.BENCHMARK_SCHEMA)
+        self.errors = self._optional(schema.ERRORS, schema.ERROR_SCHEMA)
         self.shards = sorted((self.path / schema.EVALUATIONS).glob("[!.]*.parquet"))
+        self._superseded = read_superseded(self.path)
 
     @property
     def whole_results(self) -> pa.Table:
@@ -50,6 +55,9 @@ class Folder:
     @property
     def llvm(self) -> str:
         return str(self.manifest.get("versions", {}).get("llvm", "unknown"))
+
+    def shard(self, path: Path, wanted: pa.Schema) -> pa.Table:
+        return read_shard(path, wanted, self._superseded.get(path.name, ()))
 
     def artifact(self, relative: str) -> bytes:
         path = (self.path / relative).resolve()
@@ -66,16 +74,37 @@ class Folder:
             inner = sorted(found.parent.name for found in self.path.glob(f"*/{schema.MANIFEST}"))
             advice = f" Did you mean {Path(self.name, inner[-1])}?" if inner else ""
             raise UsageError(f"{self.name} is not a run folder: it has no {path.name}.{advice}")
-        with reading(path):
-            manifest = json.loads(path.read_bytes())
-            if not (isinstance(manifest, dict) and isinstance(manifest.get("format"), int)):
-                raise ValueError("it has no format version")
-        _refuse_newer(self.name, manifest["format"])
-        return manifest
+        return load_manifest(path, self.name)
+
+    def _optional(self, name: str, wanted: pa.Schema) -> pa.Table:
+        if not (self.path / name).exists():
+            return wanted.empty_table()
+        return self._table(name, _contents(self.path / name), wanted)
 
     def _table(self, name: str, data: bytes, wanted: pa.Schema) -> pa.Table:
         with _parquet(self.path / name, name, source=pa.BufferReader(data)) as file:
             return _read(file, wanted)
+
+
+def load_manifest(path: Path, run: str) -> dict[str, Any]:
+    with reading(path):
+        manifest = json.loads(path.read_bytes())
+        if not (isinstance(manifest, dict) and isinstance(manifest.get("format"), int)):
+            raise ValueError("it has no format version")
+        _refuse_newer(run, manifest["format"])
+        require_readable(manifest)
+    return manifest
+
+
+def read_superseded(run: Path) -> dict[str, list[dict[str, Any]]]:
+    """By a shard's name, the searches whose rows in it are void from some `index` on."""
+    if not (path := run / schema.SUPERSEDED).exists():
+        return {}
+    with reading(path):
+        return {
+            shard: [{name: cut[name] for name in (*schema.SEARCH_KEY, "index")} for cut in cuts]
+            for shard, cuts in dict(json.loads(path.read_bytes())).items()
+        }
 
 
 def shard_schema(columns: Sequence[str]) -> pa.Schema:
@@ -84,9 +113,30 @@ def shard_schema(columns: Sequence[str]) -> pa.Schema:
     return pa.schema({name: types[name] for name in columns})
 
 
-def read_shard(path: Path, wanted: pa.Schema) -> pa.Table:
-    with _parquet(path, schema.EVALUATIONS, [*LABELS, "actions.list.element"]) as file:
-        return _read(file, wanted)
+def read_shard(
+    path: Path,
+    wanted: pa.Schema,
+    superseded: Sequence[Mapping[str, Any]] = (),
+    search: Sequence[Any] | None = None,
+) -> pa.Table:
+    """Without the superseded rows, and with only those of `search` if that is given."""
+    kept = [
+        ~(_is_of(cut[name] for name in schema.SEARCH_KEY) & (pc.field("index") >= cut["index"]))
+        for cut in superseded
+    ] + ([_is_of(search)] if search else [])
+    labels = [*LABELS, "actions.list.element"] if wanted != schema.EVALUATION_SCHEMA else []
+    with _parquet(path, schema.EVALUATIONS, labels) as file:
+        table = _read(file, wanted)
+        if not kept:
+            return table
+        places = _read(file, shard_schema([*schema.SEARCH_KEY, "index"]))
+    places = places.append_column("row", pa.array(range(len(places)), pa.int64()))
+    return table.take(places.filter(functools.reduce(operator.and_, kept))["row"].sort())
+
+
+def _is_of(search: Iterable[Any]) -> pc.Expression:
+    same = (pc.field(name) == x for name, x in zip(schema.SEARCH_KEY, search, strict=True))
+    return functools.reduce(operator.and_, same)
 
 
 def check_shard(path: Path) -> None:
@@ -112,12 +162,14 @@ def _read(file: pq.ParquetFile, wanted: pa.Schema) -> pa.Table:
 
 @contextlib.contextmanager
 def _parquet(
-    path: Path, kind: str, labels: Collection[str] = (), source: object = None
+    path: Path, kind: str, labels: Collection[str] = (), source: pa.NativeFile | None = None
 ) -> Iterator[pq.ParquetFile]:
     with (
         reading(path),
+        # As bytes, since Arrow refuses a path that is not UTF-8 when it is given as text.
+        source or pa.OSFile(os.fsencode(path)) as opened,
         pq.ParquetFile(
-            source or path,
+            opened,
             read_dictionary=labels,
             pre_buffer=False,
             page_checksum_verification=True,
@@ -138,7 +190,7 @@ def reading(path: Path | str) -> Iterator[None]:
         raise
     except FileNotFoundError:
         raise DamagedRunError(f"{path} is missing.") from None
-    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+    except (OSError, ValueError, KeyError, TypeError, RecursionError, pa.ArrowException) as error:
         reason = " ".join(str(error).split()).rstrip(".")
         raise DamagedRunError(f"{path} is damaged: {reason}.") from None
 

@@ -37,7 +37,7 @@ def summarise(chunks: Iterable[pa.Table], results: pd.DataFrame) -> Progress:
     if short := int((logged < results["evaluations"]).sum()):
         notes.append(
             f"Evaluations of {counted(short, 'finished search')} are missing from the log, "
-            "so their progress may be understated."
+            "so their progress may be understated. resume=true makes them again."
         )
     return Progress(leads.sort_values([*KEY, "index"], ignore_index=True), notes)
 

@@ -49,6 +49,9 @@ def page(run: Run, *, replay: bool = True) -> str:
     notes += run._progress.notes + [f"Skipped a damaged shard: {x.name}." for x in run.damaged]
     if (unfinished := run._progress.leads.query("search < 0 and index == 0")).size:
         notes.insert(0, f"Left out {counted(len(unfinished), 'search')} that had not finished.")
+    for row in rows(run.errors.drop_duplicates("algorithm")):
+        failed = counted(int((run.errors["algorithm"] == row["algorithm"]).sum()), "search")
+        notes.append(f"An error ended {failed} by {row['algorithm']}: {row['error']}")
     means: dict[tuple[str, ...], list[Row]] = {}
     for row in rows(by_benchmark(run)):
         means.setdefault(_place(row), []).append(row)
@@ -64,6 +67,7 @@ def page(run: Run, *, replay: bool = True) -> str:
         names=[folder.path.name for folder in run._folders.values()],
         manifests=list(run.manifests.values()),
         searches=len(frame),
+        all_skipped=run._is_all_skipped,
         evaluations=int(frame["evaluations"].sum()),
         unchecked=int((frame["validation"] != "passed").sum()),
         arenas=[_arena(run, part, frame) for _, part in board.groupby(ARENA)],

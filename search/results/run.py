@@ -19,7 +19,6 @@ from search.results.folder import (
     DamagedRunError,
     Folder,
     check_shard,
-    read_shard,
     shard_schema,
 )
 from search.results.notes import ResultsWarning, counted, some
@@ -100,6 +99,11 @@ class Run:
         return self._joined("benchmarks")
 
     @functools.cached_property
+    def errors(self) -> pd.DataFrame:
+        """One row a search that an error ended, such as an exception in its algorithm."""
+        return self._joined("errors")
+
+    @functools.cached_property
     def evaluations(self) -> pd.DataFrame:
         """One row an evaluation, of unfinished searches too. It is read on first use."""
         columns = self._kept(schema.EVALUATION_SCHEMA.names)
@@ -119,6 +123,11 @@ class Run:
         versions = {name: folder.llvm for name, folder in self._folders.items()}
         frame["llvm"] = frame["run"].map(versions).astype(frame["run"].dtype)
         return frame.sort_values(KEY, ignore_index=True)
+
+    @property
+    def _is_all_skipped(self) -> bool:
+        """Whether the run has benchmarks, and each was left alone or did not compile."""
+        return self._results.empty and 0 < self.benchmarks["error"].count() == len(self.benchmarks)
 
     @functools.cached_property
     def _progress(self) -> Progress:
@@ -140,7 +149,7 @@ class Run:
             if shard in self.damaged:
                 continue
             try:
-                held.append(read_shard(shard, wanted))
+                held.append(folder.shard(shard, wanted))
             except DamagedRunError as error:
                 self._skip(shard, error)
                 continue
@@ -152,7 +161,10 @@ class Run:
 
     def _skip(self, shard: Path, error: DamagedRunError) -> None:
         if not self._skip_damaged:
-            advice = "To read the rest, give skip_damaged=True to load, or --skip-damaged."
+            advice = (
+                "To read the rest, give skip_damaged=True to load, or --skip-damaged. "
+                "To make its evaluations again, continue the run with resume=true."
+            )
             raise DamagedRunError(f"{error} {advice}") from None
         self.damaged.append(shard)
         warnings.warn(f"{error} It was skipped.", ResultsWarning, stacklevel=2)
@@ -193,6 +205,7 @@ class Run:
         """Tables with this column, cheapest first. Only shards know of an unfinished search."""
         for folder in self._folders.values():
             yield folder.results
+            yield folder.errors
             if column == "benchmark":
                 yield folder.benchmarks
         for folder in self._folders.values():

@@ -8,6 +8,9 @@ MANIFEST = "run.json"
 RESULTS = "results.parquet"
 BENCHMARKS = "benchmarks.parquet"
 EVALUATIONS = "evaluations"
+ERRORS = "errors.parquet"
+SUPERSEDED = "superseded.json"
+DAMAGED = "damaged"
 ARTIFACTS = "artifacts"
 BENCHMARK_SETTINGS = "benchmark.json"
 """Beside each `input_file`: the rest of the benchmark, for `Benchmark.from_json`."""
@@ -80,3 +83,6 @@ RESULT_SCHEMA = _schema(
 
 # One row a benchmark. `error` is null unless it failed to compile and was skipped.
 BENCHMARK_SCHEMA = _schema({"benchmark": _TEXT, "fingerprint": _TEXT, "error": _TEXT})
+
+# One row a search that an error ended.
+ERROR_SCHEMA = _schema({**_SEARCH, "error": _TEXT})

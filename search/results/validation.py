@@ -25,6 +25,7 @@ from search.results.run import Run
 from search.results.winners import Row, rows, stored_recipe, stored_task
 
 _Outcome = tuple[str, str]
+_CAPTION = "Each winner, replayed and checked again."
 
 
 def validate(run: Run, *, workers: int | None = None, check: str | bool = False) -> pd.DataFrame:
@@ -42,6 +43,9 @@ def validated(
     if workers is not None and workers < 1:
         raise UsageError(f"workers must be at least 1, not {workers}.")
     results = run._searches("whole_results")
+    if run._is_all_skipped:
+        note = "Every benchmark was left alone or skipped, so there is no winner to check."
+        return annotated(results[[*KEY, "objective"]].assign(outcome="", note=""), _CAPTION, [note])
     if results.empty:
         raise UsageError("No search of this run has finished yet, so there is nothing to check.")
     groups = [part for _, part in results.groupby(["run", "input_file", "objective"], dropna=False)]
@@ -72,7 +76,7 @@ def validated(
     found = pd.DataFrame.from_dict(outcomes, orient="index", columns=["outcome", "note"])
     table = results[[*KEY, "objective"]].join(found)
     notes = [*_changed_versions(run), *rechecker.notes(run.manifests)]
-    return annotated(table, "Each winner, replayed and checked again.", notes)
+    return annotated(table, _CAPTION, notes)
 
 
 def _changed_versions(run: Run) -> Iterator[str]:

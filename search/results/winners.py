@@ -9,7 +9,7 @@ from cgray.benchmarks.benchmark import Benchmark
 from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.task import Limits, Task
 from search.results.folder import Folder, reading
-from search.results.schema import BENCHMARK_SETTINGS
+from search.results.schema import BENCHMARK_SETTINGS, MANIFEST
 from search.results.scoring import ARENA
 
 Row = dict[str, Any]
@@ -33,7 +33,8 @@ def stored_task(folder: Folder, row: Row) -> Task:
     bitcode, text = folder.artifact(row["input_file"]), folder.artifact(settings)
     with reading(folder.path / settings):
         benchmark = Benchmark.from_json(text.decode(), bitcode)
-    limits = Limits(**folder.manifest.get("config", {}).get("limits", {}))
+    with reading(folder.path / MANIFEST):
+        limits = Limits(**folder.manifest["config"].get("limits", {}))
     return Task(benchmark, row["objective"], limits)
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,14 @@ import filelock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cgray.errors import CgrayError, UsageError
+from cgray.errors import UsageError
 from cgray.files import replacing, write_whole
 from search.results import schema
+from search.results.folder import DamagedRunError, load_manifest, reading
+from search.results.manifest import require_resumable
+from search.results.shards import Shards
+from search.results.storing import OPTIONS, set_aside, write_table
 
-_OPTIONS = {"compression": "zstd", "write_page_checksum": True}
 _ROWS_AT_ONCE = 512
 # A table is rewritten for at most this share of the time, however long it grows.
 _MERGING_SHARE = 0.02
@@ -35,32 +37,27 @@ def lock(folder: Path) -> Iterator[None]:
 
 
 def read_manifest(folder: Path) -> dict[str, Any] | None:
+    """With all that resuming needs. None if the folder holds no run."""
     path = folder / schema.MANIFEST
     if not path.exists():
         return None
     try:
-        manifest = json.loads(path.read_bytes())
-        newer = manifest["format"] > schema.FORMAT_VERSION
-    except (ValueError, KeyError, TypeError):
-        raise UsageError(f"{path} is damaged, or is not cgray's.") from None
-    if newer:
-        raise UsageError(
-            f"{folder} has format {manifest['format']}, and this cgray knows up to "
-            f"{schema.FORMAT_VERSION}. Upgrade cgray."
-        )
+        manifest = load_manifest(path, str(folder))
+        with reading(path):
+            require_resumable(manifest)
+    except DamagedRunError as error:
+        raise UsageError(f"{error} Restore it, or start a new run with another out=.") from None
     return manifest
 
 
-def _write_table(path: Path, table: pa.Table) -> None:
-    with replacing(path) as file:
-        pq.write_table(table, file, **_OPTIONS)
-
-
 def _read_table(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
-    try:
+    with reading(path):
         return pq.ParquetFile(path, page_checksum_verification=True).read(columns)
-    except (pa.ArrowException, OSError) as error:
-        raise CgrayError(f"{path} is damaged: {error}") from None
+
+
+def _verify(path: Path) -> None:
+    with reading(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
+        file.scan_contents()
 
 
 class Ledger:
@@ -74,7 +71,7 @@ class Ledger:
         self._rows: list[Mapping[str, Any]] = []
         self._next_merge = 0.0
         if not path.exists():
-            _write_table(path, columns.empty_table())
+            write_table(path, columns.empty_table())
         self.merge()
 
     def read(self, *columns: str) -> list[dict[str, Any]]:
@@ -86,7 +83,7 @@ class Ledger:
     def flush(self) -> None:
         if self._rows:
             table = pa.Table.from_pylist(self._rows, self._schema)
-            _write_table(self._parts / f"{self._path.stem}-{time.time_ns()}", table)
+            write_table(self._parts / f"{self._path.stem}-{time.time_ns()}", table)
             self._rows = []
         if time.monotonic() > self._next_merge:
             self.merge()
@@ -98,7 +95,7 @@ class Ledger:
         fresh = {key for part in parts for key in self._keys(_read_table(part, self._key))}
         with (
             replacing(self._path) as file,
-            pq.ParquetWriter(file, self._schema, **_OPTIONS) as writer,
+            pq.ParquetWriter(file, self._schema, **OPTIONS) as writer,
         ):
             for batch in pq.ParquetFile(self._path).iter_batches(_ROWS_AT_ONCE):
                 writer.write(batch.filter([key not in fresh for key in self._keys(batch)]))
@@ -112,58 +109,6 @@ class Ledger:
         return zip(*(rows[name].to_pylist() for name in self._key), strict=True)
 
 
-class Shards:
-    """`evaluations/`: files that are only ever added."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._batches: list[pa.RecordBatch] = []
-        self._holding: dict[tuple[Any, ...], list[int]] = defaultdict(list)
-        self._next = 0
-        for path in sorted(folder.glob("[0-9]*.parquet")):
-            self._next = int(path.stem)
-            self._index(_read_table(path, schema.SEARCH_KEY))
-        if not self._next:
-            self._write(schema.EVALUATION_SCHEMA.empty_table())
-
-    def add(self, batch: pa.RecordBatch) -> None:
-        self._batches.append(batch)
-
-    def flush(self) -> None:
-        if self._batches:
-            self._write(pa.Table.from_batches(self._batches))
-            self._batches = []
-
-    def log(self, key: tuple[Any, ...]) -> pa.Table | None:
-        """All that is flushed of one search, in order."""
-        if key not in self._holding:
-            return None
-        wanted = [(name, "=", value) for name, value in zip(schema.SEARCH_KEY, key, strict=True)]
-        rows = pa.concat_tables(
-            pq.read_table(self._path(number), filters=wanted, partitioning=None)
-            for number in self._holding[key]
-        )
-        if rows["index"].to_pylist() != list(range(len(rows))):
-            raise CgrayError(f"{self._folder} lacks a shard of {key}, so it can't be resumed.")
-        return rows
-
-    def forget(self, key: tuple[Any, ...]) -> None:
-        self._holding.pop(key, None)
-
-    def _write(self, table: pa.Table) -> None:
-        _write_table(self._path(self._next), table)
-        self._index(table)
-
-    def _index(self, table: pa.Table) -> None:
-        key = list(schema.SEARCH_KEY)
-        for row in table.select(key).group_by(key, use_threads=False).aggregate([]).to_pylist():
-            self._holding[tuple(row[name] for name in key)].append(self._next)
-        self._next += 1
-
-    def _path(self, number: int) -> Path:
-        return self._folder / f"{number:08}.parquet"
-
-
 class RunWriter:
     """The caller holds the folder's lock."""
 
@@ -172,8 +117,20 @@ class RunWriter:
         for partial in folder.rglob(".*.partial"):
             partial.unlink()
         write_whole(folder / schema.MANIFEST, json.dumps(manifest, indent=1).encode())
+        self.notes: list[str] = []
+        """About the damaged files that were found."""
+        self.errors: list[Mapping[str, Any]] = []
+        """The searches that have failed. Those of earlier attempts are all tried again."""
+        self._saved_errors = 0
+        (folder / schema.ERRORS).unlink(missing_ok=True)
+        self.evaluations = Shards(folder, self.notes)
         parts = folder / ".pending"
-        self.evaluations = Shards(folder / schema.EVALUATIONS)
+        tables = [folder / schema.RESULTS, folder / schema.BENCHMARKS, *parts.glob("*")]
+        for table in filter(Path.exists, tables):
+            try:
+                _verify(table)
+            except DamagedRunError as error:
+                self.notes.append(set_aside(folder, table, error))
         self.results = Ledger(
             folder / schema.RESULTS, schema.RESULT_SCHEMA, schema.SEARCH_KEY, parts
         )
@@ -186,6 +143,10 @@ class RunWriter:
         self.benchmarks.flush()
         self.evaluations.flush()
         self.results.flush()
+        if len(self.errors) > self._saved_errors:
+            table = pa.Table.from_pylist(self.errors, schema.ERROR_SCHEMA)
+            write_table(self.folder / schema.ERRORS, table)
+            self._saved_errors = len(table)
 
     def close(self) -> None:
         self.flush()

@@ -1,10 +1,16 @@
 """Control characters in file names stay text."""
 
+import io
 import os
+import sys
+from pathlib import Path
 
 import pytest
 
-from cgray.terminal import printable
+from cgray.terminal import escaped_output, printable
+from search.driver.progress import display
+
+NAME = "\x1b]0;title\x07\x1b[31mred"
 
 
 @pytest.mark.parametrize(
@@ -19,3 +25,36 @@ from cgray.terminal import printable
 )
 def test_printable_escapes_only_what_a_terminal_would_act_on(text, shown):
     assert printable(text) == shown
+
+
+def test_no_command_prints_a_names_escapes(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("src").mkdir()
+    Path(f"src/{NAME}.c").write_text("int f(int x) { return x * 3; }")
+    Path(f"src/{NAME}-broken.c").write_text("int f(")
+    quick = ["budget.evaluations=2", "workers=0"]
+    for line in (
+        ["search", "random", "benchmark=src", f"out={NAME}", *quick],
+        ["search", "random", f"benchmark=src/{NAME}-broken.c", *quick],
+        ["tune", f"src/{NAME}-missing.c"],
+        ["validate", NAME],
+        ["benchmarks", "src"],
+    ):
+        done = command(*line)
+        assert "]0;title" in done.stdout + done.stderr, line
+        assert not {"\x1b", "\x07"} & set(done.stdout + done.stderr), line
+
+
+def test_the_progress_bar_keeps_its_own_escapes(monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr("sys.stderr", terminal := Terminal())
+    monkeypatch.setenv("TERM", "xterm")
+    with escaped_output(), display(True) as show:
+        show(0.5, "halfway")
+        print(NAME, file=sys.stderr)
+    hide_cursor, shown = "\x1b[?25l", terminal.getvalue()
+    assert all(text in shown for text in (hide_cursor, "halfway", printable(NAME)))
+    assert "\x1b[31m" not in shown

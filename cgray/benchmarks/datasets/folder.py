@@ -6,6 +6,7 @@ from pathlib import Path
 from cgray.benchmarks.datasets.dataset import Dataset, without_scheme
 from cgray.benchmarks.source import LANGUAGES, Source, SourceFile
 from cgray.errors import UsageError
+from cgray.terminal import encodable
 
 
 class Folder(Dataset):
@@ -41,4 +42,4 @@ class Folder(Dataset):
         return str(path.relative_to(self.name) if path.is_relative_to(self.name) else path)
 
     def _source(self, member: str) -> Source:
-        return Source(self._uri(member), (SourceFile(self._path / member),))
+        return Source(encodable(self._uri(member)), (SourceFile(self._path / member),))

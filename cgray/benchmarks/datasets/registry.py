@@ -18,6 +18,7 @@ from cgray.benchmarks.source import LANGUAGES, Source, SourceFile, require_file
 from cgray.errors import UsageError
 from cgray.files import cache_folder, digest
 from cgray.llvm.choice import chosen, using
+from cgray.terminal import encodable
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -131,7 +132,7 @@ class Datasets:
                 f"{spec} is a dataset, not one benchmark. `cgray benchmarks {spec}` lists its own."
             )
         if path.is_file():
-            return Source(str(path), (SourceFile(path),))
+            return Source(encodable(str(path)), (SourceFile(path),))
         for parent in path.parents:
             if parent.name.endswith(unpacking.SUFFIXES) and parent.is_file():
                 return self._archive(parent)._find(str(path.relative_to(parent)))
