@@ -6,7 +6,7 @@ defaults:
   - _self_
 
 # A name (qsort), a dataset (builtin, musl:100), a .c, .cpp, .ll or .bc file, a folder, a
-# compile_commands.json, or a list.
+# compile_commands.json, a list, or @FILE for a file with one name a line.
 benchmark: qsort
 exclude: ""  # Files to leave alone, as a list of folders and patterns: exclude=tests,*_test.c
 # What keeps units with the project's compiler, but makes no difference to yours: flags, patterns
@@ -17,7 +17,8 @@ harmless: ""
 budget:
   evaluations: 2000
   seconds: 30.0
-share: equal  # bytes makes that the mean, and gives more of it to the units with more code.
+# equal gives each benchmark that budget. bytes makes it the mean, and gives more to more code.
+share: equal
 
 seed: 0
 seeds: 1  # A count, from seed upwards, or a list.

@@ -50,17 +50,21 @@ def sweep(
     from cgray.evaluation.task import Limits
     from search.driver import algorithms as known
     from search.driver import settings
+    from search.driver.lists import with_listed
     from search.driver.programs import Compiling
     from search.driver.run import run
 
     specs = [benchmark] if isinstance(benchmark, str | os.PathLike | Benchmark) else benchmark
+    benchmarks: list[str | Benchmark] = []
+    for spec in specs:
+        benchmarks += [spec] if isinstance(spec, Benchmark) else with_listed([os.fspath(spec)])
     chosen = [algorithms] if isinstance(algorithms, str | Algorithm) else algorithms
     named = [
         (x, known.make(x, {})) if isinstance(x, str) else (known.name_of(x), x) for x in chosen
     ]
     return run(
         settings.Settings(
-            benchmarks=tuple(x if isinstance(x, Benchmark) else os.fspath(x) for x in specs),
+            benchmarks=tuple(benchmarks),
             algorithms=known.variants(named),
             seeds=settings.seeds(seeds, seed),
             objective=objective,

@@ -22,7 +22,7 @@ from cgray.evaluation.task import Limits
 from search.algorithm import Algorithm
 from search.cli.keys import conf_folder
 from search.driver import algorithms, settings
-from search.driver.lists import split_list
+from search.driver.lists import split_list, with_listed
 from search.driver.programs import Compiling
 
 MAX_COMBINATIONS = 10_000
@@ -141,7 +141,7 @@ def to_settings(config: Mapping[str, Any]) -> settings.Settings:
     if config["budget"] == {"evaluations": None, "seconds": None}:
         raise UsageError("A search needs budget.evaluations or budget.seconds.")
     return settings.Settings(
-        benchmarks=tuple(_paths(config["benchmark"])),
+        benchmarks=tuple(with_listed(_paths(config["benchmark"]))),
         algorithms=algorithms.variants(config["algorithms"]),
         seeds=settings.seeds(_seeds(config["seeds"] or ""), config["seed"]),
         objective=config["objective"]["name"],

@@ -1,8 +1,11 @@
 """What `cgray search` and `cgray sweep` share: help, resuming, --multirun and the summary."""
 
+import re
 import shlex
+import sys
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -17,8 +20,11 @@ Options:
 """
 
 
-def print_help(usage: str, algorithms: list[str]) -> None:
-    conf = conf_folder()
+def print_help(
+    usage: str, algorithms: list[str], defaults: Mapping[str, str] | None = None
+) -> None:
+    """`defaults` are the command's own, where they differ from those in conf/."""
+    conf, own = conf_folder(), {"objective": "instructions", **(defaults or {})}
     print(
         usage,
         _OPTIONS,
@@ -29,8 +35,15 @@ def print_help(usage: str, algorithms: list[str]) -> None:
         f"{path.stem}: {path.read_text().splitlines()[0].removeprefix('# ')}"
         for path in sorted((conf / "objective").glob("*.yaml"))
     )
-    print("".join(f"\n# {choice}" for choice in choices), "objective: instructions\n", sep="\n")
-    print((conf / "config.yaml").read_text().partition("\n\n")[2])
+    print(
+        "".join(f"\n# {choice}" for choice in choices), f"objective: {own['objective']}\n", sep="\n"
+    )
+    if "algorithms" in own:
+        print(f"algorithms: {own['algorithms']}\n")
+    text = (conf / "config.yaml").read_text().partition("\n\n")[2]
+    for key, value in own.items():
+        text = re.sub(rf"(?m)^{key}: \S+", f"{key}: {value}", text)
+    print(text)
     for key, path in [("cluster", conf / "cluster/private.yaml")] + [
         (
             f"algorithm:  # {name}. A list, such as 8,16, sweeps a parameter.",
@@ -43,7 +56,8 @@ def print_help(usage: str, algorithms: list[str]) -> None:
             print(key if ":" in key else f"{key}:", *(f"  {line}" for line in lines), "", sep="\n")
 
 
-def execute(line: CommandLine, defaults: Mapping[str, str]) -> int:
+def execute(line: CommandLine, defaults: Mapping[str, str], command: str = "sweep") -> int:
+    """`command` is the one that continues an interrupted run."""
     from search.cli import config
     from search.cli.summary import print_summary
     from search.driver.run import new_folder, run
@@ -57,23 +71,52 @@ def execute(line: CommandLine, defaults: Mapping[str, str]) -> int:
     if line.show_config:
         print(yaml.safe_dump_all(map(_plain, checked), sort_keys=False), end="")
         return 0
+    # The jobs of a --multirun may not all have begun, so they need their keys again.
+    repeated = None
     if len(jobs) > 1:
         for each in checked:
             config.to_settings(each)
         parent = Path(checked[0]["out"] or new_folder())
+        repeated = line.keys | {"resume": "true", "out": str(parent)}
         checked = [each | {"out": str(parent / str(number))} for number, each in enumerate(checked)]
     for each in checked:
         begun: list[Path] = []
+        chosen = config.to_settings(each)
+        if chosen.resume and not holds_run(each["out"]):
+            print(
+                f"cgray: {chosen.out} holds no run to resume. Starting a new run.", file=sys.stderr
+            )
         try:
-            folder = run(config.to_settings(each), begun=begun.append)
+            folder = run(chosen, begun=begun.append)
         except KeyboardInterrupt as stop:
-            if begun and len(jobs) == 1:
-                out = shlex.quote(f"out={begun[0]}")
-                stop.add_note(f"Continue with: cgray sweep resume=true {out}")
+            if repeated:
+                stop.add_note(_hint([command, "--multirun"], repeated))
+            elif begun:
+                stop.add_note(_hint([command], {"resume": "true", "out": begun[0]} | _place(each)))
             raise
         print_summary(folder)
         print_project(folder)
     return 0
+
+
+def holds_run(out: str) -> bool:
+    from search.results.schema import MANIFEST
+
+    return (Path(out).expanduser() / MANIFEST).exists()
+
+
+def _hint(words: list[str], keys: Mapping[str, object]) -> str:
+    given = (f"{key}={value}" for key, value in keys.items())
+    return f"Continue with: {shlex.join(['cgray', *words, *given])}"
+
+
+def _place(resolved: Mapping[str, Any]) -> dict[str, object]:
+    """The keys that say where a run works. It may move, so resuming does not recall them."""
+    from search.driver.settings import Cluster
+
+    cluster, usual = resolved["cluster"], Cluster()
+    changed = {f"cluster.{key}": x for key, x in cluster.items() if x != getattr(usual, key)}
+    return ({} if resolved["workers"] is None else {"workers": resolved["workers"]}) | changed
 
 
 def _with_earlier(keys: dict[str, str], jobs: int) -> dict[str, str]:

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from cgray.errors import UsageError
 from search.cli import keys, runs
-from search.driver.lists import join_list
+from search.driver.lists import join_list, with_listed
 
 _DEFAULTS = {"algorithms": "auto", "objective": "size", "share": "bytes"}
 _USAGE = """\
 usage: cgray tune FILE... [KEY=VALUE ...]
 
-Make your own code smaller. FILE is a source file, a folder, or a compile_commands.json.
-This is `cgray search auto` with objective=size and share=bytes. To ship the result, build with
-CC=cgray-cc and CGRAY_RUN set to the run folder.
+Make your own code smaller. FILE is a source file, a folder, a compile_commands.json, or @LIST for
+a file that names one of those on each line. To ship the result, build with CC=cgray-cc and
+CGRAY_RUN set to the run folder.
 Example: cgray tune build/compile_commands.json check="make -B CC=cgray-cc test"
 """
 
@@ -21,7 +21,7 @@ Example: cgray tune build/compile_commands.json check="make -B CC=cgray-cc test"
 def main(argv: list[str]) -> int:
     line = keys.parse(argv)
     if line.help:
-        runs.print_help(_USAGE, ["auto"])
+        runs.print_help(_USAGE, ["auto"], _DEFAULTS | {"benchmark": "FILE..."})
         return 0
     chosen = dict(line.keys)
     if "algorithm" in chosen:  # Hydra's name for the group.
@@ -29,10 +29,21 @@ def main(argv: list[str]) -> int:
     if line.words and "benchmark" in chosen:
         raise UsageError("Give the files to tune or benchmark=, not both.")
     if line.words:
-        chosen["benchmark"] = join_list(map(_database_in, line.words))
-    elif not chosen.keys() & {"benchmark", "resume"}:
-        raise UsageError("Name what to tune, as in: cgray tune build/compile_commands.json")
-    return runs.execute(dataclasses.replace(line, keys=chosen, words=[]), _DEFAULTS)
+        chosen["benchmark"] = join_list(map(_database_in, with_listed(line.words)))
+    elif "benchmark" not in chosen:
+        _require_run(chosen)
+    return runs.execute(dataclasses.replace(line, keys=chosen, words=[]), _DEFAULTS, "tune")
+
+
+def _require_run(chosen: dict[str, str]) -> None:
+    """With no files given, only an earlier run can say what to tune."""
+    example = "as in: cgray tune build/compile_commands.json"
+    if chosen.get("resume", "").lower() != "true":
+        raise UsageError(f"Name what to tune, {example}")
+    if (out := chosen.get("out")) and not runs.holds_run(out):
+        raise UsageError(
+            f"{out} holds no run to resume. To start a new run, name what to tune, {example}"
+        )
 
 
 def _database_in(word: str) -> str:
