@@ -5,6 +5,8 @@ import functools
 from typing import NamedTuple
 
 from cgray.benchmarks.reference import Reference
+from cgray.contract import modules, objects
+from cgray.contract.imports import Link
 from cgray.errors import CompileError, UsageError
 from cgray.evaluation import replay
 from cgray.evaluation.outcomes import Build, Evaluation, Survey
@@ -17,12 +19,13 @@ from cgray.llvm.module import Module
 from cgray.toolchain.objects import sizes
 
 _REMEMBERED_BUILDS = 3
+_MOST_BREACHES = 3
 
 
 class _Replayed(NamedTuple):
     bitcode: bytes
     instructions: int
-    exported: frozenset[str]
+    duties: modules.Duties
     left_to_inline: frozenset[str]
 
 
@@ -49,7 +52,7 @@ class Evaluator:
 
     def prepare_checks(self) -> None:
         """Build and run the unoptimised program, which is no candidate's time to lose."""
-        self._reference  # noqa: B018
+        self._reference, self._contract, self._baseline_replayed, self._baseline_score  # noqa: B018
 
     def screen(self, recipe: Recipe) -> Evaluation:
         """A cost that is not checked, and is not always exact."""
@@ -67,7 +70,7 @@ class Evaluator:
 
     def build(self, recipe: Recipe, check: bool = True) -> Build:
         try:
-            bitcode, instructions, exported, left = self._replay(replay.ir_part(recipe))
+            bitcode, instructions, duties, left = self._replay(replay.ir_part(recipe))
             code = self._object(recipe)
         except UsageError as error:
             return Build(Evaluation(recipe, "invalid", error=str(error)))
@@ -77,33 +80,56 @@ class Evaluator:
         scored = Evaluation(recipe, "ok", size if self._objective == "size" else instructions)
         if not check:
             return Build(scored, "unchecked", "no check was run", instructions, size, bitcode, code)
-        if lost := self._reference.exported - exported:
-            return Build(Evaluation(recipe, "miscompile", error=f"it no longer has {min(lost)}"))
-        if ignored := self._wins_by_ignoring(left, scored):
-            problem = f"it does not inline {min(ignored)}, which is always_inline"
-            return Build(Evaluation(recipe, "invalid", error=problem))
+        if breaches := self._breaches(code, duties, left, scored):
+            return Build(Evaluation(recipe, "invalid", error="; ".join(breaches[:_MOST_BREACHES])))
         verdict = self._reference.check(code)
         if verdict.outcome == "miscompile":
             return Build(Evaluation(recipe, "miscompile", error=verdict.note))
         return Build(scored, verdict.outcome, verdict.note, instructions, size, bitcode, code)
 
-    def _wins_by_ignoring(self, left: frozenset[str], scored: Evaluation) -> frozenset[str]:
-        """Code may need `always_inline` in ways that no run here shows, so a winner obeys it."""
-        if not left:
-            return left
-        baseline, left_by_clang = self._baseline_inlining
-        may_win = self._objective == "runtime" or scored.beats(baseline)
-        return left - left_by_clang if may_win else frozenset()
+    def _breaches(
+        self, code: bytes, duties: modules.Duties, left: frozenset[str], scored: Evaluation
+    ) -> list[str]:
+        benchmark, baseline = self._benchmark, self._baseline_replayed
+        link = Link.of(benchmark.flags, benchmark.own_build.provided if benchmark.own_build else ())
+        found = list(modules.breaches(self._source_duties, duties, lambda: baseline.duties))
+        in_object = self._contract.breaches(code, link)
+        if self._objective == "runtime" or scored.beats(self._baseline_score):
+            # Code may need `always_inline` in ways that no run here shows.
+            ignored = sorted(left - baseline.left_to_inline)
+            found += [f"it does not inline {name}, which is always_inline" for name in ignored]
+        elif in_object:
+            # A loser is never shipped, so it may keep the calls that the baseline optimises away.
+            link = dataclasses.replace(link, provided=(*link.provided, *self._source_imports))
+            in_object = self._contract.breaches(code, link)
+        return list(dict.fromkeys([*found, *in_object]))
 
     @functools.cached_property
-    def _baseline_inlining(self) -> tuple[Evaluation, frozenset[str]]:
-        scored = self.build(self._baseline, check=False).evaluation
-        return scored, self._replay(self._baseline).left_to_inline
+    def _contract(self) -> objects.ObjectContract:
+        own = self._benchmark.own_build
+        return objects.ObjectContract(own.code if own else self._object(self._baseline))
+
+    @functools.cached_property
+    def _source_duties(self) -> modules.Duties:
+        with Module(self._benchmark.bitcode) as module:
+            return modules.duties(module)
+
+    @functools.cached_property
+    def _source_imports(self) -> list[str]:
+        return objects.imports(self._object(Recipe()))
+
+    @functools.cached_property
+    def _baseline_replayed(self) -> _Replayed:
+        return self._replay(self._baseline)
+
+    @functools.cached_property
+    def _baseline_score(self) -> Evaluation:
+        return self.build(self._baseline, check=False).evaluation
 
     def _replay_afresh(self, recipe: Recipe) -> _Replayed:
         with replay.optimise(self._benchmark, recipe) as module:
-            count, exported = module.instruction_count(), module.exported_symbols()
-            return _Replayed(module.bitcode(), count, exported, left_to_inline(module))
+            count, duties = module.instruction_count(), modules.duties(module)
+            return _Replayed(module.bitcode(), count, duties, left_to_inline(module))
 
     def _object_afresh(self, recipe: Recipe) -> bytes:
         bitcode = self._replay(replay.ir_part(recipe)).bitcode

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -13,7 +13,7 @@ from cgray.errors import UsageError
 Language = Literal["c", "c++"]
 Kind = Literal[
     "input", "language", "output", "stage", "dependency", "debug", "level", "search", "system",
-    "link", "report", "code",
+    "link", "listing", "report", "code",
 ]  # fmt: skip
 
 MAX_RESPONSE_FILES = 64
@@ -27,7 +27,7 @@ _LANGUAGES: dict[str, Language] = {"c": "c", "c++": "c++"}
 _LAUNCHER = re.compile(r"(.*/)?(s?ccache|distcc|icecc|buildcache|env|cgray-c(c|\+\+))|\w+=.*")
 _TAKES_VALUE = re.compile(
     r"-[oxDUIBLlTuez]|-M[FTQJ]|-i(nclude|macros|system|quote|dirafter|sysroot|prefix|nclude-pch)"
-    r"|-iwithprefix(before)?|-X(clang|linker|assembler|preprocessor)|-mllvm|-target|-arch"
+    r"|-iwithprefix(before)?|-X(clang|linker|assembler|preprocessor)|-mllvm|-meabi|-target|-arch"
     r"|--(param|sysroot|specs|serialize-diagnostics)|-specs|-aux-info|-dump(base|base-ext|dir)"
 )
 # The first that matches an option, joined to its value by a space. The rest is `code`.
@@ -39,14 +39,18 @@ _KINDS: dict[Kind, str] = {
     "dependency": r"-MM?D|-M[PG]|-M[FTQ].*|-Wp,-MM?D,.*",
     "system": r"--sysroot.*|-isysroot.*|--?specs.*|-B.*|-no(std|stdlib)inc.*|-stdlib=.*"
     r"|--gcc-(toolchain|install-dir).*",
+    # Side files that describe the machine code, so that only its compiler can write them.
+    "listing": r"-Wa,(.*,)?-a.*|-Xassembler -a.*|--?save-temps.*|-gsplit-dwarf.*|-f(callgraph-info"
+    r"|dump-(?!ada-|go-|lang-|macro)|opt-info|save-optimization-record).*",
     "debug": r"-g.*|-fdebug-(prefix-map|compilation-dir).*",
     "level": r"-O.*",
-    "search": r"-[DUI].*|-i.*|-Wp,.*|-Xpreprocessor .*|-f(file|macro)-prefix-map=.*|-undef",
+    "search": r"-[DUI].*|-i.*|(-Wp,|-Xpreprocessor )(?!-[fm]).*"
+    r"|-f(file|macro)-prefix-map=.*|-undef",
     "link": r"-[lLT].*|-[uez] .*|-Wl,.*|-Xlinker .*|-(shared|static.*|rdynamic|(no-)?pie|s|r)"
     r"|-no(stdlib.*|startfiles|defaultlibs)|-fuse-ld=.*",
-    "report": r"-W(?!a,).*|-Wa,-a.*|-[wvH]|-pipe|--?pedantic.*|-Q.*|-save-temps.*|-MJ.*|-dump.*"
+    "report": r"-W(?![ap],).*|-[wvH]|-pipe|--?pedantic.*|-Q.*|-MJ.*|-dump.*"
     r"|-aux-info.*|--serialize-diagnostics.*|-f(no-)?(diagnostics|color-diagnostics|ansi-escape"
-    r"|message-length|max-errors|error-limit|stack-usage|callgraph-info|dump-|opt-info|analyzer"
+    r"|message-length|max-errors|error-limit|stack-usage|cyclomatic-complexity|dump-|analyzer"
     r"|random-seed|time-trace|pch-).*|-Xclang -fno-pch-timestamp",
 }
 _KIND = re.compile("|".join(f"(?P<{kind}>{rule})" for kind, rule in _KINDS.items()), re.DOTALL)
@@ -73,6 +77,10 @@ class Command:
     def words(self, *kinds: Kind) -> tuple[str, ...]:
         return tuple(word for x in self.arguments if x.kind in kinds for word in x.words)
 
+    def options(self, *kinds: Kind) -> list[str]:
+        """Each with its value after a space."""
+        return [" ".join(x.words) for x in self.arguments if x.kind in kinds]
+
     def values(self, option: str) -> list[str]:
         """Of an option that takes its value as `-o x` or `-ox`."""
         found = (x.words for x in self.arguments if x.words[0].startswith(option))
@@ -81,6 +89,14 @@ class Command:
     @property
     def level(self) -> str:
         return ("", *self.words("level"))[-1]
+
+    def setting(self, option: str) -> bool | None:
+        """Whether `-fname` or `-fno-name` comes last. None if neither is given."""
+        forms = {option: True, f"{option[:2]}no-{option[2:]}": False}
+        return next((forms[x] for x in reversed(self.words("code")) if x in forms), None)
+
+    def without(self, unwanted: Callable[[Argument], object]) -> "Command":
+        return Command(tuple(x for x in self.arguments if not unwanted(x)), self.directory)
 
     def inputs(self) -> Iterator[Input]:
         chosen = "none"

@@ -17,6 +17,7 @@ from cgray.files import cached, digest
 from cgray.toolchain import zig
 
 _ENVIRONMENT = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "GCC_EXEC_PREFIX", "SDKROOT")
+_DEPENDENCY_VARIABLES = ("DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES")
 _DIAGNOSTIC_LINES = 12
 
 
@@ -27,6 +28,8 @@ class Defaults(NamedTuple):
     options: list[str]
     """What GCC was built to add to a command line."""
     macros: dict[str, str]
+    passed_on: list[str]
+    """The `-f` and `-m` options that GCC's driver gives the compiler proper."""
 
     @property
     def is_gcc(self) -> bool:
@@ -46,14 +49,18 @@ def portable_name(path: str) -> str:
     return path
 
 
-def run(compiler: str, args: Sequence[str], directory: Path, doing: str) -> tuple[str, str]:
+def run(
+    compiler: str, args: Sequence[str], directory: Path, doing: str, stdin: str = ""
+) -> tuple[str, str]:
     """What it prints, in English. `doing` completes the error's "Could not ..."."""
+    # These variables would have it write to the build's dependency files.
+    kept = {k: v for k, v in os.environ.items() if k not in _DEPENDENCY_VARIABLES}
     try:
         done = subprocess.run(
             [compiler, *args],
             cwd=directory,
-            env={**os.environ, "LC_ALL": "C"},
-            stdin=subprocess.DEVNULL,
+            env={**kept, "LC_ALL": "C"},
+            input=os.fsencode(stdin),
             capture_output=True,
             timeout=zig.TIMEOUT_SECONDS,
         )
@@ -79,15 +86,18 @@ def defaults(compiler: str, language: str, flags: tuple[str, ...], directory: Pa
             raise CompileError(f"{compiler} is neither GCC nor clang.")
         options = re.findall(r"^COLLECT_GCC_OPTIONS=(.*)", log, re.MULTILINE)
         found = [line.strip() for line in folders[1].splitlines()]
+        added = shlex.split("".join(options[:1]))
+        proper = "".join(re.findall(r"^ .*/cc1(?:plus)? (.*)", log, re.MULTILINE)[:1])
+        passed_on = [word for word in proper.split() if word.startswith(("-f", "-m"))]
         return json.dumps(
-            Defaults(triple[1], found, shlex.split("".join(options[:1])), read_macros(macros))
+            Defaults(triple[1], found, added, read_macros(macros), passed_on)
         ).encode()
 
     status = Path(compiler).stat()
     # A relative sysroot or specs file means something else in another folder.
     where = directory if any(re.match(r"-B|--?specs|--sysroot", x) for x in flags) else None
     key = digest(
-        (compiler, status.st_size, status.st_mtime_ns, language, flags, where),
+        (compiler, status.st_size, status.st_mtime_ns, language, flags, where, Defaults._fields),
         [os.environ.get(name) for name in _ENVIRONMENT],
     )
     return Defaults(*json.loads(cached("compilers", key, ask).read_bytes()))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +13,8 @@ from cgray.project.command import Command, Input, parse, split_launchers
 
 MAX_BYTES = 256 << 20
 MAX_ENTRIES = 100_000
+SUBSTITUTION = re.compile(r"\$\([^()]*\)|`[^`]*`")
+"""A command whose output the shell puts in its place."""
 
 
 class Entry(NamedTuple):
@@ -20,6 +23,8 @@ class Entry(NamedTuple):
     compiler: str
     command: Command
     source: Input
+    recorded: float = 0.0
+    """When the database was written."""
 
 
 def is_database(spec: object) -> bool:
@@ -46,10 +51,10 @@ def read(path: Path) -> list[Entry]:
         )
     if len(listed) > MAX_ENTRIES:
         raise UsageError(f"{path} is over the limit of {MAX_ENTRIES:,} entries.")
-    entries = []
+    entries, recorded = [], path.stat().st_mtime
     for number, fields in enumerate(listed, 1):
         try:
-            entries.append(_entry(fields, path.absolute().parent))
+            entries.append(_entry(fields, path.absolute().parent)._replace(recorded=recorded))
         except ValueError as error:
             raise UsageError(f"Entry {number} of {path}: {str(error).rstrip('.')}.") from None
     # Bear also records clang's calls of itself.
@@ -67,7 +72,7 @@ def _entry(fields: Any, beside: Path) -> Entry:
         raise ValueError("it must be an object with directory, file, and command or arguments")
     words = fields.get("arguments")
     if words is None:
-        words = shlex.split(_text(fields, "command"))
+        words = shlex.split(SUBSTITUTION.sub("$(...)", _text(fields, "command")))
     if not (words and isinstance(words, list) and all(isinstance(x, str) for x in words)):
         raise ValueError("its arguments must be a list of strings")
     if any("\0" in word for word in words):

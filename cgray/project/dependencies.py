@@ -20,15 +20,6 @@ def file(command: Command, output: str) -> str | None:
     return [str(Path(output).with_suffix(".d")), *command.values("-MF")][-1]
 
 
-def flags(command: Command, output: str) -> list[str]:
-    """What makes clang -E write the file that the whole command would."""
-    if not (path := file(command, output)):
-        return []
-    words = [_PREPROCESSOR.sub(r"\1", word) for word in command.words("dependency")]
-    named = command.values("-MT") or command.values("-MQ")
-    return [*words, "-MF", path, *(() if named else ("-MQ", output))]
-
-
 def add(path: Path, recipes: Path) -> None:
     name = re.sub(rb"[ #]", rb"\\\g<0>", os.fsencode(recipes)).replace(b"$", b"$$")
     text = path.read_bytes()

@@ -2,17 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from cgray.errors import UsageError
 from cgray.files import digest, write_whole
-from cgray.project.command import parse
+from cgray.project.command import Command, parse
 from cgray.toolchain.preprocessed import marked_files, without_layout
 
 FILE_NAME = "recipes.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 64 << 20
 
 _PATH = re.compile(rb'"([^"\n/]*/[^"\n]*)(?=")')
@@ -41,6 +41,8 @@ class Unit(NamedTuple):
     """With no recipe: what to add, to get a smaller object from the project's compiler."""
     stored: dict[str, str] | None = None
     """In a run folder: the winner's `file`, and hashes of that `object` and of its `text`."""
+    vetted: str | None = None
+    """A hash of all that the project's compiler saw, when the unit was found fit for clang."""
 
     @property
     def is_tuned(self) -> bool:
@@ -58,6 +60,10 @@ class Recipes(NamedTuple):
     units: list[Unit]
     trial: bool = False
     """Whether `cgray-cc` notes what it compiles, for a check in progress."""
+    harmless: Sequence[str] = ()
+    """The key of that name."""
+    left_alone: Sequence[Sequence[str]] = ()
+    """The source and `signature` of each other way in which a tuned file is built."""
 
     def write(self, path: Path) -> None:
         """A unit a line, so that it compares well under version control."""
@@ -97,9 +103,11 @@ def read(path: Path) -> Recipes:
                 "Upgrade cgray."
             )
         units = [Unit(**unit) for unit in fields.pop("units")]
-        if not all(map(_is_well_formed, units)):
+        known = Recipes(units=units, **fields)
+        words = [*known.harmless, *(x for source, mark in known.left_alone for x in (source, mark))]
+        if not all(map(_is_well_formed, units)) or not all(isinstance(x, str) for x in words):
             raise TypeError
-        return Recipes(units=units, **fields)
+        return known
     except UsageError:
         raise
     except OSError as error:
@@ -125,6 +133,14 @@ def shaping(flags: Iterable[str]) -> list[str]:
     return sorted(
         " ".join(x.words).replace("-target ", "--target=") for x in words if x.kind == "code"
     )
+
+
+def signature(command: Command) -> str:
+    """Tells apart the ways in which one file is built, with no need to compile it."""
+    macros = (re.match(r"-[DU] ?(\w+)", option) for option in command.options("search"))
+    names = sorted(macro[1] for macro in macros if macro)
+    listed = bool(command.words("listing"))
+    return digest(command.level, sorted(command.options("code")), names, listed)
 
 
 def fingerprint(preprocessed: bytes, flags: Iterable[str]) -> str:

@@ -9,38 +9,19 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from cgray.benchmarks.source import SourceFile
 from cgray.errors import CgrayError, CompileError
 from cgray.files import cached, digest
-from cgray.project import compiler
+from cgray.project import compiler, flags, recipes
 from cgray.project.command import Command, Language, parse
 from cgray.project.compiler import Defaults
 from cgray.toolchain import clang, headers
 
-# Clang ignores some of these, and the rest need passes, files or libraries that a recipe lacks.
-_UNTUNABLE = re.compile(
-    r"--?coverage|-pg?|-f(sanitize|profile-|test-coverage|coverage-mapping|instrument-func|openmp"
-    r"(?!-simd)|openacc|modules|module-|plugin|single-precision-constant|call-(saved|used)-).*"
-)
-# Of the options that clang refuses, GCC's other -f ones only steer its own optimiser.
-_MEANINGFUL = re.compile(
-    r"-f(fixed-|plan9|sso-struct|.*-charset|leading-underscore|abi-version|harden|strub|gnu-tm"
-    r"|stack-|cf-protection|zero-|trivial-|pack-|short-|vtable-verify|concepts|contracts"
-    r"|non-call-exceptions|no-weak|no-gnu-unique|(un)?signed-|split-stack).*"
-)
-_HARMLESS = re.compile(
-    r"-f.*|-m(no-)?(thumb-interwork|sched-prolog|slow-flash-data|accumulate-outgoing-args"
-    r"|push-args|avx256-split-.*|inline-stringops.*|shorten-memrefs|branch-cost=.*)"
-)
 # How projects stop their own memcpy from being compiled into a call of memcpy.
 _NO_IDIOMS = [f"-fno-builtin-{name}" for name in ("memcpy", "memmove", "memset", "strlen")]
 _INTEGER_MACRO = re.compile(r"__(U?INT\w+|WINT|WCHAR|SIG_ATOMIC)_((TYPE|MAX|MIN|WIDTH)__|C\(c\))")
-_ABI_MACRO = re.compile(
-    r"__SIZEOF_(SHORT|INT|LONG|LONG_LONG|POINTER|DOUBLE|LONG_DOUBLE|WCHAR_T|SIZE_T)__"
-    r"|__(BYTE_ORDER|CHAR_UNSIGNED|LDBL_MANT_DIG|thumb)__|__ARM_(ARCH|PCS_VFP|SIZEOF_MINIMAL_ENUM)"
-    r"|__riscv_(xlen|abi_rve|float_abi_\w+)"
-)
 _STANDARDS = {
     "c": ("__STDC_VERSION__", "gnu", {0: 89, 199901: 99, 201112: 11, 201710: 17, 202000: 23}),
     "c++": ("__cplusplus", "gnu++", {0: 98, 201103: 11, 201402: 14, 201703: 17, 202002: 20}),
@@ -50,36 +31,61 @@ _HARDENING = {
     "__SSP_STRONG__": "-fstack-protector-strong",
     "__SSP_ALL__": "-fstack-protector-all",
 }
+# newlib's own <stdatomic.h>, which GCC's hides and clang's includes, forgets to include this.
+_ATOMICS = b"""\
+#if __has_include(<newlib.h>)
+#include <stdint.h>
+#endif
+#include_next <stdatomic.h>
+"""
 
 
 class Untunable(CgrayError):
     """A unit that must be left to the project's compiler. The message says why."""
 
 
-def source_file(
-    command: Command, path: str, language: Language, own: str | None, copt: Sequence[str] = ()
-) -> SourceFile:
-    """`own` is the project's compiler, or None for cgray's headers. Read the file with `copt`."""
+class Translation(NamedTuple):
+    file: SourceFile
+    """Read it with `copt`."""
+    identity: list[str]
+    """The flags by which a recipe knows the unit."""
+    refused: list[str]
+    """The project's options that clang does not get."""
+    folders: list[str]
+    """Where clang finds system headers, if they are the project's compiler's."""
+
+
+def translate(
+    command: Command,
+    path: str,
+    language: Language,
+    own: str | None,
+    copt: Sequence[str] = (),
+    carried: Sequence[str] = (),
+) -> Translation:
+    """`own` is the compiler whose headers and defaults are used, or None for cgray's."""
     options = [x.words for x in command.arguments if x.kind == "code"]
-    if refused := next((x[0] for x in options if _UNTUNABLE.fullmatch(x[0])), None):
-        raise Untunable(f"it is built with {refused}")
     theirs, system = None, list(command.words("system"))
     if own:
-        flags = command.words("system", "code")
-        theirs = compiler.defaults(own, language, flags, command.directory)
+        theirs = compiler.defaults(
+            own, language, command.words("system", "code"), command.directory
+        )
         system = list(_headers(theirs))
     question = options, language, theirs, parse(copt, Path()).words("code")
     key = digest(question, clang.version(), Path(__file__).read_bytes())
     made = cached("flags", key, lambda: json.dumps(_flags(*question)).encode())
-    return SourceFile(
+    accepted, refused = json.loads(made.read_bytes())
+    file = SourceFile(
         Path(path),
-        # The project's compiler accepts this code, and clang makes errors of some warnings.
-        (*json.loads(made.read_bytes()), "-Wno-everything"),
+        # The project's compiler gives the warnings, and clang makes errors of some of its own.
+        (*accepted, *carried, "-Wno-everything"),
         system_includes=not own,
         directory=command.directory,
         language=language,
         preprocessing=(*_macros(theirs), *command.words("search"), *system),
     )
+    folders = [x.removeprefix("-isystem") for x in system if own]
+    return Translation(file, recipes.shaping([*accepted, *copt]), refused, folders)
 
 
 def _flags(
@@ -87,37 +93,33 @@ def _flags(
     language: Language,
     theirs: Defaults | None,
     copt: Sequence[str],
-) -> list[str]:
+) -> tuple[list[str], list[str]]:
     given = [word for option in options for word in option]
     implied = list(_implied(theirs, language, given)) if theirs else []
     if "-fno-tree-loop-distribute-patterns" in given:
         implied += _NO_IDIOMS
-    kept = list(options)
+    kept = [x for x in options if flags.meaning(" ".join(x), of_clang=True) != "instrumenting"]
     while True:
-        flags = [*implied, *(word for option in kept for word in option)]
+        accepted = [*implied, *(word for option in kept for word in option)]
         try:
-            text = clang.preprocess(
-                Path("flags"), language, [*flags, *copt, "-dM"], "Oz", text=b"\n"
-            )
-            break
+            clang.preprocess(Path("flags"), language, [*accepted, *copt], "Oz", text=b"\n")
+            return accepted, [" ".join(option) for option in options if option not in kept]
         except CompileError as error:
             kept = _without_refused(kept, str(error))
-    ours = compiler.read_macros(text.decode(errors="replace"))
-    for name in filter(_ABI_MACRO.fullmatch, sorted({*ours, *theirs.macros}) if theirs else ()):
-        assert theirs
-        if (mine := ours.get(name)) != (wanted := theirs.macros.get(name)):
-            raise Untunable(f"clang can't match its ABI: {name} is {wanted}, and {mine} in clang")
-    return flags
 
 
 def _without_refused(options: list[tuple[str, ...]], message: str) -> list[tuple[str, ...]]:
-    refused = {x for x in options if f"'{x[0]}'" in message}
-    needed = [x[0] for x in refused if _MEANINGFUL.fullmatch(x[0]) or not _HARMLESS.fullmatch(x[0])]
-    if needed:
-        raise Untunable(f"clang has no {min(needed)}, which may change what the code does")
-    if not refused:
+    quoted = set(re.findall(r"'([^']*)'", message))
+
+    def is_named(option: tuple[str, ...]) -> bool:
+        """A message may quote an option apart from its value."""
+        name, value = re.split(r"(?<=[=,])|$", option[0], maxsplit=1)
+        is_split = name in quoted and (value in quoted or "for target" in message)
+        return option[0] in quoted or " ".join(option) in quoted or is_split
+
+    if (kept := [option for option in options if not is_named(option)]) == options:
         raise Untunable(f"clang refuses its flags: {message.splitlines()[1].split('error: ')[-1]}")
-    return [option for option in options if option not in refused]
+    return kept
 
 
 def _implied(theirs: Defaults, language: Language, given: Sequence[str]) -> Iterator[str]:
@@ -170,6 +172,7 @@ def _headers(theirs: Defaults) -> Iterator[str]:
         if (folder / "varargs.h").exists() and (folder / "stdarg.h").exists():
             if theirs.is_gcc and (folder / "stdint.h").exists():
                 yield f"-isystem{_gcc_stdint(folder)}"
+            yield f"-isystem{_folder_of({'stdatomic.h': _ATOMICS})}"
             yield headers.include_flags(cxx=False, system=False)[-1]
         elif folder.name != "include-fixed":
             yield f"-isystem{folder}"
@@ -177,7 +180,10 @@ def _headers(theirs: Defaults) -> Iterator[str]:
 
 def _gcc_stdint(folder: Path) -> Path:
     """A folder with only GCC's stdint.h. Clang's has a narrower `int_fast8_t`, for one."""
-    texts = {path.name: path.read_bytes() for path in sorted(folder.glob("stdint*.h"))}
+    return _folder_of({path.name: path.read_bytes() for path in sorted(folder.glob("stdint*.h"))})
+
+
+def _folder_of(texts: dict[str, bytes]) -> Path:
     copies = [
         cached("headers", f"{digest(texts)}/{x}", functools.partial(bytes, texts[x])) for x in texts
     ]

@@ -1,15 +1,13 @@
 """Sizes of objects and programs, counted as `size` and `llvm-size` count them."""
 
-import io
 import struct
-from collections.abc import Container, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Container
+from typing import NamedTuple
 
 from cgray.errors import CompileError
+from cgray.toolchain import elf
 from cgray.toolchain.ptx import is_ptx
 
-_ELF_WRITABLE, _ELF_ALLOCATED, _ELF_EXECUTABLE = 1, 2, 4
-_ELF_ZEROS = 8
 _UNWIND = (".eh_frame", ".ARM.exidx")
 _WASM_CODE, _WASM_DATA = 10, 11
 _MACH_O_SEGMENT = 0x19
@@ -34,42 +32,36 @@ def sizes(binary: bytes) -> Sizes:
         return _wasm_sizes(binary)
     if binary.startswith(b"\xcf\xfa\xed\xfe"):
         return _mach_o_sizes(binary)
+    if not elf.is_elf(binary):
+        raise CompileError("Could not measure an object:\nit is not ELF, Mach-O or WebAssembly.")
     text = data = 0
-    for kind, flags, size in _elf_sections(binary):
-        if not flags & _ELF_ALLOCATED:
+    for section in elf.Elf(binary).sections:
+        if not section.flags & elf.ALLOCATED:
             continue
-        if flags & _ELF_EXECUTABLE or not flags & _ELF_WRITABLE:
-            text += size
-        elif kind != _ELF_ZEROS:
-            data += size
+        if section.flags & elf.EXECUTABLE or not section.flags & elf.WRITABLE:
+            text += section.size
+        elif section.kind != elf.NOBITS:
+            data += section.size
     return Sizes(text, data)
 
 
-def _elf_sections(binary: bytes) -> list[tuple[int, int, int]]:
-    """Each one's type, flags and size. Importing pyelftools would slow each run of cgray-cc."""
-    if not binary.startswith(b"\x7fELF"):
-        raise CompileError("Could not measure an object:\nit is not ELF, Mach-O or WebAssembly.")
-    order = "<" if binary[5] == 1 else ">"
-    header, entry = ("32xI12xH", "4xII8xI16x") if binary[4] == 1 else ("40xQ12xH", "4xIQ16xQ24x")
-    start, count = struct.unpack_from(order + header, binary)
-    section = struct.Struct(order + entry)
-    if start and not count:  # Too many for the header, so the first section holds the count.
-        count = section.unpack_from(binary, start)[2]
-    return list(section.iter_unpack(binary[start : start + count * section.size]))
+def code_bytes(code: bytes) -> int:
+    """Without constants, where the format tells them apart."""
+    if not elf.is_elf(code):
+        return sizes(code).text
+    return sum(x.size for x in elf.Elf(code).sections if x.flags & elf.EXECUTABLE)
 
 
 def function_sizes(code: bytes, among: Container[str] | None = None) -> dict[str, int]:
     """Empty unless the object is ELF. Names that share one body are listed once."""
-    if not code.startswith(b"\x7fELF"):
+    if not elf.is_elf(code):
         return {}
     bodies: dict[tuple[int, int], tuple[str, int]] = {}
-    for table in _sections(code, "SHT_SYMTAB"):
-        for symbol in table.iter_symbols():
-            is_wanted = among is None or symbol.name in among
-            if is_wanted and symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_size"]:
-                place = symbol["st_shndx"], symbol["st_value"]
-                entry = symbol.name, symbol["st_size"]
-                bodies[place] = min(entry, bodies.get(place, entry))
+    for symbol in elf.Elf(code).symbols:
+        is_wanted = among is None or symbol.name in among
+        if is_wanted and symbol.kind == elf.FUNCTION and symbol.section and symbol.size:
+            place, entry = (symbol.section.number, symbol.offset), (symbol.name, symbol.size)
+            bodies[place] = min(entry, bodies.get(place, entry))
     return dict(bodies.values())
 
 
@@ -77,16 +69,9 @@ def function_shares(code: bytes, among: Container[str]) -> dict[str, int]:
     """Each function's size, with an even share of the unwind tables."""
     if not (found := function_sizes(code, among)):
         return {}
-    tables = (section for section in _sections(code) if section.name.startswith(_UNWIND))
-    share = sum(table["sh_size"] for table in tables) // len(found)
+    tables = (section for section in elf.Elf(code).sections if section.name.startswith(_UNWIND))
+    share = sum(table.size for table in tables) // len(found)
     return {name: size + share for name, size in found.items()}
-
-
-def _sections(code: bytes, kind: str | None = None) -> Iterator[Any]:
-    # Imported here, as most processes that run LLVM never measure an object.
-    from elftools.elf.elffile import ELFFile
-
-    return ELFFile(io.BytesIO(code)).iter_sections(kind)
 
 
 def _wasm_sizes(binary: bytes) -> Sizes:

@@ -19,6 +19,7 @@ from search.project.bisection import bisect
 
 FOLDER = "check"
 MAX_TRIALS = 200
+FAILED = "its winner failed the check"
 _LOG_BYTES = 8 << 20
 _SHOWN_LINES = 8
 _REBUILD = "Make it rebuild from clean, as `make -B` and `cmake --build DIR --clean-first` do."
@@ -29,12 +30,16 @@ class Findings(NamedTuple):
     """Tuned units that were in the build that passed."""
     dropped: dict[str, str]
     """Those that must fall back, and why."""
+    unused: dict[str, str]
+    """Those that the build compiled without their recipes, and why."""
 
 
 class _Trial(NamedTuple):
     failure: str
     compiled: dict[str, bool]
     """Each unit that it built, and whether a dependency file now lists the recipes."""
+    refused: dict[str, str]
+    """Each that it built only in a way that no recipe can apply to, and why."""
 
 
 class ProjectCheck:
@@ -44,17 +49,18 @@ class ProjectCheck:
         self._file = run.absolute() / FOLDER / recipes.FILE_NAME
         self._applied: set[str] = set()
         self._last: set[str] = set()
+        self._refused: dict[str, str] = {}
 
-    def require_passing(self, known: Recipes) -> None:
-        """On the untuned build."""
+    def require_passing(self, known: Recipes) -> dict[str, str]:
+        """On the untuned build. Returns the units that its build does not match, and why."""
         with self._trials():
             first = self._run(known, ())
             if first.failure:
                 raise CheckError(f"The check fails on the untuned build: {first.failure}")
-            if not first.compiled:
+            if not (first.compiled or first.refused):
                 raise CheckError(
-                    "The check compiled none of the units through cgray-cc, with the flags that "
-                    f"they are tuned with. Give it CC=cgray-cc or a compiler launcher. {_REBUILD} "
+                    "The check compiled none of the units through cgray-cc. "
+                    f"Give it CC=cgray-cc or a compiler launcher. {_REBUILD} "
                     "To test one built file instead, check needs {} where that goes."
                 )
             if not all(first.compiled.values()):
@@ -63,6 +69,7 @@ class ProjectCheck:
                     raise CheckError(f"The check fails when it is run again: {again.failure}")
                 if stale := first.compiled.keys() - again.compiled.keys():
                     raise CheckError(f"The check compiles {min(stale)} only once. {_REBUILD}")
+        return first.refused
 
     def judge(self, known: Recipes) -> Findings:
         tuned = [unit.name for unit in known.units if unit.is_tuned]
@@ -75,7 +82,10 @@ class ProjectCheck:
                     f"{failure}\nPut that right, then continue with resume=true."
                 )
         dropped = dict.fromkeys(set(tuned) - set(good), f"the check failed {MAX_TRIALS} trials")
-        return Findings(self._last, dropped | dict.fromkeys(faulty, "its winner failed the check"))
+        dropped |= dict.fromkeys(faulty, FAILED)
+        return Findings(
+            self._last, dropped, {x: self._refused[x] for x in good if x in self._refused}
+        )
 
     @contextlib.contextmanager
     def _trials(self) -> Iterator[None]:
@@ -95,13 +105,15 @@ class ProjectCheck:
         if not self._quiet:
             print(f"Running the check with {len(on)} of {len(units)} units tuned", file=sys.stderr)
         failure = self._execute(log)
-        compiled = dict(map(json.loads, receipts.read_text().splitlines()))
+        notes = list(map(json.loads, receipts.read_text().splitlines()))
+        compiled = {name: listed for name, listed, reason in notes if not reason}
+        self._refused = {name: reason for name, _, reason in notes if name not in compiled}
         self._last = on & compiled.keys()
         # A build that fails may stop early. One that passes must hold just what was asked for.
-        if not failure and (stale := self._applied - on - compiled.keys()):
+        if not failure and (stale := self._applied - on - {name for name, *_ in notes}):
             raise CheckError(f"The check did not compile {min(stale)} again. {_REBUILD}")
         self._applied = (self._applied - compiled.keys()) | self._last
-        return _Trial(failure, compiled)
+        return _Trial(failure, compiled, self._refused)
 
     def _execute(self, log: Path) -> str:
         check = self._check

@@ -1,42 +1,45 @@
 """Compiling every unit before the search: to find what is wrong, and where the bytes are."""
 
-import io
 import os
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
-from elftools.elf.constants import SH_FLAGS
-from elftools.elf.elffile import ELFFile
-
-from cgray.benchmarks.benchmark import Benchmark
+from cgray.benchmarks.benchmark import Benchmark, OwnBuild
+from cgray.contract.imports import Link
 from cgray.errors import CgrayError, CompileError
 from cgray.evaluation import replay
 from cgray.evaluation.recipe import Recipe
 from cgray.isolation import ChildDied, isolated
-from cgray.project import compiler, database
+from cgray.project import carrying, database, flags, linking
+from cgray.project.compilation import Compilation
 from cgray.project.translation import Untunable
+from cgray.project.vetting import objections, options
+from cgray.project.vetting.subject import Subject
 from cgray.toolchain import zig
-from cgray.toolchain.clang import Level
-from cgray.toolchain.objects import sizes
+from cgray.toolchain.objects import code_bytes, sizes
 from search.driver.programs import Compiling
-from search.project.members import Member
+from search.project import changing
+from search.project.members import Member, Terms
+
+T = TypeVar("T")
 
 SMALL = "-Os"
 # This much of the budget is spread evenly, so that a small unit still gets a search.
 _EVEN_PART = 0.2
 
 
-def measure(members: Sequence[Member], compiling: Compiling, level: Level) -> None:
-    def in_thread(member: Member) -> None:
+def in_parallel(
+    work: Callable[[Member], T], members: Sequence[Member], compiling: Compiling
+) -> list[T]:
+    def in_thread(member: Member) -> T:
         with compiling.using_engine():
-            _measure(member, compiling, level)
+            return work(member)
 
     pool = ThreadPoolExecutor(os.cpu_count())
     try:
-        wanted = [member for member in members if not member.left_alone]
-        list(pool.map(in_thread, wanted))
+        return list(pool.map(in_thread, members))
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -47,55 +50,86 @@ def shares(members: Sequence[Member]) -> dict[str, float]:
     return {x.name: _EVEN_PART + (1 - _EVEN_PART) * x.code_bytes / mean for x in members}
 
 
-def _measure(member: Member, compiling: Compiling, level: Level) -> None:
+def measure(member: Member, terms: Terms) -> None:
+    """It also finds every reason to leave the unit alone."""
     try:
-        try:
-            benchmark = member.read(compiling, level).compile()
-            member.code_bytes = isolated(_code_bytes, benchmark, timeout=zig.TIMEOUT_SECONDS)
-            member.left_alone = "" if member.code_bytes else "it has no code"
-        except Untunable as reason:
-            member.left_alone = str(reason)
-            return
-        except (CgrayError, ChildDied) as error:
-            if member.path and member.path.is_file() and not member.path.read_bytes().strip():
-                member.left_alone = "it has no code"
-            elif member.own:  # It is the project's mistake only if its own compiler agrees.
-                errors = [line for line in str(error).splitlines() if "error: " in line]
-                member.left_alone = f"clang can't compile it: {[*errors, str(error)][0]}"
-            else:
-                raise CompileError(str(error)) from None
-        if member.own:
-            _measure_own(member, member.own)
+        if member.path and member.path.is_file() and _is_blank(member.path):
+            reasons = ["it has no code"]
+        elif member.own:
+            reasons = _measure_beside(member, member.own, terms)
+        else:
+            reasons = _measure_alone(member, terms)
     except CompileError as error:
         built = isinstance(member.origin, database.Entry)
         fix = "If the build generates files, run it once first." if built else "copt= adds flags."
         raise CompileError(f"{error}\n{fix} exclude= leaves a unit out.") from None
+    member.left_alone = "; ".join(dict.fromkeys(reasons))
 
 
-def _measure_own(member: Member, own: str) -> None:
-    entry = member.origin
-    assert isinstance(entry, database.Entry)
-    command, language = entry.command, entry.command.language(entry.source, entry.compiler)
-    flags = command.words("system", "search", "code", "level")
-
-    def size(*added: str) -> int:
-        with tempfile.TemporaryDirectory(prefix="cgray-") as scratch:
-            source = ["-c", "-x", language or "none", entry.source.path, "-o", f"{scratch}/unit.o"]
-            args = [*flags, *added, "-w", "-fno-lto", *source]
-            compiler.run(own, args, command.directory, f"compile {member.name}")
-            return sizes(Path(scratch, "unit.o").read_bytes()).total
-
-    member.own_bytes = member.own_small_bytes = size()
-    if not member.left_alone and command.level not in (SMALL, "-Oz"):
-        member.own_small_bytes = size(SMALL)
+def _is_blank(path: Path) -> bool:
+    return path.stat().st_size < 1 << 16 and not path.read_bytes().strip()
 
 
-def _code_bytes(benchmark: Benchmark) -> int:
-    """Without constants: a table of glyphs is large, but no pass can shrink it."""
+def _measure_alone(member: Member, terms: Terms) -> list[str]:
+    """With no compiler of the project's to compare with."""
+    reasons: list[str] = []
+    try:
+        if isinstance(entry := member.origin, database.Entry):
+            given, refused = entry.command.options("code"), member.translate(terms).refused
+            reasons += options.to_command(entry.command, terms.harmless)
+            of_clang = "clang" in Path(entry.compiler).name
+            reasons += options.objection(options.unknown(given, refused, terms.harmless, of_clang))
+        member.code_bytes = code_bytes(_baseline(member, terms)[1])
+    except Untunable as reason:
+        return [*reasons, str(reason)]
+    except (CgrayError, ChildDied) as error:
+        raise CompileError(str(error)) from None
+    return reasons if member.code_bytes else ["it has no code"]
+
+
+def _measure_beside(member: Member, own: Compilation, terms: Terms) -> list[str]:
+    assert isinstance(member.origin, database.Entry)
+    harmless = terms.harmless
+    reasons = list(options.to_command(own.command, harmless))
+    if changes := list(changing.objections(own, member.origin.recorded, harmless)):
+        return [*reasons, *changes]  # The command as it is written may not even compile.
+    # A unit is the project's mistake only if its own compiler can't compile it either.
+    reference = own.object()
+    member.own_bytes = member.own_small_bytes = sizes(reference).total
+    member.own_build = OwnBuild(reference, flags.provided(harmless))
+    refused: list[str] = []
+    try:
+        translation = member.translate(terms)
+        refused, read = translation.refused, member.read(terms).units[0]
+        subject = Subject(own, translation, read, terms.level, harmless)
+        reasons += objections.objections(subject)
+        member.vetted = objections.stamp(subject)
+        benchmark, code = _baseline(member, terms)
+        member.code_bytes = code_bytes(code)
+    except (CgrayError, ChildDied) as error:
+        failure = str(error) if isinstance(error, Untunable) else objections.failure(error)
+        if not any(x.startswith("clang") for x in reasons):
+            given, of_clang = own.command.options("code"), not own.defaults.is_gcc
+            reasons += options.objection(options.unknown(given, refused, harmless, of_clang))
+        return [*reasons, failure]
+    if not member.code_bytes:
+        return reasons or ["it has no code"]
+    code = linking.with_stack_note_of(reference, code)
+    link = Link.of(benchmark.flags, flags.provided(harmless))
+    reasons += [f"with clang, {x}" for x in linking.objections(own, reference, code, link)]
+    if not reasons and own.command.level not in (SMALL, "-Oz"):
+        member.own_small_bytes = sizes(
+            own.object(SMALL, *carrying.for_smaller(own, read.data))
+        ).total
+    return reasons
+
+
+def _baseline(member: Member, terms: Terms) -> tuple[Benchmark, bytes]:
+    benchmark = member.read(terms).compile()
+    return benchmark, isolated(_baseline_object, benchmark, timeout=zig.TIMEOUT_SECONDS)
+
+
+def _baseline_object(benchmark: Benchmark) -> bytes:
     recipe = Recipe((benchmark.level,))
     with replay.optimise(benchmark, recipe) as module:
-        code = replay.to_object(benchmark, recipe, module.bitcode())
-    if not code.startswith(b"\x7fELF"):
-        return sizes(code).text
-    sections = ELFFile(io.BytesIO(code)).iter_sections()
-    return sum(x["sh_size"] for x in sections if x["sh_flags"] & SH_FLAGS.SHF_EXECINSTR)
+        return replay.to_object(benchmark, recipe, module.bitcode())

@@ -1,6 +1,7 @@
 """The benchmarks of a run, with how the user's own build compiles each."""
 
 import collections
+import dataclasses
 import fnmatch
 import os
 import re
@@ -9,20 +10,35 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from cgray.benchmarks.benchmark import Benchmark
+from cgray.benchmarks.benchmark import Benchmark, OwnBuild
 from cgray.benchmarks.datasets import find_sources
 from cgray.benchmarks.program import Program
 from cgray.benchmarks.source import LANGUAGES, Source
 from cgray.errors import UsageError
-from cgray.files import digest
-from cgray.project import compiler, database, recipes, translation
+from cgray.project import carrying, compiler, database, recipes
+from cgray.project.applying import stored_key
 from cgray.project.command import Command, parse
+from cgray.project.compilation import Compilation
+from cgray.project.translation import Translation, Untunable, translate
 from cgray.toolchain import triples
 from cgray.toolchain.clang import Level
 from search.driver.programs import Compiling
 
 _NATIVE = re.compile(r"(cc|c\+\+|gcc|g\+\+|clang|clang\+\+)(-[\d.]+)?")
+
+
+class Terms(NamedTuple):
+    """What all of a run's units are read with."""
+
+    compiling: Compiling
+    level: Level
+    harmless: tuple[str, ...]
+
+    @property
+    def added(self) -> list[str]:
+        return [*self.compiling.cross_flags, *shlex.split(self.compiling.copt)]
 
 
 @dataclass
@@ -31,50 +47,65 @@ class Member:
     origin: Source | Benchmark | database.Entry
     path: Path | None = None
     """None unless it is one C or C++ file of the user's."""
-    own: str | None = None
-    """The project's compiler. None means cgray's clang and headers."""
+    own: Compilation | None = None
+    """By the project's compiler. None means cgray's clang and headers."""
     left_alone: str = ""
     """Why it is not searched."""
     unit: recipes.Unit | None = None
     """How `cgray-cc` will know it, once it has been read."""
-    text_hash: str = ""
+    flags: tuple[str, ...] = ()
+    """All that clang gets."""
+    stored_key: str = ""
+    vetted: str | None = None
     code_bytes: int = 0
+    own_build: OwnBuild | None = None
     own_bytes: int | None = None
     """From the project's compiler and flags."""
     own_small_bytes: int | None = None
     """The same, with -Os."""
 
-    def read(self, compiling: Compiling, level: Level) -> Program:
-        if self.left_alone:
-            raise translation.Untunable(f"{self.name} is left alone: {self.left_alone}.")
-        added = [*compiling.cross_flags, *shlex.split(compiling.copt)]
-        if isinstance(entry := self.origin, database.Entry):
-            language = entry.command.language(entry.source, entry.compiler)
-            assert language
-            command, path = entry.command, entry.source.path
-            with compiling.using_engine():
-                file = translation.source_file(command, path, language, self.own, added)
-            program = compiling.read(Source(self.name, (file,)), level)
-            self._identify(program, command, added)
-        else:
-            program = compiling.read(entry, level)
-            if self.path:  # These flags stand for the build's own, so the build must give them.
-                self._identify(program, parse(added, Path()), [])
-        return program
+    def translate(self, terms: Terms) -> Translation:
+        entry, own = self.origin, self.own
+        assert isinstance(entry, database.Entry)
+        language = entry.command.language(entry.source, entry.compiler)
+        assert language
+        command, path = own.command if own else entry.command, entry.source.path
+        carried = carrying.for_clang(own, terms.harmless) if own else []
+        headers_from = own.compiler if own else None
+        with terms.compiling.using_engine():
+            return translate(command, path, language, headers_from, terms.added, carried)
 
-    def _identify(self, program: Program, command: Command, added: list[str]) -> None:
+    def read(self, terms: Terms) -> Program:
+        if self.left_alone:
+            raise Untunable(f"{self.name} is left alone: {self.left_alone}.")
+        compiling, added = terms.compiling, terms.added
+        if isinstance(entry := self.origin, database.Entry):
+            translation = self.translate(terms)
+            program = compiling.read(Source(self.name, (translation.file,)), terms.level)
+            self._identify(program, entry.command, translation.identity, added)
+        else:
+            program = compiling.read(entry, terms.level)
+            if self.path:  # These flags stand for the build's own, so the build must give them.
+                identity = recipes.shaping(program.units[0].flags)
+                self._identify(program, parse(added, Path()), identity, [])
+        return dataclasses.replace(program, own_build=self.own_build)
+
+    def _identify(
+        self, program: Program, command: Command, identity: list[str], added: list[str]
+    ) -> None:
         read = program.units[0]
         assert self.path and read.language
-        self.text_hash = digest(read.data)
+        self.flags, self.stored_key = read.flags, stored_key(program)
         self.unit = recipes.Unit(
             name=self.name,
             source=self.path.name,
             language=read.language,
-            compiler=self.own and compiler.portable_name(self.own),
+            compiler=compiler.portable_name(self.own.compiler) if self.own else None,
             level=command.level,
-            flags=recipes.shaping(read.flags),
+            flags=identity,
             copt=added,
             fingerprint=recipes.fingerprint(read.data, [*command.words("search"), *added]),
+            vetted=self.vetted,
         )
 
 
@@ -134,23 +165,32 @@ def _own_file(source: Source) -> Path | None:
 
 
 def _from_database(
-    entries: Iterable[database.Entry], compiling: Compiling, ways: dict[Path, list[object]]
+    entries: Sequence[database.Entry], compiling: Compiling, ways: dict[Path, list[object]]
 ) -> Iterator[Member]:
     here, missing = Path.cwd(), set()
+    precompiled = {
+        os.path.normpath(entry.command.directory / output): entry.path
+        for entry in entries
+        for output in entry.command.values("-o")
+        if output.endswith((".gch", ".pch"))
+    }
     for entry in entries:
-        command = entry.command
-        way = entry.compiler, command.directory, command.words("level", "search", "system", "code")
+        command, language = entry.command, entry.command.language(entry.source, entry.compiler)
+        shaping = command.words("level", "search", "system", "code")
+        way = entry.compiler, command.directory, shaping, bool(command.words("listing"))
         if way in ways[entry.path]:
             continue
         ways[entry.path].append(way)
         name = str(entry.path.relative_to(here) if entry.path.is_relative_to(here) else entry.path)
         number = len(ways[entry.path])
         member = Member(name + f"#{number}" * (number > 1), entry, entry.path)
-        if not entry.source.language:
+        if not language:
             is_assembly = entry.path.suffix.lower() in (".s", ".asm", ".sx")
             member.left_alone = "it is assembly" if is_assembly else "it is not C or C++ code"
         elif own := compiler.find(entry.compiler, command.directory):
-            member.own = own if _suits(own, command, compiling) else None
+            if _suits(own, command, compiling):
+                found = Compilation(command, entry.source.path, language, own)
+                member.own = found.with_plain_headers(precompiled)
         elif not (compiling.target or _NATIVE.fullmatch(Path(entry.compiler).name)):
             raise UsageError(
                 f"{name} is built with {entry.compiler}, which is not installed. cgray needs to "
@@ -176,7 +216,7 @@ def without_copies(members: Iterable[Member]) -> Iterator[Member]:
     seen = set()
     for member in members:
         if member.unit and not member.left_alone:
-            if (key := repr(member.unit._replace(name=""))) in seen:
+            if (key := repr(member.unit._replace(name="", vetted=None))) in seen:
                 continue
             seen.add(key)
         yield member

@@ -2,25 +2,25 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cgray.benchmarks.benchmark import Benchmark
-from cgray.evaluation.recipe import Recipe
 from cgray.files import digest, replacing
 from cgray.project.recipes import Unit
+from cgray.terminal import encodable
 from search.project.checking import Findings
 from search.project.measuring import SMALL
 from search.project.members import Member
 from search.results import schema
-from search.results.writer import RunWriter
 
 Row = dict[str, Any]
 
 UNITS = "units.parquet"
+LEADER_COLUMNS = ("objective", "ratio", "recipe", "baseline_bytes", "best_bytes", "object_file")
 _TEXT, _COUNT = pa.string(), pa.int64()
 _UNIT_SCHEMA = pa.schema(
     {
@@ -39,59 +39,28 @@ _UNIT_SCHEMA = pa.schema(
 )
 
 
-def leaders(writer: RunWriter, names: Iterable[str]) -> dict[str, Row]:
-    wanted = set(names)
-    columns = ("objective", "ratio", "recipe", "baseline_bytes", "best_bytes", "object_file")
-    rows = writer.results.read(*columns)
+def leaders(rows: Iterable[Row]) -> dict[str, Row]:
     ranked = sorted(rows, key=lambda row: (row["ratio"], -len(row["recipe"]), row["recipe"]))
-    return {row["benchmark"]: row for row in ranked if row["benchmark"] in wanted}
+    return {row["benchmark"]: row for row in ranked}
 
 
-def choose(member: Member, unit: Unit, best: Row | None, folder: Path) -> Unit:
-    """Beating clang may not beat GCC, and then GCC keeps the unit."""
+def choices(member: Member, unit: Unit, best: Row | None, folder: Path) -> list[Unit]:
+    """The ways to build a unit that beat its plain build, from the best."""
     if best is None:
-        return unit
-    if best["objective"] == "size" and member.own_bytes and member.own_small_bytes:
-        if member.own_bytes <= min(member.own_small_bytes, best["best_bytes"]):
-            return unit
-        if member.own_small_bytes <= best["best_bytes"]:
-            return unit._replace(compiler_flags=[SMALL], size=member.own_small_bytes)
-    code = (folder / best["object_file"]).read_bytes()
-    stored = {"file": best["object_file"], "object": digest(code), "text": member.text_hash}
-    return unit._replace(recipe=json.loads(best["recipe"]), size=best["best_bytes"], stored=stored)
-
-
-def record_check(writer: RunWriter, units: Sequence[Unit], findings: Findings) -> None:
-    """A winner that passed says so, and one that failed gives way to the baseline."""
-    tried = {unit.name: unit.recipe for unit in units if unit.recipe}
-    others = [name for name in schema.RESULT_SCHEMA.names if name not in schema.SEARCH_KEY]
-    for row in writer.results.read(*others):
-        if json.loads(row["recipe"]) != tried.get(name := row["benchmark"]):
-            continue
-        if name in findings.dropped:
-            note = {"validation": "unchecked", "validation_note": findings.dropped[name]}
-            writer.results.add(_as_baseline(writer.folder, row) | note)
-        elif name in findings.passed:
-            writer.results.add(row | {"validation": "passed", "validation_note": None})
-    writer.close()
-
-
-def _as_baseline(folder: Path, row: Row) -> Row:
-    recipe, stored = Recipe((row["baseline"],)), PurePosixPath(row["baseline_object_file"])
-    settings = (folder / stored.with_name(schema.BENCHMARK_SETTINGS)).read_text()
-    costs = {f"best_{x}": row[f"baseline_{x}"] for x in ("cost", "instructions", "bytes")}
-    return row | {
-        **costs,
-        "ratio": 1.0,
-        "ratio_low": None,
-        "ratio_high": None,
-        "actions": recipe.actions,
-        "recipe": recipe.to_json(),
-        "pipeline": Benchmark.from_json(settings, b"").pipeline(recipe.actions),
-        "best_file": str(stored.with_suffix(".bc")),
-        "object_file": str(stored),
-        "command_file": str(stored.with_suffix(".sh")),
-    }
+        return []
+    found = unit._replace(recipe=json.loads(best["recipe"]), size=best["best_bytes"])
+    # A run from before a change to the flags that clang gets has objects that were made otherwise.
+    settings = (folder / best["object_file"]).with_name(schema.BENCHMARK_SETTINGS).read_text()
+    if Benchmark.from_json(settings, b"").flags == member.flags:
+        code = (folder / best["object_file"]).read_bytes()
+        stored = {"file": best["object_file"], "object": digest(code), "text": member.stored_key}
+        found = found._replace(stored=stored)
+    if not (best["objective"] == "size" and member.own_bytes and member.own_small_bytes):
+        return [found]
+    # Beating clang may not beat GCC, and then GCC keeps the unit.
+    ways = [unit._replace(compiler_flags=[SMALL], size=member.own_small_bytes), found]
+    smaller = [way for way in ways if (way.size or 0) < member.own_bytes]
+    return sorted(smaller, key=lambda way: way.size or 0)
 
 
 def write_units(
@@ -100,13 +69,15 @@ def write_units(
     units: Mapping[str, Unit],
     best: Mapping[str, Row],
     findings: Findings | None,
+    notes: Mapping[str, str],
 ) -> None:
+    """`notes` says why units that were searched are not shipped."""
     rows = []
     for member in members:
         unit, found = units.get(name := member.name), best.get(member.name, {})
         row = {
-            "benchmark": name,
-            "compiler": member.own and Path(member.own).name,
+            "benchmark": encodable(name),
+            "compiler": member.own and Path(member.own.compiler).name,
             "compiler_bytes": member.own_bytes,
             "compiler_os_bytes": member.own_small_bytes,
             "baseline_bytes": found.get("baseline_bytes"),
@@ -114,7 +85,7 @@ def write_units(
             "shipped": "compiler",
             "shipped_bytes": member.own_bytes,
             "checked": None,
-            "note": member.left_alone or (findings and findings.dropped.get(name)) or None,
+            "note": encodable(member.left_alone or notes.get(name, "")) or None,
         }
         if unit and unit.is_tuned:
             row["shipped"] = "recipe" if unit.recipe else f"compiler {SMALL}"

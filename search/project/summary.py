@@ -1,7 +1,8 @@
 """The closing lines for a project: its sizes by each compiler, and how to ship the result."""
 
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from search.project.shipping import UNITS
 from search.results.writer import read_manifest
 
 _MOST_LISTED = 10
+_MOST_REASONS, _MOST_NAMES = 20, 3
 
 
 def print_project(folder: Path) -> None:
@@ -19,6 +21,19 @@ def print_project(folder: Path) -> None:
         return
     rows = pq.ParquetFile(folder / UNITS).read().to_pylist()
     searched = [row for row in rows if row["best_bytes"] is not None]
+    if left := [(x["benchmark"], x["note"]) for x in rows if x["best_bytes"] is None and x["note"]]:
+        print(f"\nLeft alone, {len(left):,} of {len(rows):,}:", *listing(left), sep="\n")
+        if any(
+            x in note
+            for _, note in left
+            for x in ("not known to match -", "would describe", "may lack")
+        ):
+            print(
+                "If you know a flag to be harmless, or a symbol to be linked, list it in harmless=."
+            )
+    if not searched:
+        print("\nNothing was tuned, so a build through cgray-cc is the plain build.")
+        return
     own = " and ".join(sorted({row["compiler"] for row in searched if row["compiler"]}))
     baseline = "-O3" if manifest["config"]["objective"] == "runtime" else "-Oz"
     labels = {
@@ -39,6 +54,18 @@ def print_project(folder: Path) -> None:
     print(*_outcomes(searched), sep="\n")
     run = shlex.quote(str(folder.absolute()))
     print(f"{'apply':<9}CGRAY_RUN={run}, and build from clean with CC=cgray-cc CXX=cgray-c++")
+
+
+def listing(reasons: Sequence[tuple[str, str]]) -> list[str]:
+    """Units that share their reasons share a line."""
+    names = defaultdict(list)
+    for name, reason in reasons:
+        names[reason].append(name)
+    lines = []
+    for reason, alike in list(names.items())[:_MOST_REASONS]:
+        others = f" and {len(alike) - _MOST_NAMES:,} more" * (len(alike) > _MOST_NAMES)
+        lines.append(f"  {', '.join(alike[:_MOST_NAMES])}{others}: {reason}")
+    return lines + [f"  and more, listed in {UNITS}"] * (len(names) > _MOST_REASONS)
 
 
 def _outcomes(rows: list[dict[str, Any]]) -> list[str]:

@@ -175,8 +175,8 @@ def test_a_process_that_has_grown_is_replaced(crc32, supervisor):
     assert len(seen) == 3
 
 
-def test_losing_an_exported_symbol_is_a_miscompile(tmp_path, supervisor):
+def test_losing_an_exported_symbol_is_invalid(tmp_path, supervisor):
     (tmp_path / "library.c").write_text("int twice(int x) { return 2 * x; }")
     task = Task(as_benchmark(tmp_path / "library.c"), "size")
     told = supervisor.build(task, Recipe(("module(internalize,globaldce)",))).evaluation
-    assert (told.status, told.error) == ("miscompile", "it no longer has twice")
+    assert (told.status, told.error) == ("invalid", "it no longer has twice")

@@ -95,7 +95,7 @@ def test_each_kind_of_wrong_claim_is_caught(edited_run):
         "other.o is not what the replay gives": {"object_file": "other.o"},
         "gone.bc is missing": {"best_file": "gone.bc"},
         "lies outside": {"object_file": "../outside.o"},
-        "miscompile: it no longer has": recipe("module(internalize)"),
+        "invalid: it no longer has": recipe("module(internalize)"),
         "invalid: Unknown pass": recipe("no-such-pass"),
         "Upgrade cgray": recipe("Oz", version=99),
         "is damaged": {"recipe": "{"},
