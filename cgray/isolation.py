@@ -4,12 +4,10 @@ The child is a plain subprocess, which daemonic `multiprocessing` workers may al
 """
 
 import contextlib
-import fcntl
 import os
 import pickle
 import resource
 import select
-import shutil
 import signal
 import socket
 import struct
@@ -24,6 +22,7 @@ from pathlib import Path
 from types import GeneratorType
 from typing import Any, Literal, Self, TypeVar
 
+from cgray import orphans, scratch
 from cgray.llvm import choice
 
 T = TypeVar("T")
@@ -35,6 +34,8 @@ _POLL_SECONDS = 0.05
 _FORK = "<fork>"
 _BOOT = "import sys; sys.path[:] = sys.argv[3:]; from cgray.isolation import _main; _main()"
 _in_child = False
+_ending = threading.Lock()
+"""A child takes this when it starts to end, and never gives it back."""
 
 
 class ChildDied(Exception):
@@ -50,7 +51,10 @@ class ChildDied(Exception):
 
 
 class Child:
-    """Runs `factory(*args)` in a new process and calls its methods there. Not thread-safe."""
+    """Runs `factory(*args)` in a new process and calls its methods there. Not thread-safe.
+
+    When it is closed, or its caller dies, all that it started ends and its files are removed.
+    """
 
     def __init__(self, factory: Callable[..., object], *args: Any, memory: int | None = None):
         inherited = {**os.environ, choice.INHERITED: choice.chosen()}
@@ -72,7 +76,7 @@ class Child:
     def fork(self) -> Self:
         """An exact copy of the process. Either of the two may outlive the other."""
         other = object.__new__(type(self))
-        with other._connect(self._memory) as descriptors:
+        with other._connect(self.memory) as descriptors:
             self._request((_FORK, str(other._link.scratch)))
             with contextlib.suppress(ConnectionError):
                 socket.send_fds(self._socket, [b"."], descriptors)
@@ -113,12 +117,13 @@ class Child:
     @contextlib.contextmanager
     def _connect(self, memory: int | None) -> Iterator[tuple[int, int, int]]:
         """Set up the caller's side, and lend the child's channel, lifeline and standard error."""
-        self._memory = memory
+        self.memory = memory
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(True)  # Whatever `socket.setdefaulttimeout` says.
         theirs.setblocking(True)
         lifeline, held = os.pipe()
-        self._link = _Link(self._socket, held, Path(tempfile.mkdtemp(prefix="cgray-")))
+        with scratch.needing_room():
+            self._link = _Link(self._socket, held, Path(tempfile.mkdtemp(prefix="cgray-")))
         self._end = weakref.finalize(self, self._link.end)
         self._poll = select.poll()
         self._poll.register(self._socket, select.POLLIN)
@@ -155,8 +160,8 @@ class Child:
         while not self._poll.poll(1000 * min(_POLL_SECONDS, timeout)):
             if time.monotonic() >= deadline:
                 raise ChildDied("timeout", f"LLVM did not finish within {timeout:g} s")
-            if self._memory and self.resident_bytes() > self._memory:
-                raise ChildDied("oom", f"LLVM used more than {self._memory >> 20} MiB")
+            if self.memory and self.resident_bytes() > self.memory:
+                raise ChildDied("oom", f"LLVM used more than {self.memory >> 20} MiB")
 
     def _death(self) -> ChildDied:
         code = self._link.exit_code()
@@ -170,9 +175,9 @@ class Child:
 class _Link:
     """What the caller holds of a child. A fork has no `process`: its parent is another child."""
 
-    def __init__(self, channel: socket.socket, held: int, scratch: Path) -> None:
+    def __init__(self, channel: socket.socket, held: int, folder: Path) -> None:
         self._owner, self._channel, self._held = os.getpid(), channel, held
-        self.scratch = scratch
+        self.scratch = folder
         self.process: subprocess.Popen[bytes] | None = None
         self.pid = 0
 
@@ -192,15 +197,17 @@ class _Link:
         hangup.register(self._channel, select.POLLHUP)
         # The number of a fork that has gone may belong to another process by now.
         if self.process or (self.pid and not hangup.poll(0)):
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.pid, signal.SIGKILL)
+            # The child is asked first, as only it can find the processes that left its group.
+            with contextlib.suppress(BrokenPipeError):
+                os.write(self._held, b".")
+            if not hangup.poll(1000 * _END_SECONDS) or self.process:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(self.pid, signal.SIGKILL)
             if self.process:
                 self.process.wait()
-            else:
-                hangup.poll(1000 * _END_SECONDS)
         self._channel.close()
         os.close(self._held)
-        shutil.rmtree(self.scratch, ignore_errors=True)
+        scratch.remove(self.scratch)
 
 
 def _send(channel: socket.socket, message: object) -> None:
@@ -228,63 +235,79 @@ def _main() -> None:
     _in_child = True
     channel, lifeline = socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2])
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    scratch = os.environ["TMPDIR"]
+    orphans.mark_self_ending()
+    folder = os.environ["TMPDIR"]
+    _watch(lifeline, folder)
     served: object = None
-    forks: list[int] = []
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            target, args = _next_request(channel, lifeline)
+            target, args = _receive(channel)
             if os.lseek(2, 0, os.SEEK_END):
                 os.ftruncate(2, 0)  # Only this call's words explain its crash.
             try:
                 if served is None:
                     served, value = target(*args), None
                 elif target == _FORK:
-                    channel, lifeline, value = _fork(channel, lifeline, args, forks)
-                    scratch = scratch if value else args
+                    channel, lifeline, value = _fork(channel, lifeline, args)
+                    folder = folder if value else args
                 else:
                     value = getattr(served, target)(*args)
                 if isinstance(value, GeneratorType):
                     for item in value:
-                        _send(channel, ("item", item))
+                        _answer(channel, "item", item)
                     value = None
-                _send(channel, ("value", value))
+                _answer(channel, "value", value)
             except Exception as error:
-                _send(channel, ("error", error))
-    # The caller went without closing this, as a `multiprocessing` worker does.
-    shutil.rmtree(scratch, ignore_errors=True)
+                _answer(channel, "error", error)
+    _end(folder)
 
 
-def _next_request(channel: socket.socket, lifeline: int) -> Any:
-    """If the caller dies, an idle child gets `EOFError` and can tidy up. A busy one is killed."""
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, 0)
-    request = _receive(channel)
-    # When the caller's end closes, SIGIO ends this group even inside native code.
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-    closed = select.poll()
-    closed.register(lifeline)
-    if closed.poll(0):
-        raise EOFError
-    return request
+def _answer(channel: socket.socket, kind: str, value: object) -> None:
+    # A program that was killed because this process is ending must not be reported as failing.
+    with _ending:
+        pass
+    _send(channel, (kind, value))
 
 
-def _fork(
-    channel: socket.socket, lifeline: int, scratch: str, forks: list[int]
-) -> tuple[socket.socket, int, int]:
+def _watch(lifeline: int, folder: str) -> None:
+    """End when the caller asks or dies. A thread can do that while LLVM's native code runs."""
+
+    def wait() -> None:
+        os.read(lifeline, 1)
+        _end(folder)
+
+    orphans.adopt(True)
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _end(folder: str) -> None:
+    _ending.acquire()
+    try:
+        orphans.end_all()
+        scratch.remove(Path(folder))
+    finally:
+        os.killpg(0, signal.SIGKILL)
+
+
+def _fork(channel: socket.socket, lifeline: int, folder: str) -> tuple[socket.socket, int, int]:
     """Returns twice, with the channel and lifeline to go on with, and what `os.fork` gave."""
+    global _ending
     new_channel, new_lifeline, stderr = socket.recv_fds(channel, 1, 3)[1]
     unused = [new_channel, new_lifeline, stderr]
     try:
-        # Ignoring SIGCHLD would reap them too, but would hide the exit status of clang.
-        forks[:] = [pid for pid in forks if not os.waitpid(pid, os.WNOHANG)[0]]
+        # An idle process that adopted the forks of its forks would keep them as zombies.
+        orphans.adopt(False)
+        # Ignoring SIGCHLD would reap forks too, but would hide the exit status of clang.
+        with contextlib.suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
         if pid := os.fork():
-            forks.append(pid)
             return channel, lifeline, pid
         os.setpgid(0, 0)  # A group is enough. A session would also be a new scheduling group.
         os.dup2(stderr, 2)
-        os.environ["TMPDIR"] = tempfile.tempdir = scratch
-        forks.clear()
+        os.environ["TMPDIR"] = tempfile.tempdir = folder
+        _ending = threading.Lock()
+        _watch(new_lifeline, folder)
         channel.close()
         unused = [lifeline, stderr]
         return socket.socket(fileno=new_channel), new_lifeline, 0
@@ -301,11 +324,22 @@ class _Caller:
 _shared = threading.local()
 
 
-def isolated(function: Callable[..., T], *args: Any, timeout: float) -> T:
+def isolated(
+    function: Callable[..., T], *args: Any, timeout: float, memory: int | None = None
+) -> T:
     """Call a module-level function where a crash raises `ChildDied`."""
     if _in_child:
         return function(*args)
     owner = os.getpid(), choice.chosen()
     if getattr(_shared, "owner", None) != owner or not _shared.child.alive:
         _shared.child, _shared.owner = Child(_Caller), owner
+    _shared.child.memory = memory
     return _shared.child.call("apply", function, args, timeout=timeout)
+
+
+def contained(function: Callable[..., T], *args: Any) -> T:
+    """Call a module-level function where it may use `orphans`, and leave no process behind."""
+    if _in_child:
+        return function(*args)
+    with contextlib.closing(Child(_Caller)) as child:
+        return child.call("apply", function, args, timeout=float("inf"))

@@ -8,6 +8,7 @@ from cgray.benchmarks.benchmark import Benchmark
 from cgray.errors import CompileError
 from cgray.files import digest
 from cgray.llvm.module import Module
+from cgray.scratch import NoRoom
 from cgray.toolchain import clang, triples
 from cgray.toolchain.execution import Behaviour, execute
 
@@ -88,6 +89,8 @@ class Reference:
 
     def _run_again(self, first: Behaviour) -> None:
         again = execute(self._program, self._benchmark.execution, 2 * REFERENCE_SECONDS)
+        if again.failed_write:  # The first run had room, so the disk has filled since.
+            raise NoRoom
         self._varying |= first.differences(again)
         if self._varying:
             self._doubt = f"its own {' and '.join(sorted(self._varying))} varies between runs"
@@ -102,6 +105,8 @@ class Reference:
         seen = execute(program, self._benchmark.execution, 3 + 5 * expected.seconds)
         if expected.differences(seen) - self._varying:
             self._run_again(expected)  # The program may vary only now and then.
+        if seen.failed_write:
+            return Verdict("miscompile", f"it {seen.ending}")
         # What is steady in a varying program still catches miscompiles.
         changed = expected.differences(seen) - self._varying
         if "exit status" in changed:

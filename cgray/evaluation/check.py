@@ -21,6 +21,7 @@ from cgray.evaluation.outcomes import Build, Evaluation
 from cgray.files import digest
 from cgray.isolation import Child, ChildDied
 from cgray.llvm.choice import using
+from cgray.scratch import needing_room
 from cgray.toolchain import foreign, linker, triples
 
 PLACEHOLDER = "{}"
@@ -139,6 +140,7 @@ class Checker:
 class _Shell:
     """The child's side."""
 
+    @needing_room()
     def build(self, benchmark: Benchmark, check: Check, code: bytes) -> None:
         try:
             os.chdir(check.directory)

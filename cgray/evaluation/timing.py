@@ -219,6 +219,9 @@ class _Race:
         seen = runner.run(limit)
         if seen.status is None:
             laps.status, laps.error = "timeout", f"it ran for over {limit:.3g} s"
+        elif seen.failed_write:
+            self._run_baseline()  # It raises if the disk is full for the baseline too.
+            laps.status, laps.error = "miscompile", f"it {seen.ending}"
         elif seen.status != self._expected.status:
             laps.status = "miscompile"
             laps.error = f"it {seen.ending}, but the baseline {self._expected.ending}"
@@ -258,6 +261,8 @@ def _only_computed(run: Behaviour) -> bool:
 def _require_steady(benchmark: Benchmark, first: Behaviour, seen: Behaviour) -> None:
     if seen.status is None:
         raise _refusal(benchmark, f"a run takes over {MAX_RUN_SECONDS:g} s. Give it less input")
+    if seen.failed_write:
+        raise _refusal(benchmark, f"it {seen.ending}")
     if not seen.finished:
         raise _refusal(benchmark, f"it {seen.ending}. See program.args and program.stdin")
     if seen.status in _NOT_STARTED:

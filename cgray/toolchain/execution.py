@@ -1,24 +1,33 @@
 """Running a built program under limits, in a scratch folder."""
 
 import contextlib
+import dataclasses
 import fcntl
 import math
 import os
+import resource
+import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
+from cgray import orphans, scratch
 from cgray.errors import UsageError
 from cgray.files import digest
+from cgray.isolation import contained
 
 MEMORY_BYTES = 8 << 30
 OUTPUT_BYTES = 256 << 20
+DISK_FULL = "the temporary folder, TMPDIR, is full"
 _LAST_LINE_BYTES = 1 << 20
+_BLOCK_BYTES = 512  # The unit of `ulimit -f`.
 
 
 @dataclass(frozen=True)
@@ -61,13 +70,17 @@ class Behaviour:
     """How long that thread waited for a core."""
     last_line: str = field(default="", kw_only=True)
     """Of standard error, which is where a harness reports."""
+    failed_write: str = field(default="", kw_only=True)
+    """Why its output may have been cut short. Such a run agrees with no other."""
 
     @property
     def finished(self) -> bool:
-        return self.status is not None and self.status >= 0
+        return self.status is not None and self.status >= 0 and not self.failed_write
 
     @property
     def ending(self) -> str:
+        if self.failed_write:
+            return f"could not write all of its output, as {self.failed_write}"
         if self.status is None:
             return "ran out of time"
         if self.status < 0:
@@ -76,13 +89,33 @@ class Behaviour:
 
     def differences(self, other: "Behaviour") -> set[str]:
         changed = {name for name, value in self.streams.items() if other.streams[name] != value}
+        changed |= {"output"} if self.failed_write or other.failed_write else set()
         return changed | ({"exit status"} if self.status != other.status else set())
 
 
 def execute(program: bytes, execution: Execution, timeout: float) -> Behaviour:
-    """Run a program once. The limits guard against miscompiles; they are not a sandbox."""
-    with tempfile.TemporaryDirectory(prefix="cgray-") as scratch:
-        outer = Path(scratch)
+    """Run a program. The limits guard against miscompiles; they are not a sandbox."""
+    inherited = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    limit = OUTPUT_BYTES if inherited == resource.RLIM_INFINITY else min(OUTPUT_BYTES, inherited)
+    return contained(_execute, program, execution, timeout, limit)
+
+
+def _execute(program: bytes, execution: Execution, timeout: float, limit: int) -> Behaviour:
+    seen, room = _in_scratch(program, execution, timeout, limit)
+    if not seen.finished or room >= limit:
+        return seen
+    # It may have filled the disk with a file that it then removed. With the free space as its
+    # limit, that write ends it by a signal.
+    again = _in_scratch(program, execution, timeout, room)[0]
+    return dataclasses.replace(again, failed_write=DISK_FULL) if again.failed_write else seen
+
+
+def _in_scratch(
+    program: bytes, execution: Execution, timeout: float, limit: int
+) -> tuple[Behaviour, int]:
+    """What it did, and the room that it had for files. That is boundless if it made none."""
+    limit -= limit % _BLOCK_BYTES
+    with scratch.folder() as outer, _stream() as out, _stream() as err:
         folder = outer / "work"
         folder.mkdir()
         for name, content in execution.inputs.items():
@@ -91,25 +124,52 @@ def execute(program: bytes, execution: Execution, timeout: float) -> Behaviour:
         (outer / "program").write_bytes(program)
         (outer / "program").chmod(0o700)
         (outer / "in").write_bytes(execution.stdin)
-        status, times = _run(outer, execution.args, timeout)
-        files = {"standard output": outer / "out", "standard error": outer / "err"}
-        files |= {f"file {name}": folder / name for name in execution.outputs}
-        streams = {
-            name: digest(path.read_bytes()) if path.is_file() else "missing"
-            for name, path in files.items()
-        }
-        said = (outer / "err").read_bytes() if (outer / "err").is_file() else b""
+        room = shutil.disk_usage(outer).free
+        os.utime(folder, (0, 0))  # Making or removing a file there will change this.
+        with orphans.leaving_none():
+            status, times = _run(outer, execution.args, timeout, limit, out, err)
+        full = scratch.is_full(outer)
+        made_files = folder.exists() and folder.stat().st_mtime > 0
+        out.seek(0)
+        err.seek(0)
+        printed, said = out.read(), err.read()
+        streams = {"standard output": digest(printed), "standard error": digest(said)}
+        streams |= {f"file {name}": _hash_file(folder / name) for name in execution.outputs}
+        for name, content in execution.inputs.items():
+            if len(content) >= limit:  # Its size is not the program's doing.
+                (folder / name).unlink(missing_ok=True)
+        largest = max(len(printed), len(said), 0 if folder.is_symlink() else scratch.remove(folder))
+    failed_write = DISK_FULL if full else ""
+    if largest >= limit or status == -signal.SIGXFSZ:
+        failed_write = f"that reached the limit of {limit / (1 << 20):.3g} MiB"
     last_line = said[-_LAST_LINE_BYTES:].rpartition(b"\n")[2].decode(errors="replace")
-    return Behaviour(status, streams, *times, last_line=last_line)
+    seen = Behaviour(status, streams, *times, last_line=last_line, failed_write=failed_write)
+    return seen, room if made_files else sys.maxsize
 
 
-def _run(outer: Path, args: tuple[str, ...], timeout: float) -> tuple[int | None, list[float]]:
+def _stream() -> BinaryIO:
+    """A file in memory, which a full disk can't cut short. A pipe would sway a run's timing."""
+    if sys.platform != "linux":
+        return tempfile.TemporaryFile()
+    return os.fdopen(os.memfd_create("output"), "r+b")
+
+
+def _hash_file(path: Path) -> str:
+    try:
+        return digest(path.read_bytes()) if path.is_file() else "missing"
+    except PermissionError:
+        return "unreadable"
+
+
+def _run(
+    outer: Path, args: tuple[str, ...], timeout: float, limit: int, out: BinaryIO, err: BinaryIO
+) -> tuple[int | None, list[float]]:
     limits = (
-        f"ulimit -c 0; ulimit -v {MEMORY_BYTES >> 10}; ulimit -f {OUTPUT_BYTES // 512}; "
+        f"ulimit -c 0; ulimit -v {MEMORY_BYTES >> 10}; ulimit -f {limit // _BLOCK_BYTES}; "
         f"ulimit -t {math.ceil(timeout) * (os.cpu_count() or 1) + 1}"
     )
     # The same name and environment each time, as a program may print them.
-    script = f'{{ {limits}; }} 2>/dev/null; exec ../program "$@" <../in >../out 2>../err'
+    script = f'{{ {limits}; }} 2>/dev/null; exec ../program "$@" <../in'
     environment = {"PATH": os.defpath, "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
     late = threading.Event()
     lifeline, held = os.pipe()
@@ -120,6 +180,8 @@ def _run(outer: Path, args: tuple[str, ...], timeout: float) -> tuple[int | None
             ["/bin/sh", "-c", script, "sh", *args],
             cwd=outer / "work",
             env=environment,
+            stdout=out,
+            stderr=err,
             pass_fds=[lifeline],
             process_group=0,
         )

@@ -3,11 +3,11 @@
 import functools
 import platform
 import sys
-import tempfile
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 
+from cgray import scratch
 from cgray.files import cached, digest
 from cgray.llvm import installations
 from cgray.toolchain import headers, zig
@@ -59,13 +59,13 @@ def link(
     search = [f"-L{folder}" for folder in installed if folder.is_dir() and flags]
     # The program runs elsewhere, and must still find the user's shared libraries.
     own = [Path(flag[2:]).absolute() for flag in flags if flag.startswith("-L")]
-    with tempfile.TemporaryDirectory(prefix="cgray-") as scratch:
-        source, program = Path(scratch, "program.o"), Path(scratch, "program")
+    with scratch.folder() as outer:
+        source, program = outer / "program.o", outer / "program"
         source.write_bytes(code)
         rest: list[str | Path] = [source, *flags, *search, "-s", "-o", program]
         if harness:
             # First, so that its place in the program is the same for every candidate.
-            rest.insert(0, Path(scratch, "harness.o"))
+            rest.insert(0, outer / "harness.o")
             Path(rest[0]).write_bytes(harness)
         if system := installations.current():
             # Its headers were the system's, so its libraries must be too.

@@ -80,3 +80,20 @@ def test_endless_output_is_stopped(monkeypatch):
     monkeypatch.setattr(execution, "OUTPUT_BYTES", 1 << 16)
     seen = shell("exec yes")
     assert (seen.status, seen.finished) == (-signal.SIGXFSZ, False)
+
+
+@pytest.mark.parametrize("where", ["", ">&2", ">out", ">unlisted"])
+def test_output_cut_at_the_limit_agrees_with_nothing(monkeypatch, where):
+    monkeypatch.setattr(execution, "OUTPUT_BYTES", 1 << 20)
+    seen = shell(f"trap '' XFSZ; head -c 2000000 /dev/zero {where}; exit 0", outputs=("out",))
+    assert (seen.status, seen.finished) == (0, False)
+    assert seen.ending == "could not write all of its output, as that reached the limit of 1 MiB"
+    assert seen.differences(seen) == {"output"}
+
+
+def test_a_deep_and_locked_nest_of_folders_is_removed(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    nest = "import os\nfor _ in range(1500): os.mkdir('deep'); os.chdir('deep')\nos.chmod('..', 0)"
+    seen = shell(f'{sys.executable} -c "{nest}"; echo done')
+    assert (seen.status, seen.streams["standard output"]) == (0, digest(b"done\n"))
+    assert not list(tmp_path.iterdir())
