@@ -92,6 +92,8 @@ class Benchmark:
         """Everything but the bitcode, which is stored as a file that LLVM's tools can read."""
         fields = dataclasses.asdict(self)
         del fields["bitcode"]
+        if not self.target.options:
+            del fields["target"]["options"]
         if not self.own_build:
             del fields["own_build"]
         return json.dumps(fields, indent=1, default=lambda data: base64.b64encode(data).decode())
@@ -99,9 +101,9 @@ class Benchmark:
     @classmethod
     def from_json(cls, text: str, bitcode: bytes) -> Self:
         fields = json.loads(text)
-        run = fields["execution"]
+        run, target = fields["execution"], fields["target"]
         fields["flags"] = tuple(fields["flags"])
-        fields["target"] = Target(**fields["target"])
+        fields["target"] = Target(**target | {"options": tuple(target.get("options", ()))})
         fields["execution"] = Execution(
             args=tuple(run["args"]),
             stdin=base64.b64decode(run["stdin"]),

@@ -37,7 +37,12 @@ class ClangInvocation:
         system_includes: bool = True,
         timeout: float = zig.TIMEOUT_SECONDS,
     ) -> Self:
-        return cls([*(copt or ()), path], system_includes, timeout)
+        return cls([*(copt or ()), Path(path)], system_includes, timeout)
+
+
+def _word(arg: str | os.PathLike[str]) -> str:
+    """A path object is a file, even if its name starts like a flag."""
+    return arg if isinstance(arg, str) else clang.as_argument(Path(arg))
 
 
 def source_files(invocation: ClangInvocation) -> list[SourceFile]:
@@ -46,7 +51,7 @@ def source_files(invocation: ClangInvocation) -> list[SourceFile]:
     flags: list[str] = []
     files: list[tuple[Path, clang.Language | None]] = []
     language = None
-    words = iter([os.fspath(arg) for arg in invocation.args])
+    words = map(_word, invocation.args)
     for word in words:
         if word in _JOINABLE:
             word += next(words, "")

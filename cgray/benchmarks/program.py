@@ -11,7 +11,7 @@ from cgray.llvm.choice import chosen, using
 from cgray.llvm.engine import LlvmError
 from cgray.llvm.module import Module
 from cgray.llvm.system import substitutes
-from cgray.toolchain import clang, ptx, triples, zig
+from cgray.toolchain import clang, front_end, ptx, triples, zig
 from cgray.toolchain.execution import Execution
 from cgray.toolchain.preprocessed import without_layout
 
@@ -38,6 +38,9 @@ class Program:
     execution: Execution
     engine: str = field(default_factory=chosen)
     own_build: OwnBuild | None = None
+    allowance: front_end.Allowance = field(
+        default_factory=front_end.allowance, repr=False, compare=False
+    )
 
     def fingerprint(self) -> str:
         """A hash of the code and its inputs, wherever the headers happen to be installed."""
@@ -45,8 +48,8 @@ class Program:
         return digest(*code, self.execution)
 
     def compile(self, timeout: float = zig.TIMEOUT_SECONDS) -> Benchmark:
-        with using(self.engine):
-            return self._compile(timeout)
+        with using(self.engine), front_end.allowing(self.allowance):
+            return self._compile(min(timeout, self.allowance.seconds))
 
     def _compile(self, timeout: float) -> Benchmark:
         modules = [self._compile_unit(unit, timeout) for unit in self.units]
@@ -56,7 +59,9 @@ class Program:
             bitcode = modules[0]
         else:
             try:
-                bitcode, flags = isolated(_combine, self, modules, timeout=timeout)
+                bitcode, flags = isolated(
+                    _combine, self, modules, timeout=timeout, memory=self.allowance.memory
+                )
             except (LlvmError, ChildDied) as error:
                 if isinstance(error, ChildDied) and error.cause == "timeout":
                     raise zig.TookTooLong(f"load {self.name}", timeout) from None

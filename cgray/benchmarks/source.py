@@ -4,13 +4,15 @@ import codecs
 import dataclasses
 import difflib
 import errno
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cgray.benchmarks.noinline import warn_if_never_inlined
 from cgray.benchmarks.program import Program, Unit
 from cgray.errors import BenchmarkInitError, CgrayError, UsageError
-from cgray.toolchain import clang, linker, zig
+from cgray.toolchain import clang, front_end, linker, zig
 from cgray.toolchain.execution import Execution
 
 LANGUAGES: dict[str, clang.Language | None] = {
@@ -64,6 +66,11 @@ class Source:
             flags, for_linker = linker.split_flags(file.flags)
             link_flags += for_linker
             units.append(_read(file, flags + linker.split_flags(copt)[0], level, timeout))
+            if not units[-1].language:
+                # A dataset gets one warning, and not one for each of its members.
+                dataset = re.match(r"benchmark://[^/]+(?=/)", self.name)
+                name = f"A member of {dataset[0]}" if dataset else str(file.path)
+                warn_if_never_inlined(name, units[-1].data, timeout)
         link_flags += linker.split_flags(copt)[1]
         execution = dataclasses.replace(self.execution, link_flags=tuple(link_flags))
         return Program(self.name, tuple(units), level, as_clang, execution)
@@ -80,8 +87,7 @@ def require_file(path: Path) -> Path:
 
 
 def read_file(path: Path) -> bytes:
-    if require_file(path).stat().st_size > MAX_FILE_BYTES:
-        raise BenchmarkInitError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB.")
+    front_end.require_size(require_file(path), MAX_FILE_BYTES)
     try:
         return path.read_bytes()
     except OSError as error:
@@ -90,12 +96,16 @@ def read_file(path: Path) -> bytes:
 
 def _read(file: SourceFile, flags: tuple[str, ...], level: clang.Level, timeout: float) -> Unit:
     path = (file.directory or Path()) / file.path
+    language = file.language or LANGUAGES.get(path.suffix)
+    if not file.generate:
+        limit = front_end.MAX_SOURCE_BYTES if language else front_end.MAX_IR_BYTES
+        front_end.require_size(path, limit)
     data = (file.generate() if file.generate else read_file(path)).removeprefix(codecs.BOM_UTF8)
     if not file.language and path.suffix not in LANGUAGES:
         raise UsageError(f"{path} is not a .c, .cpp, .ll or .bc file.")
     if not data.strip():
         raise BenchmarkInitError(f"{path} is empty.")
-    if language := file.language or LANGUAGES[path.suffix]:
+    if language:
         data = clang.preprocess(
             file.path,
             language,

@@ -1,6 +1,7 @@
 """A file of UDFs as a benchmark: `udf:FILE` for the CPU, and `udf:sm_80:FILE` for a GPU."""
 
 import dataclasses
+import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -94,7 +95,8 @@ class _GpuSource(Source):
             path, options, self.arch, libdevice
         )
         isolated(_exported, self.name, bitcode, timeout=timeout)
-        unit = Unit(str(path), None, bitcode, ptx.flags(self.arch))
+        pairs = (pair for pair in itertools.pairwise(options) if pair[0] == "-mllvm")
+        unit = Unit(str(path), None, bitcode, (*ptx.flags(self.arch), *itertools.chain(*pairs)))
         return Program(self.name, (unit,), level, False, Execution())
 
 

@@ -18,6 +18,7 @@ from cgray.llvm.passes import (
     catalogue,
     find_pass,
     is_pipeline_text,
+    without_fixpoint_check,
 )
 from cgray.llvm.spelling import RENAMED
 
@@ -95,7 +96,7 @@ def to_commandline(names: Sequence[str], benchmark: Benchmark, *, textformat: bo
     words = ["opt", f"-passes={shlex.quote(pipeline := benchmark.pipeline(names))}"]
     if "rel-lookup-table-converter" in pipeline:  # It does nothing under opt's default model.
         words.append(f"{_MODEL}{benchmark.target.relocation}")
-    return " ".join([*words, *_FILES[textformat]])
+    return " ".join([*words, *map(shlex.quote, benchmark.target.options), *_FILES[textformat]])
 
 
 def from_commandline(commandline: str, space: ActionSpace, benchmark: Benchmark) -> list[int]:
@@ -105,11 +106,12 @@ def from_commandline(commandline: str, space: ActionSpace, benchmark: Benchmark)
         words = shlex.split(commandline)
     files = next((end for end in _FILES.values() if words[-len(end) :] == end), [])
     flags = [word for word in words[1 : -len(files)] if not word.startswith(_MODEL)]
+    flags = [flag for flag in flags if flag not in benchmark.target.options]
     if not files or words[0] != "opt" or not all(flag.startswith("-") for flag in flags):
         raise UsageError(f"Invalid command line: {commandline[:200]!r}.")
     if len(flags) != 1 or not flags[0].startswith("-passes="):
         return [space[flag] for flag in flags]
-    rest, actions = flags[0].removeprefix("-passes="), []
+    rest, actions = without_fixpoint_check(flags[0].removeprefix("-passes=")), []
     if rest == EMPTY_PIPELINE:
         return []
     # Not split at the separator, which a user's own pipeline may contain.

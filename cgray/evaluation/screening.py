@@ -1,5 +1,6 @@
 """Quick costs. They are nearly always exact, but only a clean build is to be trusted."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 
@@ -15,7 +16,6 @@ from cgray.files import digest
 from cgray.isolation import Child, ChildDied
 from cgray.llvm.functions import instruction_counts
 from cgray.llvm.module import Module
-from cgray.llvm.options import set_options
 from cgray.toolchain import codegen
 from cgray.toolchain.objects import function_shares, sizes
 
@@ -23,11 +23,12 @@ _REMEMBERED_SIZES = 50_000
 
 
 class _Emitter:
-    """LLVM's options are global, and some sway its passes too. So they get their own process."""
+    """LLVM keeps a target machine for each set of options, so each set gets its own process."""
 
     def __init__(self, benchmark: Benchmark, options: tuple[str, ...]) -> None:
-        self._benchmark = benchmark
-        set_options(codegen.flags(options)[1::2])
+        target, flags = benchmark.target, codegen.flags(options)
+        target = dataclasses.replace(target, options=(*target.options, *flags[1::2]))
+        self._benchmark = dataclasses.replace(benchmark, target=target)
 
     def size(self, bitcode: bytes) -> int:
         return _quick_size(self._benchmark, bitcode)

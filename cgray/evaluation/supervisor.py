@@ -53,6 +53,7 @@ class Supervisor:
         self._closed = False
         self._memory = 0
         self._key = self._engine = ""
+        self._options: tuple[str, ...] = ()
 
     def __enter__(self) -> "Supervisor":
         return self
@@ -126,10 +127,11 @@ class Supervisor:
                 raise BenchmarkInitError(f"Could not set up {task.benchmark}: {death}") from None
         return self._set_up(task, method, tries - 1)
 
-    def start(self, engine: str, limits: Limits) -> Child:
+    def start(self, engine: str, limits: Limits, options: tuple[str, ...] = ()) -> Child:
         """Have a process ready, which otherwise costs the first candidate a moment."""
         memory = limits.memory_mb << 20
-        child = self._child if self._engine == engine else None
+        # LLVM reads a few options, such as -regalloc, once in a process, so no reset undoes them.
+        child = self._child if (self._engine, self._options) == (engine, options) else None
         # Replacing a process that is half full keeps leaks from being blamed on a candidate.
         if not (
             child and child.alive and memory == self._memory and child.resident_bytes() < memory / 2
@@ -141,10 +143,11 @@ class Supervisor:
             with using(engine):
                 self._child = child = Child(_Host, memory=memory)
             self._memory, self._key, self._engine = memory, "", engine
+            self._options = options
         return child
 
     def _holding(self, task: Task) -> Child:
-        child = self.start(task.benchmark.engine, task.limits)
+        child = self.start(task.benchmark.engine, task.limits, task.benchmark.target.options)
         if self._key != task.key:
             if not child.call("holds", task.key, timeout=_SET_UP_SECONDS):
                 child.call("load", task, timeout=_SET_UP_SECONDS)

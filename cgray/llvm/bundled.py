@@ -16,7 +16,7 @@ from typing import Any
 
 from cgray.errors import CgrayError
 from cgray.files import cached, digest
-from cgray.llvm.engine import Engine
+from cgray.llvm.engine import RESET_OPTIONS, Engine
 
 _ANCHOR = "LLVMPY_GetVersionInfo"
 _PARSE_PIPELINE = (
@@ -25,7 +25,9 @@ _PARSE_PIPELINE = (
 )
 _COUNT = "_ZNK4llvm6Module19getInstructionCountEv"
 _CALLBACKS = "_ZNK4llvm11PassBuilder31getPassInstrumentationCallbacksEv"
-_PRIVATE = (_PARSE_PIPELINE, _COUNT, _CALLBACKS)
+_PRIVATE = (_PARSE_PIPELINE, _COUNT, _CALLBACKS, RESET_OPTIONS)
+# The order of uses sways code generation, by over 1% at times, so bitcode must keep it.
+_OWN_OPTIONS = ("-preserve-bc-uselistorder",)
 _INITIALISERS = (
     "AllTargetInfos",
     "AllTargets",
@@ -66,8 +68,7 @@ class BundledEngine(Engine):
 
         for name in _INITIALISERS:
             self._bind(f"LLVMPY_Initialize{name}", None, 0)()
-        # The order of uses sways code generation, by over 1% at times, so bitcode must keep it.
-        self._bind("LLVMPY_SetCommandLine", None, 2)(b"cgray", b"-preserve-bc-uselistorder")
+        self.set_options(_OWN_OPTIONS)
         self._tuning = self._bind("LLVMPY_CreatePipelineTuningOptions", c_void_p, 0)()
         self._new_builder = self._bind("LLVMPY_CreatePassBuilder", c_void_p, 2)
         self._free_builder = self._bind("LLVMPY_DisposePassBuilder", None, 1)
@@ -84,6 +85,10 @@ class BundledEngine(Engine):
 
     def address(self, symbol: str) -> int:
         return self._base + self._offsets[symbol]
+
+    def reset_options(self) -> None:
+        super().reset_options()
+        self.set_options(_OWN_OPTIONS)
 
     def run_passes(self, module: int, pipeline: str, machine: int) -> None:
         # A builder keeps dangling callbacks after a run, so it is never used twice.

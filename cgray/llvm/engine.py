@@ -2,7 +2,9 @@
 
 import ctypes
 import functools
+import os
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
@@ -10,6 +12,9 @@ from cgray.errors import UsageError
 from cgray.llvm.choice import BUNDLED, chosen
 
 _REF, _OUT = c_void_p, POINTER(c_void_p)
+
+RESET_OPTIONS = "_ZN4llvm2cl25ResetAllOptionOccurrencesEv"
+"""`cl::ResetAllOptionOccurrences`, which clang uses between compilations. The C API lacks it."""
 
 # The C API, without its `LLVM` prefix: result, then arguments.
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
@@ -71,6 +76,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "IsDeclaration": (c_int, _REF),
     "IsGlobalConstant": (c_int, _REF),
     "LinkModules2": (c_int, _REF, _REF),
+    "ParseCommandLineOptions": (None, c_int, POINTER(c_char_p), c_char_p),
     "ParseIRInContext": (c_int, _REF, _REF, _OUT, _OUT),
     "PrintModuleToString": (_REF, _REF),
     "RemoveEnumAttributeAtIndex": (None, _REF, c_int, c_uint),
@@ -124,6 +130,14 @@ class Engine(ABC):
         parts = c_uint(), c_uint(), c_uint()
         self.GetVersion(*parts)
         return ".".join(str(part.value) for part in parts)
+
+    def set_options(self, options: Sequence[str]) -> None:
+        """For the whole process: see `options.applied`. Those that only clang has are ignored."""
+        words = [b"cgray", *map(os.fsencode, options)]
+        self.ParseCommandLineOptions(len(words), (c_char_p * len(words))(*words), b"")
+
+    def reset_options(self) -> None:
+        ctypes.CFUNCTYPE(None)(self.address(RESET_OPTIONS))()
 
     def take_message(self, message: int | None) -> str:
         """Copy and free a string that LLVM made."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ctypes import CFUNCTYPE, c_size_t, c_void_p
 from typing import Any, Self
 
+from cgray.llvm import options
 from cgray.llvm.engine import Engine, LlvmError, engine
 from cgray.llvm.target import Target, machine
 
@@ -89,7 +90,8 @@ class Module:
         return other
 
     def run(self, pipeline: str, target: Target) -> None:
-        self.engine.run_passes(self.pointer, pipeline, machine(self.engine, target))
+        with options.applied(self.engine, target.options):
+            self.engine.run_passes(self.pointer, pipeline, machine(self.engine, target))
         self._context.raise_errors()
 
     def instruction_count(self) -> int:
@@ -124,10 +126,11 @@ class Module:
         """
         llvm, message, buffer = self.engine, c_void_p(), c_void_p()
         kind = _ASSEMBLY_FILE if target.is_gpu else _OBJECT_FILE
-        if llvm.TargetMachineEmitToMemoryBuffer(
-            machine(llvm, target), self.pointer, kind, message, buffer
-        ):
-            raise LlvmError(llvm.take_message(message.value))
+        with options.applied(llvm, target.options):
+            if llvm.TargetMachineEmitToMemoryBuffer(
+                machine(llvm, target), self.pointer, kind, message, buffer
+            ):
+                raise LlvmError(llvm.take_message(message.value))
         data = llvm.take_buffer(buffer.value)
         self._context.raise_errors()
         return data

@@ -15,6 +15,7 @@ SEPARATOR = ",invalidate<all>,invalidate<globals-aa>,function(invalidate<all>),"
 EMPTY_PIPELINE = "no-op-module"
 # Clang's pipeline without some passes or their options, as in `Oz<no-licm;no-speculate-blocks>`.
 _TRIMMED = re.compile(r"(Oz|O3)<(no-[a-z0-9-]+(?:;no-[a-z0-9-]+)*)>")
+_INSTCOMBINE = re.compile(r"(?<![^(,])instcombine(?:<([^<>]*)>)?(?![^),])")
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,21 @@ def action_pipeline(action: str, standard: Mapping[str, str]) -> str:
     if trimmed := _TRIMMED.fullmatch(action):
         return _without(standard[trimmed[1]], trimmed[2])
     if is_pipeline_text(action):
-        return f"module({action})"  # A flat list would take its nesting from its first pass.
+        # A flat list would take its nesting from its first pass.
+        return f"module({without_fixpoint_check(action)})"
     found = find_pass(action)
     return standard.get(found.name) or found.pipeline
+
+
+def without_fixpoint_check(pipeline: str) -> str:
+    """In text, `instcombine` aborts unless it reaches a fixed point. Clang's own does not."""
+
+    def unchecked(found: re.Match[str]) -> str:
+        if "verify-fixpoint" in found[0]:
+            return found[0]
+        return f"instcombine<{';'.join(filter(None, [found[1], 'no-verify-fixpoint']))}>"
+
+    return _INSTCOMBINE.sub(unchecked, pipeline)
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,4 +1,4 @@
-"""An installed libLLVM, through its C API alone."""
+"""An installed libLLVM, through its C API and the one function that resets its options."""
 
 import contextlib
 import ctypes

@@ -20,6 +20,8 @@ class Target:
     relocation: str = "pic"
     effort: int = 2
     """The code generator's level: 3 for -O3, and 2 for -Oz."""
+    options: tuple[str, ...] = ()
+    """LLVM's own, from `-mllvm`. They hold whenever passes run or code is generated for it."""
 
     @property
     def is_gpu(self) -> bool:

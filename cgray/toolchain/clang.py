@@ -1,20 +1,24 @@
 """The plain clang driver. `zig cc` is not used to compile: it weakens -Oz and targets this CPU."""
 
 import itertools
-import shlex
+import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
+from cgray.errors import CompileError
 from cgray.llvm import installations
 from cgray.llvm.choice import cached_per_engine
 from cgray.llvm.target import Target
-from cgray.toolchain import headers, triples, zig
+from cgray.toolchain import front_end, headers, triples, zig
 
 Language = Literal["c", "c++"]
 Level = Literal["Oz", "O3"]
 
 _NO_PASSES = ("-Xclang", "-disable-llvm-passes")
+_QUOTED = re.compile(r' "((?:[^"\\]|\\.)*)"', re.DOTALL)
+_JOB = re.compile(rf'^ "[^\n]*?" "-cc1"(?:{_QUOTED.pattern})*', re.DOTALL | re.MULTILINE)
 
 
 def program() -> str:
@@ -26,6 +30,32 @@ def _command(flags: Sequence[str], level: str) -> list[str]:
     # The level comes last, so that a -O2 among a project's flags can't change the baseline.
     fixed = [f"-{level}", "-g0", "-fno-lto", "-w", "-Qunused-arguments"]
     return [program(), f"--target={triples.host()}", *flags, *fixed]
+
+
+def as_argument(path: Path) -> str:
+    """Clang takes `-x.c` for a flag, and `@x.c` for the arguments in the file `x.c`."""
+    return f"./{path}" if str(path).startswith(("-", "@")) else str(path)
+
+
+def for_file(args: list[str], path: Path, cwd: Path | None = None) -> list[str]:
+    """A command that does what `args` does to the one source `path`, whatever its name.
+
+    The driver hands the base name to `clang -cc1`, which expands `@x.c` again. So such a file
+    gets the driver's own command, with that word changed.
+    """
+    if not path.name.startswith("@"):
+        return args
+    job = _job(args, f"compile {path}", cwd)
+    job[job.index("-main-file-name") + 1] = f"./{path.name}"
+    return [*args[: 2 if args[1] == "clang" else 1], *job[1:]]
+
+
+def _job(args: Sequence[str], doing: str, cwd: Path | None = None) -> list[str]:
+    """The `clang -cc1` command that the driver would run."""
+    said = os.fsdecode(zig.run([*args, "-###"], doing=doing, cwd=cwd).stderr)
+    if not (job := _JOB.search(said)):
+        raise CompileError(f"Could not {doing}:\nwith these flags, clang compiles nothing")
+    return [re.sub(r"\\(.)", r"\1", word) for word in _QUOTED.findall(job[0])]
 
 
 @cached_per_engine
@@ -46,10 +76,17 @@ def preprocess(
 ) -> bytes:
     """The source with its headers, for any machine to compile. `text` replaces the file."""
     includes = headers.include_flags(cxx=language == "c++", system=system_includes, flags=flags)
-    name = f"./{path}" if str(path).startswith(("-", "@")) else str(path)
-    args = [*_command([*flags, *includes], level), "-E", "-x", language, "-" if text else name]
+    args = [*_command([*flags, *includes], level), "-E", "-x", language]
+    args = [*args, "-"] if text else for_file([*args, as_argument(path)], path, cwd)
+    seconds, memory = front_end.allowance()
     return zig.run(
-        args, doing=f"compile {path}", stdin=text or b"", cwd=cwd, timeout=timeout
+        args,
+        doing=f"compile {path}",
+        stdin=text or b"",
+        cwd=cwd,
+        timeout=min(timeout, seconds, front_end.PREPROCESS_SECONDS),
+        memory=memory,
+        output=front_end.MAX_SOURCE_BYTES,
     ).stdout
 
 
@@ -66,8 +103,13 @@ def to_bitcode(
     kind = "cpp-output" if language == "c" else "c++-cpp-output"
     args = [*_command(flags, level), *_NO_PASSES, "-emit-llvm", "-c", "-x", kind, "-", "-o", "-"]
     if debug:  # Otherwise the debugger would know the source as "-".
-        args += [*debug, "-Xclang", "-main-file-name", "-Xclang", name]
-    return zig.run(args, doing=f"compile {name}", stdin=preprocessed, timeout=timeout).stdout
+        shown = f"./{name}" if name.startswith("@") else name
+        args += [*debug, "-Xclang", "-main-file-name", "-Xclang", shown]
+    seconds, memory = front_end.allowance()
+    timeout = min(timeout, seconds)
+    return zig.run(
+        args, doing=f"compile {name}", stdin=preprocessed, timeout=timeout, memory=memory
+    ).stdout
 
 
 def to_object(bitcode: bytes, flags: Sequence[str], level: Level | Literal["O0"]) -> bytes:
@@ -102,9 +144,8 @@ def pipelines(flags: tuple[str, ...]) -> Mapping[str, str]:
 
 @cached_per_engine
 def target(flags: tuple[str, ...], level: Level) -> Target:
-    args = [*_command(flags, level), "-###", "-c", "-x", "ir", "-"]
-    lines = zig.run(args, doing="use these flags").stderr.decode(errors="replace").splitlines()
-    pairs = list(itertools.pairwise(shlex.split(next(x for x in lines if '"-cc1"' in x))))
+    job = _job([*_command(flags, level), "-c", "-x", "ir", "-"], "use these flags")
+    pairs = list(itertools.pairwise(job))
     chosen = dict(pairs)
     return Target(
         triple=chosen["-triple"],
@@ -113,4 +154,5 @@ def target(flags: tuple[str, ...], level: Level) -> Target:
         abi=chosen.get("-target-abi", ""),
         relocation=chosen["-mrelocation-model"],
         effort=3 if level == "O3" else 2,
+        options=tuple(value for flag, value in pairs if flag == "-mllvm"),
     )

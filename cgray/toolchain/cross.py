@@ -46,7 +46,7 @@ def stand_in_headers(preprocessed: bytes, compile_flags: tuple[str, ...]) -> lis
 
 def _target_flag(target: str) -> str:
     flag = f"--target={target}"
-    architecture, *rest = target.split("-")
+    architecture, *rest = triples.without_versions(target).split("-")
     supported = Triple.parse(architecture).family and all(map(_PART.fullmatch, rest))
     if not supported or _refusal((flag,)) or _is_misread(flag):
         advice = "Give a triple for Arm, AArch64, RISC-V, WebAssembly or x86, and a core as cpu=."

@@ -17,6 +17,8 @@ _FAMILIES = {
     "x86_64": "x86_64|amd64",
 }
 _SYSTEMS = {"linux": "linux", "wasi": "wasi", "darwin": "darwin", "macos": "darwin"}
+# Zig names the oldest kernel and C library that will do: x86_64-unknown-linux6.1.0-gnu2.36.0.
+_VERSION = re.compile(r"(?:(?<=linux)|(?<=gnu)|(?<=musl)|(?<=eabi)|(?<=eabihf))\.?\d[\d.]*(?=-|$)")
 
 
 class Triple(NamedTuple):
@@ -29,7 +31,7 @@ class Triple(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        architecture, *rest = text.split("-")
+        architecture, *rest = without_versions(text).split("-")
         families = (name for name, names in _FAMILIES.items() if re.fullmatch(names, architecture))
         systems = (name for key, name in _SYSTEMS.items() for part in rest if part.startswith(key))
         family, system = next(families, ""), next(systems, "")
@@ -41,6 +43,10 @@ class Triple(NamedTuple):
     @property
     def is_host(self) -> bool:
         return self == self.parse(host())
+
+
+def without_versions(triple: str) -> str:
+    return _VERSION.sub("", triple)
 
 
 def host() -> str:

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from typing import IO, NamedTuple, Self
 
 from cgray.errors import CompileError, UsageError
 from cgray.llvm import installations
-from cgray.toolchain import clang, headers, ptx, triples, zig
+from cgray.toolchain import bounded, clang, front_end, headers, ptx, triples, zig
 
 SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".C", ".cu")
 FLAGS = ("-std=c++17", "-DUDF_COMPILED", "-DNO_BOOST")
@@ -76,12 +75,12 @@ class Clang:
 
     def cpu_bitcode(self, path: Path, options: Sequence[str]) -> Output:
         args = [*self._cpu(path, options), "-emit-llvm", "-c", "-o", "-"]
-        return self.run(args, f"compile {path}")
+        return self.run(self._for_file(args, path), f"compile {path}")
 
     def write_tree(self, path: Path, options: Sequence[str], file: IO[bytes]) -> None:
         """The syntax tree as JSON. With its headers', it can take hundreds of megabytes."""
         args = [*self._cpu(path, options), "-w", "-fsyntax-only", "-Xclang", "-ast-dump=json"]
-        self._run_into(file, args, f"list the functions of {path}")
+        self._run_into(file, self._for_file(args, path), f"list the functions of {path}")
 
     def gpu_bitcode(
         self, path: Path, options: Sequence[str], arch: str, libdevice: Path | None
@@ -92,9 +91,9 @@ class Clang:
         if self.major < 22:  # The standard library declares some.
             args += ["-Xclang", "-fcuda-allow-variadic-functions"]
         if libdevice:
-            args += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(libdevice)]
-        args += [*ptx.NO_TOOLKIT, "-emit-llvm", "-c", "-x", "cuda", _argument(path), "-o", "-"]
-        return self.run(args, f"compile {path} for {arch}").data
+            args += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", clang.as_argument(libdevice)]
+        args += [*ptx.NO_TOOLKIT, "-emit-llvm", "-c", "-x", "cuda", clang.as_argument(path)]
+        return self.run(self._for_file([*args, "-o", "-"], path), f"compile {path} for {arch}").data
 
     def run(self, args: Sequence[str], doing: str) -> Output:
         with tempfile.TemporaryFile(prefix="cgray-") as file:
@@ -103,20 +102,21 @@ class Clang:
             return Output(file.read(), warnings)
 
     def _cpu(self, path: Path, options: Sequence[str]) -> list[str]:
-        return ["-O2", *CPU_FLAGS, *options, *self.includes, "-x", "c++", _argument(path)]
+        return ["-O2", *CPU_FLAGS, *options, *self.includes, "-x", "c++", clang.as_argument(path)]
+
+    def _for_file(self, args: Sequence[str], path: Path) -> list[str]:
+        front_end.require_size(path, front_end.MAX_SOURCE_BYTES)
+        return clang.for_file([*self.program, *args], path)[len(self.program) :]
 
     def _run_into(self, file: IO[bytes], args: Sequence[str], doing: str) -> str:
         limit = f'ulimit -c 0; ulimit -f {MAX_OUTPUT_BYTES // 512} 2>/dev/null; exec "$@"'
+        command = ["/bin/sh", "-c", limit, "sh", *self.program, *args]
+        seconds, memory = front_end.allowance()
+        timeout = min(self.timeout, seconds)
         try:
-            done = subprocess.run(
-                ["/bin/sh", "-c", limit, "sh", *self.program, *args],
-                stdin=subprocess.DEVNULL,
-                stdout=file,
-                stderr=subprocess.PIPE,
-                timeout=self.timeout,
-            )
-        except subprocess.TimeoutExpired:
-            raise zig.TookTooLong(doing, self.timeout) from None
+            done = bounded.run(command, stdout=file, timeout=timeout, memory=memory)
+        except bounded.OverLimit as over:
+            raise zig.refusal(over, doing, timeout, memory, None) from None
         lines = done.stderr.decode(errors="replace").strip().splitlines()
         text = "\n".join(line[:300] for line in lines[:_DIAGNOSTIC_LINES])
         if done.returncode and os.fstat(file.fileno()).st_size >= MAX_OUTPUT_BYTES:
@@ -141,13 +141,9 @@ def require_suffix(path: Path) -> None:
 
 def _locate(name: str | os.PathLike[str]) -> str:
     if found := shutil.which(name):
-        return os.fspath(found)
+        return os.fspath(Path(found).absolute())
     if Path(name).is_dir():
         raise UsageError(f"The compiler {name} is a folder. Name the program, such as bin/clang.")
     if Path(name).exists():
         raise UsageError(f"The compiler {name} is not executable, or needs ./ before its name.")
     raise UsageError(f"The compiler {name} does not exist, and is not on PATH.")
-
-
-def _argument(path: Path) -> str:
-    return f"./{path}" if str(path).startswith(("-", "@")) else str(path)

@@ -6,7 +6,8 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from cgray.errors import CgrayError, CompileError
+from cgray.errors import BenchmarkInitError, CgrayError, CompileError
+from cgray.toolchain import bounded
 
 TIMEOUT_SECONDS = 600.0
 _DIAGNOSTIC_LINES = 12
@@ -17,6 +18,22 @@ class TookTooLong(CgrayError, subprocess.TimeoutExpired):
 
     def __str__(self) -> str:
         return f"Could not {self.cmd} within {self.timeout:g} s."
+
+
+def refusal(
+    over: bounded.OverLimit, doing: str, timeout: float, memory: int | None, output: int | None
+) -> CgrayError:
+    """The error for a tool that was stopped at one of these limits."""
+    if over.limit == "memory" and memory:
+        return BenchmarkInitError(
+            f"Could not {doing}: clang's memory went over the limit of {memory >> 20} MiB."
+        )
+    if over.limit == "output" and output:
+        return BenchmarkInitError(
+            f"Could not {doing}: with its macros and includes expanded, it is over the limit of "
+            f"{output >> 20} MiB."
+        )
+    return TookTooLong(doing, timeout)
 
 
 @functools.cache
@@ -33,13 +50,17 @@ def run(
     stdin: bytes = b"",
     cwd: Path | None = None,
     timeout: float = TIMEOUT_SECONDS,
+    memory: int | None = None,
+    output: int | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
     """Run one of its tools, or another by absolute path. `doing` completes "Could not ..."."""
     command = args if Path(args[0]).is_absolute() else [home() / "zig", *args]
     try:
-        done = subprocess.run(command, input=stdin, capture_output=True, cwd=cwd, timeout=timeout)
-    except subprocess.TimeoutExpired:
-        raise TookTooLong(doing, timeout) from None
+        done = bounded.run(
+            command, stdin=stdin, cwd=cwd, timeout=timeout, memory=memory, output=output
+        )
+    except bounded.OverLimit as over:
+        raise refusal(over, doing, timeout, memory, output) from None
     if done.returncode:
         lines = done.stderr.decode(errors="replace").strip().splitlines()
         shown = [line[:300] for line in lines[:_DIAGNOSTIC_LINES]]

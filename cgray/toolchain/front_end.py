@@ -1,0 +1,53 @@
+"""What clang may spend on turning one source into IR."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from contextvars import ContextVar
+from pathlib import Path
+from typing import NamedTuple
+
+from cgray.errors import BenchmarkInitError
+
+MAX_SOURCE_BYTES = 64 << 20
+"""For C and C++, both as it is written and once its macros and includes are expanded."""
+MAX_IR_BYTES = 128 << 20
+PREPROCESS_SECONDS = 60.0
+
+# A limit that suits one quick candidate may leave clang no room to read the headers.
+_LEAST_SECONDS, _LEAST_MEMORY_MB = 10.0, 512
+
+
+class Allowance(NamedTuple):
+    seconds: float = math.inf
+    """A call's own `timeout` holds as well."""
+    memory: int = 4096 << 20
+    """In resident bytes."""
+
+
+_DEFAULT = Allowance()
+_current = ContextVar("allowance", default=_DEFAULT)
+
+
+def require_size(path: Path, limit: int) -> None:
+    if path.is_file() and path.stat().st_size > limit:
+        raise BenchmarkInitError(f"{path} is over the limit of {limit >> 20} MiB.")
+
+
+def allowance() -> Allowance:
+    return _current.get()
+
+
+@contextlib.contextmanager
+def allowing(given: Allowance) -> Iterator[None]:
+    """For this thread or task. A `Program` that is read in the block takes it to any worker."""
+    token = _current.set(given)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def limited(seconds: float, memory_mb: int) -> contextlib.AbstractContextManager[None]:
+    """Hold the front end to a run's `limits.seconds` and `limits.memory_mb`."""
+    return allowing(Allowance(max(seconds, _LEAST_SECONDS), max(memory_mb, _LEAST_MEMORY_MB) << 20))
