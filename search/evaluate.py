@@ -22,8 +22,9 @@ def evaluate(
 ) -> Iterator[Score]:
     """Yield a score for each `(id, benchmark, passes)`, in the order that they finish.
 
-    `passes` holds names, old-style flags or pipeline text, as a string or a list. `pairs` is read
-    as it is needed, and may be endless. A bad pair is a failed score, never an exception.
+    `passes` holds names, old-style flags, pipeline text or the indices of `env.actions`, as a
+    string or a list. It may also be `env.commandline()`, a `Recipe` or a recipe's JSON. `pairs` is
+    read as it is needed, and may be endless. A bad pair is a failed score, never an exception.
     """
     limits = Limits(limit_seconds, limit_memory_mb)
     return score_all(pairs, Terms(objective, limits, Compiling(copt), Cluster(workers, address)))

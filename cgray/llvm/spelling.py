@@ -1,11 +1,11 @@
-"""Passes as people and language models write them: names, old-style flags or pipeline text."""
+"""Passes as people and language models write them: names, indices, flags, pipelines or commands."""
 
 import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from cgray.errors import UsageError
-from cgray.llvm.passes import catalogue, is_pipeline_text
+from cgray.llvm.passes import catalogue, default_passes, is_pipeline_text
 
 MAX_CHARACTERS = 1_000_000
 # LLVM's parser recurses, and would overflow its stack far beyond this.
@@ -39,18 +39,54 @@ _ANALYSES = {
     *("scalar-evolution", "scoped-noalias", "targetlibinfo", "tbaa"),
 }
 _NAME = re.compile(r"([A-Za-z][\w-]*)(<[^<>()]*>)?")
+_INDEX = re.compile(r"-?[0-9]+")
+_PROGRAM = re.compile(r"\s*(?:\S*/)?opt(?:-\d+)?\s")
+# The parts of an `opt` command that name no pass: its files, and what the benchmark decides.
+_NO_PASS = re.compile(
+    r"(?<!\S)(?:-o\s+\S+|-S|--?disable-output|--?relocation-model=\S+|[^\s()]+\.(?:bc|ll))(?!\S)"
+)
 
 
-def parse_actions(written: str | Iterable[str]) -> tuple[str, ...]:
-    """A name outside the catalogue is left for LLVM to know or refuse."""
+def parse_actions(written: str | Iterable[str], options: Collection[str] = ()) -> tuple[str, ...]:
+    """A name outside the catalogue is left for LLVM to know or refuse.
+
+    `options` are those of LLVM that hold anyway, so an `opt` command may repeat them.
+    """
     text = written if isinstance(written, str) else " ".join(written)
     if len(text) > MAX_CHARACTERS:
         raise UsageError(f"The passes are over the limit of {MAX_CHARACTERS:,} characters.")
-    items = _split(re.sub(r"""^\s*opt\s|--?passes=|["'\[\]]""", " ", text))
-    if items and all("(" in item or item.startswith("default<") for item in items):
+    if command := _PROGRAM.match(text):
+        words = _NO_PASS.sub(" ", text[command.end() :]).split()
+        text = " ".join(word for word in words if word.strip("'") not in options)
+    text = re.sub(r"""--?passes=|["'\[\]]""", " ", text).strip()
+    if _is_whole(items := _split(text), text):
         return (",".join(items),)  # Whole, so that it does just what `opt` would.
-    names = (item.lstrip("-") for item in items)
+    names = (_by_index(item) if _INDEX.fullmatch(item) else item.lstrip("-") for item in items)
     return tuple(_action(_REPLACED.get(name, name)) for name in names if name not in _ANALYSES)
+
+
+def _is_whole(items: list[str], text: str) -> bool:
+    """Whether `opt` would run the items as one list of module passes."""
+    bare = [item for item in items if not ("(" in item or item.startswith("default<"))]
+    if len(bare) == len(items) or (bare and text != ",".join(items)):
+        return False
+    return all(map(_is_module_pass, bare))
+
+
+def _is_module_pass(item: str) -> bool:
+    if not (match := _NAME.fullmatch(item)) or item in _REPLACED or item in _ANALYSES:
+        return False
+    return match[1] not in catalogue() or catalogue()[match[1]].pipeline == match[1]
+
+
+def _by_index(digits: str) -> str:
+    names = default_passes()
+    if len(digits) > 9 or not 0 <= int(digits) < len(names):
+        raise UsageError(
+            f"There is no action {digits:.20}. The default action space goes from 0 to "
+            f"{len(names) - 1}. For another space, give names or `env.commandline()`."
+        )
+    return names[int(digits)]
 
 
 def _split(text: str) -> list[str]:
@@ -73,6 +109,10 @@ def _split(text: str) -> list[str]:
 def _action(item: str) -> str:
     if item in catalogue():
         return item
+    if "=" in item and not is_pipeline_text(item):
+        raise UsageError(
+            f'-{item:.200} is not a pass. For an option of LLVM, use copt="-mllvm ...".'
+        )
     if match := _NAME.fullmatch(item):
         name, parameters = match.groups()
         with contextlib.suppress(KeyError):

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import dataclasses
+import os
 import queue
+import shlex
 from collections.abc import Generator, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -19,7 +21,8 @@ from cgray.evaluation.check import Check
 from cgray.evaluation.outcomes import Build
 from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.task import LEVELS, Limits, Task
-from cgray.llvm.spelling import parse_actions
+from cgray.evaluation.written import Written, to_recipe
+from cgray.toolchain import front_end
 from search.driver.checking import FitJob
 from search.driver.coordinator import Coordinator
 from search.driver.crew import Crew
@@ -35,7 +38,7 @@ _OBJECTIVES = ("instructions", "size")
 _CHUNK = 8
 _POLL_SECONDS = 0.02
 
-Pair = tuple[Hashable, str | Benchmark, str | Iterable[str]]
+Pair = tuple[Hashable, str | os.PathLike[str] | Benchmark, Written]
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,8 @@ class Terms:
     def read(self, benchmark: str | Benchmark) -> Program:
         if isinstance(benchmark, str) and is_collection(benchmark):
             raise UsageError(f"{benchmark} is a dataset, not one benchmark.")
-        return next(list_programs([benchmark], self.compiling, LEVELS[self.objective])).read()
+        with front_end.limited(self.limits.seconds, self.limits.memory_mb):
+            return next(list_programs([benchmark], self.compiling, LEVELS[self.objective])).read()
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,7 @@ def score_all(pairs: Iterable[Pair], terms: Terms) -> Generator[Score, None, Non
         outcome = stack.enter_context(in_background(lambda: scorer.run(fleet)))
         outcome.add_done_callback(lambda _: scorer.scores.put(None))
         owed = 0
+        copt = {word.removeprefix("-mllvm=") for word in shlex.split(terms.compiling.copt)}
 
         def take() -> Score:
             nonlocal owed
@@ -112,10 +117,13 @@ def score_all(pairs: Iterable[Pair], terms: Terms) -> Generator[Score, None, Non
             return scorer.scores.get() or outcome.result()
 
         for identifier, benchmark, passes in pairs:
+            if isinstance(benchmark, os.PathLike):
+                benchmark = os.fspath(benchmark)
             try:
                 if not isinstance(benchmark, str | Benchmark) or passes is None:
                     raise UsageError("A pair needs a benchmark and passes.")
-                scorer.pairs.put((identifier, _Work(benchmark, Recipe(parse_actions(passes)))))
+                options = benchmark.target.options if isinstance(benchmark, Benchmark) else copt
+                scorer.pairs.put((identifier, _Work(benchmark, to_recipe(passes, options))))
                 owed += 1
             except UsageError as error:
                 yield Score(identifier, str(benchmark), "invalid", error=str(error))

@@ -1,0 +1,155 @@
+"""Reading the table of programs and passes that `cgray evaluate` is given."""
+
+import csv
+import io
+import itertools
+import json
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cgray.benchmarks.source import require_file
+from cgray.errors import UsageError, unknown
+
+# In order of preference. Our own tables use the others, and leave `recipe` null in some rows.
+_PASSES = ("passes", "recipe", "actions", "pipeline")
+_WANTED = ("id", "benchmark", *_PASSES)
+_DELIMITERS = ",;\t|"
+_TITLE_LINES = 50
+_END = "\0end of file"
+
+_Columns = dict[str, list[Any]]
+
+
+class Pairs(NamedTuple):
+    ids: pa.Array
+    benchmarks: list[str | None]
+    passes: list[Any]
+    """Each is as `to_recipe` takes it."""
+
+
+def read_pairs(path: Path) -> Pairs:
+    readers = {".parquet": _parquet, ".csv": _delimited, ".tsv": _delimited, ".jsonl": _json_lines}
+    if path.suffix.lower() not in readers:
+        raise UsageError(f"{path} is not a .parquet, .csv, .tsv or .jsonl file.")
+    try:
+        columns, id_type = readers[path.suffix.lower()](require_file(path))
+    except UnicodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it with that encoding.") from None
+    except (pa.ArrowException, csv.Error) as error:
+        raise UsageError(f"Could not read {path}: {error}") from None
+    try:
+        ids = pa.array(columns["id"], id_type)
+        counts = Counter(columns["id"])
+    except (pa.ArrowException, TypeError, OverflowError, UnicodeError):
+        raise UsageError(f"The ids in {path} must be all text, or all 64-bit numbers.") from None
+    if repeated := [x for x, count in counts.items() if count > 1]:
+        raise UsageError(f"{path} has the id {repeated[0]!r:.200} more than once.")
+    benchmarks = [None if x is None else _text(x) for x in columns["benchmark"]]
+    names = ["passes"] if "passes" in columns else [x for x in _PASSES if x in columns]
+    return Pairs(ids, benchmarks, list(map(_first, *(columns[name] for name in names))))
+
+
+def _text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _first(*values: Any) -> Any:
+    """An empty cell stands for no passes only if no other column has any."""
+    given = [value for value in values if value is not None]
+    return next((value for value in given if value != ""), given[0] if given else None)
+
+
+def _places(path: Path, header: list[str]) -> dict[str, int]:
+    """Where each column that matters is."""
+    names = [name.strip().lower() for name in header]
+    passes = next((name for name in _PASSES if name in names), "passes")
+    for name in ("id", "benchmark", passes):
+        if names.count(name) != 1:
+            have = f"{path} needs one of that name, and has: {', '.join(names):.300}."
+            raise unknown("column", name, (), have)
+    return {name: names.index(name) for name in _WANTED if name in names}
+
+
+def _parquet(path: Path) -> tuple[_Columns, pa.DataType | None]:
+    table = pq.read_table(path)
+    places = _places(path, table.column_names)
+    kind = table.field(places["id"]).type
+    return {name: table[place].to_pylist() for name, place in places.items()}, kind
+
+
+def _json_lines(path: Path) -> tuple[_Columns, pa.DataType | None]:
+    rows = []
+    with path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(file, 1):
+            if not line.strip():
+                continue
+            try:
+                rows.append({key.strip().lower(): x for key, x in json.loads(line).items()})
+            except (ValueError, AttributeError, RecursionError):
+                raise UsageError(
+                    f"Line {number} of {path} is not one JSON object: {line.strip()!r:.80}."
+                ) from None
+    if not rows:
+        raise UsageError(f"{path} is empty.")
+    places = _places(path, list(dict.fromkeys(itertools.chain.from_iterable(rows))))
+    return {name: [row.get(name) for row in rows] for name in places}, None
+
+
+def _delimited(path: Path) -> tuple[_Columns, pa.DataType | None]:
+    lines = list(io.StringIO(path.read_bytes().decode("utf-8-sig"), newline=""))
+    if not any(map(str.strip, lines)):
+        raise UsageError(f"Empty CSV: {path} has no header and no pairs.")
+    allow_long_cells()
+    start, delimiter = _find_header(lines)
+    rows = _rows(path, lines, start, delimiter)
+    header = next(rows)[1]
+    places = _places(path, header)
+    columns: _Columns = {name: [] for name in places}
+    for number, cells in rows:
+        if not any(cells) or cells == header:
+            continue
+        if any(cells[len(header) :]) or len(cells) <= max(places.values()):
+            raise UsageError(
+                f"Expected {len(header)} columns in line {number} of {path}, and found "
+                f"{len(cells)}. Give each column a cell, and quote any that holds {delimiter!r}."
+            )
+        if cells[places["id"]] or cells[places["benchmark"]]:
+            for name, place in places.items():
+                columns[name].append(cells[place])
+    return columns, pa.string()
+
+
+def allow_long_cells() -> None:
+    csv.field_size_limit(2**31 - 1)
+
+
+def _find_header(lines: list[str]) -> tuple[int, str]:
+    """The first line, and the delimiter, that give the most columns that a table of pairs has."""
+
+    def known(choice: tuple[int, str]) -> tuple[int, int]:
+        line = lines[choice[0]]
+        cells = next(csv.reader([line], delimiter=choice[1], skipinitialspace=True))
+        names = {cell.strip().lower() for cell in cells}
+        return len(names.intersection(_WANTED)), bool(line.strip())
+
+    return max(itertools.product(range(min(len(lines), _TITLE_LINES)), _DELIMITERS), key=known)
+
+
+def _rows(
+    path: Path, lines: list[str], start: int, delimiter: str
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and trimmed cells. An open quote would swallow the later rows."""
+    reader = csv.reader([*lines[start:], _END], delimiter=delimiter, skipinitialspace=True)
+    number = start + 1
+    for cells in reader:
+        if cells == [_END]:
+            return
+        if cells and cells[-1].endswith(_END):
+            raise UsageError(f"Line {number} of {path} opens a quote that is never closed.")
+        yield number, [cell.strip() for cell in cells]
+        number = start + reader.line_num + 1

@@ -1,0 +1,207 @@
+"""The file that `cgray evaluate` writes and resumes: Parquet, or text if its suffix says so."""
+
+import contextlib
+import csv
+import io
+import json
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from cgray.errors import UsageError
+from cgray.files import digest, replacing
+from cgray.terminal import encodable
+from search.cli.pair_files import allow_long_cells
+from search.driver.scoring import Terms
+from search.results.writer import lock
+
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_TEXT = (*_DELIMITERS, ".jsonl")
+_NUMBERS = ("cost", "initial_cost", "baseline_cost", "ratio")
+_TERMS = b"cgray.terms"
+_KEYS = {
+    "limits": "other limits.* keys",
+    "compiling": "another copt, program.*, target, cpu, sysroot or engine",
+    "check": "another check",
+}
+# The file is rewritten for at most this share of the time, however long it grows.
+_MERGING_SHARE = 0.02
+_PARQUET_START = b"PAR1"
+# A spreadsheet would run these as formulas, so they get a leading apostrophe. So does text that
+# has one already, which lets reading remove exactly what writing added.
+_GUARDED = re.compile(r"(?!-\d+\Z)(?:\s*[=+@-]|['\t\r])")
+
+
+def columns_for(ids: pa.DataType, terms: Terms) -> pa.Schema:
+    text = pa.string()
+    keys = ("objective", "limits", "compiling", "check")
+    return pa.schema(
+        {"id": ids, "benchmark": text, "passes": text, "status": text}
+        | dict.fromkeys(_NUMBERS, pa.float64())
+        | {"validation": text, "error": text, "fingerprint": text},
+        metadata={_TERMS: json.dumps({key: repr(getattr(terms, key)) for key in keys})},
+    )
+
+
+class ScoreFile:
+    """New rows are saved at once in a hidden folder, and merged into the file now and then."""
+
+    def __init__(self, out: Path, columns: pa.Schema, ids: pa.Array) -> None:
+        self._out, self._columns, self._ids = out, columns, ids
+        self._suffix = out.suffix.lower()
+        self._folder = out.with_name(f".{out.name}.pending")
+        self._rows: list[dict[str, Any]] = []
+        self._next_merge = 0.0
+        self.table = columns.empty_table()
+        """The rows that are merged, in the order of `ids`."""
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[None]:
+        with lock(self._folder):
+            if self._out.exists():
+                self.table = self._read()
+            else:  # They belong to a file that the user has removed.
+                for part in self._parts():
+                    part.unlink()
+            self._merge()
+            try:
+                yield
+            finally:
+                self._next_merge = 0.0
+                self.flush()
+                shutil.rmtree(self._folder)
+
+    def add(self, row: dict[str, Any]) -> None:
+        """It replaces an earlier row with the same id."""
+        self._rows.append(
+            {key: encodable(x) if isinstance(x, str) else x for key, x in row.items()}
+        )
+
+    def flush(self) -> None:
+        if self._rows:
+            part = self._folder / f"{self._out.stem}-{time.time_ns()}"
+            _write_parquet(part, pa.Table.from_pylist(self._rows, self._columns))
+            self._rows = []
+        if time.monotonic() > self._next_merge:
+            self._merge()
+
+    def _parts(self) -> list[Path]:
+        return sorted(path for path in self._folder.iterdir() if path.name[-19:].isdecimal())
+
+    def _merge(self) -> None:
+        start, parts = time.monotonic(), self._parts()
+        table = pa.concat_tables([self.table, *map(self._read_parquet, parts)])
+        latest = {x: place for place, x in enumerate(table["id"].to_pylist())}
+        table = table.take(pa.array(latest.values(), pa.int64()))
+        self.table = table.take(pc.sort_indices(pc.index_in(table["id"], self._ids)))
+        self._write(self.table)
+        for part in parts:
+            part.unlink()
+        self._next_merge = start + (time.monotonic() - start) / _MERGING_SHARE
+
+    def _read(self) -> pa.Table:
+        with self._out.open("rb") as file:
+            is_parquet = file.read(len(_PARQUET_START)) == _PARQUET_START
+        if is_parquet or self._suffix not in _TEXT:
+            return self._read_parquet(self._out)
+        return self._read_text()
+
+    def _read_parquet(self, path: Path) -> pa.Table:
+        try:
+            found = pq.ParquetFile(path).read()
+            earlier = json.loads(found.schema.metadata[_TERMS])
+        except (pa.ArrowException, KeyError, TypeError):
+            raise _foreign(path) from None
+        for key, value in json.loads(self._columns.metadata[_TERMS]).items():
+            if earlier[key] != value:
+                raise UsageError(f"Can't resume: {key} was {earlier[key]}, not {value}.")
+        if found.schema != self._columns:
+            raise self._other_ids()
+        return found
+
+    def _write(self, table: pa.Table) -> None:
+        if self._suffix not in _TEXT:
+            return _write_parquet(self._out, table)
+        terms = " ".join(f"{key}={value}" for key, value in self._short_terms().items())
+        if pa.types.is_temporal(table["id"].type):
+            table = table.set_column(0, "id", table["id"].cast(pa.string()))
+        rows = (
+            row | {"terms": terms} for batch in table.to_batches(1024) for row in batch.to_pylist()
+        )
+        with replacing(self._out) as file:
+            text = io.StringIO()
+            writer = csv.writer(text, delimiter=_DELIMITERS.get(self._suffix, ","))
+            if self._suffix in _DELIMITERS:
+                writer.writerow([*table.column_names, "terms"])
+                writer.writerows(map(_to_cell, row.values()) for row in rows)
+            else:
+                text.writelines(f"{json.dumps(row, default=str)}\n" for row in rows)
+            file.write(text.getvalue().encode())
+        return None
+
+    def _read_text(self) -> pa.Table:
+        try:
+            rows = self._read_rows()
+            terms = [
+                dict(word.split("=") for word in x.split()) for x in {x["terms"] for x in rows}
+            ]
+            columns = {name: [row[name] for row in rows] for name in self._columns.names}
+            for name in _NUMBERS:
+                columns[name] = [None if x is None else float(x) for x in columns[name]]
+        except (ValueError, KeyError, TypeError, AttributeError, csv.Error):
+            raise _foreign(self._out) from None
+        for earlier in terms:
+            for key, value in self._short_terms().items():
+                if key == "objective" and earlier.get(key) != value:
+                    raise UsageError(f"Can't resume: {key} was {earlier.get(key)}, not {value}.")
+                if earlier.get(key) != value:
+                    raise UsageError(f"Can't resume: {self._out} was scored with {_KEYS[key]}.")
+        try:
+            columns["id"] = pa.array(columns["id"]).cast(self._ids.type)
+        except pa.ArrowException:
+            raise self._other_ids() from None
+        return pa.table(columns, schema=self._columns)
+
+    def _read_rows(self) -> list[dict[str, Any]]:
+        with self._out.open(encoding="utf-8-sig", newline="") as file:
+            if self._suffix not in _DELIMITERS:
+                return [json.loads(line) for line in file if line.strip()]
+            allow_long_cells()
+            reader = csv.DictReader(file, delimiter=_DELIMITERS[self._suffix])
+            if reader.fieldnames != [*self._columns.names, "terms"]:
+                raise ValueError
+            # An empty cell is a null, except where a pair may have given empty text.
+            texts = ("passes", "id") if "" in self._ids.to_pylist() else ("passes",)
+            return [
+                {key: x.removeprefix("'") if x or key in texts else None for key, x in row.items()}
+                for row in reader
+            ]
+
+    def _short_terms(self) -> dict[str, str]:
+        """Text has no metadata, so each row says briefly on what terms it was scored."""
+        terms = json.loads(self._columns.metadata[_TERMS])
+        short = {key: digest(value)[:8] for key, value in terms.items()}
+        return short | {"objective": terms["objective"].strip("'")}
+
+    def _other_ids(self) -> UsageError:
+        return UsageError(f"Can't resume: the ids in {self._out} are of another type.")
+
+
+def _foreign(path: Path) -> UsageError:
+    return UsageError(f"{path} does not hold scores as cgray writes them. Choose another out=.")
+
+
+def _write_parquet(path: Path, table: pa.Table) -> None:
+    with replacing(path) as file:
+        pq.write_table(table, file, compression="zstd")
+
+
+def _to_cell(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and _GUARDED.match(value) else value
