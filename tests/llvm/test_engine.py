@@ -173,12 +173,12 @@ class TestConformance:
         assert isolated(choice.chosen, timeout=60) == identity()["engine"] == name
 
 
-def test_a_build_is_run_and_a_miscompile_is_caught(benchmark):
+def test_a_build_is_run_and_a_lost_symbol_is_caught(benchmark):
     task = Task(benchmark, "size")
     with Supervisor() as supervisor:
         assert supervisor.build(task, Recipe(("mem2reg", "Oz"))).validation == "passed"
         broken = supervisor.build(task, Recipe(("module(internalize,globaldce)",)))
-    assert broken.evaluation.status == "miscompile"
+    assert broken.evaluation.status == "invalid"
 
 
 def test_an_environment_uses_the_engine(name, source):
