@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from cgray.benchmarks.benchmark import Benchmark
+from cgray.errors import UsageError
 from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.task import Limits, Task
-from search.results.folder import Folder, reading
+from search.results.folder import DamagedRunError, Folder, reading
 from search.results.schema import BENCHMARK_SETTINGS, MANIFEST
 from search.results.scoring import ARENA
 
@@ -39,5 +40,9 @@ def stored_task(folder: Folder, row: Row) -> Task:
 
 
 def stored_recipe(folder: Folder, row: Row) -> Recipe:
-    with reading(f"The recipe for {row['benchmark']} in {folder.name}"):
-        return Recipe.from_json(row["recipe"])
+    name = f"The recipe for {row['benchmark']} in {folder.name}"
+    try:
+        with reading(name):
+            return Recipe.from_json(row["recipe"])
+    except UsageError as error:
+        raise DamagedRunError(f"{name} is damaged or too new. {error}") from None

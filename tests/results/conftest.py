@@ -90,7 +90,7 @@ def stored():
 
 
 class Scripted(Algorithm):
-    """Asks for a miscompile and then a winner, so that no test rests on a search's luck."""
+    """Asks for code that loses symbols and then a winner, so that no test rests on luck."""
 
     def start(self, problem, rng):
         self.left = [("reg2mem", "simplifycfg-late", "Oz"), ("module(internalize,globaldce)",)]

@@ -59,7 +59,7 @@ def test_a_real_run(show, real_run):
     saved = 100 * (1 - winner["best_cost"] / winner["baseline_cost"])
     assert f"saves {saved:.1f}% of the IR instructions of clang -Oz" in page.inner_text("h1")
     assert page.get_by_alt_text("Pass contributions").count() == 1
-    assert "miscompile" in page.inner_text("#failures")
+    assert "it no longer has" in page.inner_text("#failures")
     assert shlex.split(page.inner_text(".repeat")) == run.manifests[str(real_run)]["command"]
 
     assert not page.is_visible(".functions")
