@@ -28,7 +28,7 @@ C_LIBRARY = re.compile(
 )
 _MATHS = re.compile(
     r"(a?(sin|cos|tan)h?|atan2|sincos|exp(2|10|m1)?|log(2|10|1p|b)?|pow|sqrt|cbrt|hypot|fabs|fmod"
-    r"|floor|ceil|trunc|l{0,2}(round|rint)|nearbyint|fma|fmin|fmax|copysign)[fl]?"
+    r"|floor|ceil|trunc|l{0,2}(round|rint)|nearbyint|fma|fmin|fmax|copysign|ldexp)[fl]?"
 )
 _CXX_LIBRARY = re.compile(
     r"_Z(T[VIST]|GV)?(NK?R?)?(S[tabsiod]|9__gnu_cxx|10__cxxabiv1).*|_Z(n[wa]|d[la]).*|_ZT[IS]P?K?[a-z]"

@@ -9,6 +9,7 @@ from cgray.toolchain import elf
 from cgray.toolchain.elf import Symbol
 
 _IDIOM = re.compile(r"mem(cpy|move|set)|strlen")
+_WHOLE_CONSTRUCTOR = re.compile(r"C1(?=[EIB])")
 _BINDINGS = {elf.GLOBAL: "global", elf.WEAK: "weak", elf.UNIQUE: "weak"}
 _VISIBILITIES = ("default", "hidden", "hidden", "protected")
 _KINDS = {elf.NOTYPE: "a label", elf.OBJECT: "a variable", elf.FUNCTION: "a function"}
@@ -20,7 +21,7 @@ def definitions(reference: Outline, candidate: Outline) -> Iterator[str]:
             continue
         if kept := candidate.exported.get(name):
             yield from _changes(reference, symbol, candidate, kept)
-        else:
+        elif not _is_unused_constructor(name, candidate):
             yield f"it no longer has {name}"
     for name, symbol in candidate.exported.items():
         if name not in reference.exported and not _is_shared(symbol):
@@ -31,7 +32,10 @@ def needs(reference: Outline, candidate: Outline, link: imports.Link) -> Iterato
     if new := link.may_lack(candidate.imported, reference.imported):
         yield f"it needs {', '.join(new[:5])}, which the link may lack"
     for name, symbol in reference.imported.items():
-        if (kept := candidate.imported.get(name)) and kept.binding != symbol.binding:
+        kept = candidate.imported.get(name)
+        # Only GCC makes this weak, and it is there if the rest of C++'s library is.
+        is_safe = name == "__cxa_pure_virtual" and not link.may_lack(["_ZdlPv"], reference.imported)
+        if kept and kept.binding != symbol.binding and not (is_safe and link.has_c_library):
             yield f"its import {name} is {_binding(kept)}, not {_binding(symbol)}"
         # Assembly such as `.global _printf_float` makes the linker take a library's member.
         is_asked_for = name not in reference.used and not name.startswith(("__", "_GLOBAL_"))
@@ -55,6 +59,12 @@ def _is_shared(symbol: Symbol) -> bool:
     """Whether each object that uses it has a copy, as for C++'s inline functions."""
     assert symbol.section
     return bool(symbol.section.flags & elf.GROUPED) and symbol.binding != elf.GLOBAL
+
+
+def _is_unused_constructor(name: str, candidate: Outline) -> bool:
+    """Clang leaves out an abstract class's constructor of whole objects, which nothing can call."""
+    as_base = _WHOLE_CONSTRUCTOR.sub("C2", name, count=1)
+    return name.startswith("_ZN") and as_base != name and as_base in candidate.exported
 
 
 def _binding(symbol: Symbol) -> str:

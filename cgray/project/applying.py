@@ -17,7 +17,17 @@ from cgray.errors import CgrayError, CompileError
 from cgray.evaluation.recipe import Recipe
 from cgray.files import digest
 from cgray.llvm import choice
-from cgray.project import carrying, compiler, flags, linking, recipes, replaying, stack, usual
+from cgray.project import (
+    carrying,
+    compiler,
+    flags,
+    linking,
+    listing,
+    recipes,
+    replaying,
+    stack,
+    usual,
+)
 from cgray.project.command import Command, Input
 from cgray.project.compilation import Compilation
 from cgray.project.recipes import Recipes, Unit
@@ -115,6 +125,8 @@ class Application:
             )
             self._refuse(linking.objections(self._own, reference, code, link))
             self._refuse(list(stack.objections(self._command, made.stack_usage)))
+            if self._own and listing.file(self._command):
+                made = made._replace(listing=listing.of(code, self._own))
         except (CgrayError, subprocess.TimeoutExpired, KeyError, TypeError) as error:
             raise NotApplied(f"its recipe failed: {error}".rstrip(".")) from None
         return made._replace(code=code)

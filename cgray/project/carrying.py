@@ -76,10 +76,15 @@ def for_smaller(own: Compilation, text: bytes) -> list[str]:
 def _as_gcc(own: Compilation, harmless: Sequence[str]) -> Iterator[str]:
     command, macros = own.command, own.defaults.macros
     yield from (x for x in unstated(own) if flags.meaning(x) in ("same", "protection"))
+    if "-fno-hosted" in command.words("code") and macros.get("__STDC_HOSTED__") == "0":
+        yield "-ffreestanding"
     yield "-fno-finite-loops"  # GCC keeps a loop that never ends.
     yield "-ffp-contract=fast" if may_fuse(command, harmless) else "-ffp-contract=off"
-    if "__PIC__" in macros and "__PIE__" not in macros:
+    is_library = "__PIC__" in macros and "__PIE__" not in macros
+    if is_library and command.setting("-fsemantic-interposition") is not False:
         yield "-fsemantic-interposition"
+        if own.language == "c++":  # With that flag, clang's aliases of destructors are invalid IR.
+            yield from ("-Xclang", "-mno-constructor-aliases")
     if command.setting("-fisolate-erroneous-paths-dereference") is False:
         yield "-fno-delete-null-pointer-checks"
     if command.setting("-ftree-switch-conversion") is False:

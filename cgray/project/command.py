@@ -40,8 +40,8 @@ _KINDS: dict[Kind, str] = {
     "system": r"--sysroot.*|-isysroot.*|--?specs.*|-B.*|-no(std|stdlib)inc.*|-stdlib=.*"
     r"|--gcc-(toolchain|install-dir).*",
     # Side files that describe the machine code, so that only its compiler can write them.
-    "listing": r"-Wa,(.*,)?-a.*|-Xassembler -a.*|--?save-temps.*|-gsplit-dwarf.*|-f(callgraph-info"
-    r"|dump-(?!ada-|go-|lang-|macro)|opt-info|save-optimization-record).*",
+    "listing": r"-Wa,-a[^,]*(,-a[^,]*)*|-Xassembler -a.*|--?save-temps.*|-gsplit-dwarf.*"
+    r"|-f(callgraph-info|dump-(?!ada-|go-|lang-|macro)|opt-info|save-optimization-record).*",
     "debug": r"-g.*|-fdebug-(prefix-map|compilation-dir).*",
     "level": r"-O.*",
     "search": r"-[DUI].*|-i.*|(-Wp,|-Xpreprocessor )(?!-[fm]).*"
@@ -151,13 +151,19 @@ def parse(args: Sequence[str], directory: Path) -> Command:
 def _expand(args: Sequence[str], directory: Path) -> list[str]:
     done, pending, opened = [], list(reversed(args)), 0
     while pending:
-        if not (word := pending.pop()).startswith("@"):
+        word = pending.pop()
+        if not word.startswith("@") or _is_source(directory, word):
             done.append(word)
         elif (opened := opened + 1) > MAX_RESPONSE_FILES:
             raise UsageError(f"{word} leads to over {MAX_RESPONSE_FILES} response files.")
         else:
             pending += reversed(_read_response_file(directory / word[1:]))
     return done
+
+
+def _is_source(directory: Path, word: str) -> bool:
+    """Compilers take `@x.c` as it is, if there is no `x.c` to read arguments from."""
+    return os.path.isfile(directory / word) and not os.path.exists(directory / word[1:])  # noqa: PTH110, PTH113  These never raise.
 
 
 def _read_response_file(path: Path) -> list[str]:

@@ -49,7 +49,8 @@ class Compilation:
     def source(self) -> tuple[str, ...]:
         """A name that starts with `-` or `@` stays a file's name."""
         is_plain = not self.path.startswith(("-", "@"))
-        named = ("-dumpbase", "unit") if Path(self.path).name.startswith("@") else ()
+        is_expanded = Path(self.path).name.startswith("@") and self.defaults.is_gcc
+        named = ("-dumpbase", "unit") if is_expanded else ()
         return (*named, "-x", self.language, self.path if is_plain else f"./{self.path}")
 
     def run(self, *args: str, stdin: str = "") -> str:

@@ -36,7 +36,8 @@ def read(path: Path) -> list[Entry]:
         if require_file(path).stat().st_size > MAX_BYTES:
             raise UsageError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB.")
         data = path.read_bytes()
-        listed = json.loads(data, object_pairs_hook=_unique) if data.strip() else []
+        text = data.decode(json.detect_encoding(data), "surrogateescape")  # As file names are.
+        listed = json.loads(text, object_pairs_hook=_unique) if data.strip() else []
     except PermissionError as error:
         raise UsageError(f"Could not read {path}: {error.strerror}.") from None
     except UsageError:

@@ -26,7 +26,8 @@ from cgray.toolchain import clang, zig
 class Made(NamedTuple):
     code: bytes
     stack_usage: bytes = b""
-    """Empty unless it was asked for."""
+    """Empty unless it was asked for, as is the listing."""
+    listing: bytes = b""
 
 
 def build(program: Program, recipe: Recipe, debug: Sequence[str], *, with_stack: bool) -> Made:
@@ -42,6 +43,7 @@ def build(program: Program, recipe: Recipe, debug: Sequence[str], *, with_stack:
     # LLVM may abort, and a fork is far quicker than a new Python.
     if not (child := os.fork()):
         try:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # LLVM's remarks are not the build's.
             signal.alarm(int(zig.TIMEOUT_SECONDS))
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             with os.fdopen(writing, "wb") as pipe:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from cgray.errors import CgrayError, UsageError
 from cgray.files import write_whole
-from cgray.project import dependencies, recipes, stack, usual
+from cgray.project import dependencies, listing, recipes, stack, usual
 from cgray.project.command import Command, Input, could_be_compiler, parse
 from cgray.project.recipes import Recipes, Unit
 from cgray.terminal import printable
@@ -157,7 +157,7 @@ class _Build:
     def _link(self, made: "Mapping[Input, Made]", args: list[str]) -> bool:
         """Again, with the tuned objects. The plain command has written the side files."""
         command = self._command
-        words = [() if x.kind == "dependency" else x.words for x in command.arguments]
+        words = [() if x.kind in ("dependency", "listing") else x.words for x in command.arguments]
         with tempfile.TemporaryDirectory(prefix="cgray-") as scratch:
             for source, found in made.items():
                 (target := Path(scratch, f"{source.place}.o")).write_bytes(found.code)
@@ -175,6 +175,8 @@ class _Build:
     def _install(self, source: Input, made: "Made", started: float) -> None:
         if not self._links:  # By renaming, as ccache may have linked the file to its own copy.
             write_whole(Path(self._output(source)), made.code, durable=False)
+        if made.listing and (listed := listing.file(self._command)) and listed.is_file():
+            write_whole(listed, made.listing, durable=False)
         for path in stack.files(self._command, source.path, self._output(source)):
             if path.is_file() and path.stat().st_mtime > started - _CLOCK_SECONDS:
                 usage = stack.located(made.stack_usage, path.read_bytes(), source.path)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from cgray.benchmarks.benchmark import Benchmark, OwnBuild
 from cgray.contract.imports import Link
-from cgray.errors import CgrayError, CompileError
+from cgray.errors import BenchmarkInitError, CgrayError, CompileError
 from cgray.evaluation import replay
 from cgray.evaluation.recipe import Recipe
 from cgray.isolation import ChildDied, isolated
@@ -79,7 +79,7 @@ def _measure_alone(member: Member, terms: Terms) -> list[str]:
             reasons += options.to_command(entry.command, terms.harmless)
             of_clang = "clang" in Path(entry.compiler).name
             reasons += options.objection(options.unknown(given, refused, terms.harmless, of_clang))
-        member.code_bytes = code_bytes(_baseline(member, terms)[1])
+        member.code_bytes = code_bytes(_baseline(member.read(terms).compile()))
     except Untunable as reason:
         return [*reasons, str(reason)]
     except (CgrayError, ChildDied) as error:
@@ -93,40 +93,40 @@ def _measure_beside(member: Member, own: Compilation, terms: Terms) -> list[str]
     reasons = list(options.to_command(own.command, harmless))
     if changes := list(changing.objections(own, member.origin.recorded, harmless)):
         return [*reasons, *changes]  # The command as it is written may not even compile.
-    # A unit is the project's mistake only if its own compiler can't compile it either.
-    reference = own.object()
-    member.own_bytes = member.own_small_bytes = sizes(reference).total
-    member.own_build = OwnBuild(reference, flags.provided(harmless))
-    refused: list[str] = []
     try:
-        translation = member.translate(terms)
-        refused, read = translation.refused, member.read(terms).units[0]
-        subject = Subject(own, translation, read, terms.level, harmless)
-        reasons += objections.objections(subject)
-        member.vetted = objections.stamp(subject)
-        benchmark, code = _baseline(member, terms)
-        member.code_bytes = code_bytes(code)
+        return [*reasons, *_compare(member, own, terms, is_refused=bool(reasons))]
+    except (BenchmarkInitError, zig.TookTooLong) as error:  # It is over a limit, so be quick.
+        return [*reasons, str(error).rstrip(".")]
     except (CgrayError, ChildDied) as error:
         failure = str(error) if isinstance(error, Untunable) else objections.failure(error)
-        if not any(x.startswith("clang") for x in reasons):
-            given, of_clang = own.command.options("code"), not own.defaults.is_gcc
-            reasons += options.objection(options.unknown(given, refused, harmless, of_clang))
-        return [*reasons, failure]
+    # A unit is the project's mistake only if its own compiler can't compile it either.
+    member.own_bytes = member.own_small_bytes = sizes(own.object()).total
+    given, of_clang = own.command.options("code"), not own.defaults.is_gcc
+    return [*reasons, *options.objection(options.unknown(given, (), harmless, of_clang)), failure]
+
+
+def _compare(member: Member, own: Compilation, terms: Terms, *, is_refused: bool) -> list[str]:
+    """What is wrong with giving the unit to clang."""
+    program, provided = member.read(terms), flags.provided(terms.harmless)
+    benchmark, read = program.compile(), program.units[0]
+    reference = own.object()
+    member.own_bytes = member.own_small_bytes = sizes(reference).total
+    subject = Subject(own, member.translate(terms), read, terms.level, terms.harmless)
+    reasons, code = objections.objections(subject), _baseline(benchmark)
+    member.code_bytes, member.own_build = code_bytes(code), OwnBuild(reference, provided)
     if not member.code_bytes:
         return reasons or ["it has no code"]
-    code = linking.with_stack_note_of(reference, code)
-    link = Link.of(benchmark.flags, flags.provided(harmless))
+    member.vetted = objections.stamp(subject)
+    code, link = linking.with_stack_note_of(reference, code), Link.of(benchmark.flags, provided)
     reasons += [f"with clang, {x}" for x in linking.objections(own, reference, code, link)]
-    if not reasons and own.command.level not in (SMALL, "-Oz"):
-        member.own_small_bytes = sizes(
-            own.object(SMALL, *carrying.for_smaller(own, read.data))
-        ).total
+    if not (reasons or is_refused) and own.command.level not in (SMALL, "-Oz"):
+        smaller = own.object(SMALL, *carrying.for_smaller(own, read.data))
+        member.own_small_bytes = sizes(smaller).total
     return reasons
 
 
-def _baseline(member: Member, terms: Terms) -> tuple[Benchmark, bytes]:
-    benchmark = member.read(terms).compile()
-    return benchmark, isolated(_baseline_object, benchmark, timeout=zig.TIMEOUT_SECONDS)
+def _baseline(benchmark: Benchmark) -> bytes:
+    return isolated(_baseline_object, benchmark, timeout=zig.TIMEOUT_SECONDS)
 
 
 def _baseline_object(benchmark: Benchmark) -> bytes:

@@ -17,12 +17,14 @@ from cgray.benchmarks.datasets import find_sources
 from cgray.benchmarks.program import Program
 from cgray.benchmarks.source import LANGUAGES, Source
 from cgray.errors import UsageError
+from cgray.evaluation.task import Limits
 from cgray.project import carrying, compiler, database, recipes
 from cgray.project.applying import stored_key
 from cgray.project.command import Command, parse
 from cgray.project.compilation import Compilation
 from cgray.project.translation import Translation, Untunable, translate
-from cgray.toolchain import triples
+from cgray.terminal import encodable
+from cgray.toolchain import front_end, triples
 from cgray.toolchain.clang import Level
 from search.driver.programs import Compiling
 
@@ -35,6 +37,7 @@ class Terms(NamedTuple):
     compiling: Compiling
     level: Level
     harmless: tuple[str, ...]
+    limits: Limits
 
     @property
     def added(self) -> list[str]:
@@ -78,6 +81,10 @@ class Member:
     def read(self, terms: Terms) -> Program:
         if self.left_alone:
             raise Untunable(f"{self.name} is left alone: {self.left_alone}.")
+        with front_end.limited(terms.limits.seconds, terms.limits.memory_mb):
+            return dataclasses.replace(self._read(terms), own_build=self.own_build)
+
+    def _read(self, terms: Terms) -> Program:
         compiling, added = terms.compiling, terms.added
         if isinstance(entry := self.origin, database.Entry):
             translation = self.translate(terms)
@@ -88,7 +95,7 @@ class Member:
             if self.path:  # These flags stand for the build's own, so the build must give them.
                 identity = recipes.shaping(program.units[0].flags)
                 self._identify(program, parse(added, Path()), identity, [])
-        return dataclasses.replace(program, own_build=self.own_build)
+        return program
 
     def _identify(
         self, program: Program, command: Command, identity: list[str], added: list[str]
@@ -105,7 +112,6 @@ class Member:
             flags=identity,
             copt=added,
             fingerprint=recipes.fingerprint(read.data, [*command.words("search"), *added]),
-            vetted=self.vetted,
         )
 
 
@@ -155,13 +161,11 @@ def distinct_endings(paths: Iterable[Path]) -> dict[Path, str]:
 
 
 def _own_file(source: Source) -> Path | None:
-    path = Path(source.name)
-    is_own = [file.path for file in source.files] == [path] and LANGUAGES.get(path.suffix)
-    return (
-        path.resolve()
-        if is_own and type(source) is Source and not source.files[0].generate
-        else None
-    )
+    if type(source) is not Source or len(source.files) != 1 or source.files[0].generate:
+        return None
+    path = source.files[0].path
+    is_own = Path(encodable(str(path))) == Path(source.name) and LANGUAGES.get(path.suffix)
+    return path.resolve() if is_own else None
 
 
 def _from_database(
@@ -183,7 +187,7 @@ def _from_database(
         ways[entry.path].append(way)
         name = str(entry.path.relative_to(here) if entry.path.is_relative_to(here) else entry.path)
         number = len(ways[entry.path])
-        member = Member(name + f"#{number}" * (number > 1), entry, entry.path)
+        member = Member(encodable(name) + f"#{number}" * (number > 1), entry, entry.path)
         if not language:
             is_assembly = entry.path.suffix.lower() in (".s", ".asm", ".sx")
             member.left_alone = "it is assembly" if is_assembly else "it is not C or C++ code"
@@ -216,7 +220,7 @@ def without_copies(members: Iterable[Member]) -> Iterator[Member]:
     seen = set()
     for member in members:
         if member.unit and not member.left_alone:
-            if (key := repr(member.unit._replace(name="", vetted=None))) in seen:
+            if (key := repr(member.unit._replace(name=""))) in seen:
                 continue
             seen.add(key)
         yield member

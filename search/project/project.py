@@ -37,7 +37,8 @@ class Project:
 
     def __init__(self, settings: Settings, *, quiet: bool) -> None:
         self._settings, self._quiet = settings, quiet
-        self._terms = Terms(settings.compiling, LEVELS[settings.objective], settings.harmless)
+        level = LEVELS[settings.objective]
+        self._terms = Terms(settings.compiling, level, settings.harmless, settings.limits)
         specs, self._earlier = settings.benchmarks, _fingerprints(settings)
         self._check = settings.check if settings.check and settings.check.is_for_project else None
         self.searching = dataclasses.replace(settings, check=None) if self._check else settings
@@ -178,7 +179,9 @@ class Project:
 
     def _units(self) -> dict[str, recipes.Unit]:
         return {
-            member.name: member.unit._replace(source=self._endings[member.path])
+            member.name: member.unit._replace(
+                source=self._endings[member.path], vetted=member.vetted
+            )
             for member in self._own
             if member.unit and member.path and not member.left_alone
         }

@@ -76,7 +76,7 @@ def write_units(
     for member in members:
         unit, found = units.get(name := member.name), best.get(member.name, {})
         row = {
-            "benchmark": encodable(name),
+            "benchmark": name,
             "compiler": member.own and Path(member.own.compiler).name,
             "compiler_bytes": member.own_bytes,
             "compiler_os_bytes": member.own_small_bytes,

@@ -15,6 +15,7 @@ from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.llvm import choice
+from cgray.llvm.passes import without_fixpoint_check
 from cgray.versions import versions
 from search.results.folder import Folder
 from search.results.metrics import METRICS
@@ -139,7 +140,8 @@ class _Checker:
         costs = np.array([row[f"{name}_cost"] for name in ("initial", "baseline", "best")], float)
         if not (timed or math.isclose(METRICS["ratio"](*costs), row["ratio"] or 0)):
             yield f"the recorded ratio, {row['ratio']}, does not follow from the recorded costs"
-        if row["pipeline"] not in (None, task.benchmark.pipeline(recipe.actions)):
+        recorded = row["pipeline"] and without_fixpoint_check(row["pipeline"])
+        if recorded not in (None, task.benchmark.pipeline(recipe.actions)):
             yield "the recorded pipeline is not the recipe's"
         files = {"best_file": best.bitcode, "object_file": best.code}
         for column, made in (files | {"baseline_object_file": baseline.code}).items():

@@ -60,11 +60,13 @@ def test_a_make_project_gets_smaller_in_another_checkout(shop, tmp_path, monkeyp
 
 
 def test_gcc_keeps_a_unit_that_it_makes_smaller(shop, capsys):
+    # GCC makes one body of these, and -O3 makes that a large one.
+    body = "(int *p, int n) { for (int i = 0; i < n; i++) p[i] += i * n / 7 + p[i] % 9; }\n"
     (shop.root / "a.c").write_text(
-        "void g(int);\nvoid f(int n) { for (int i = 0; i < n; i++) g(i / 7);\n"
-        "#ifdef __clang__\n" + "g(n);" * 30 + "\n#endif\n}\n"
+        "".join(f"__attribute__((noinline)) static void f{n}{body}" for n in range(9))
+        + f"void all(int *p, int n) {{ {' '.join(f'f{n}(p++, n);' for n in range(9))} }}\n"
     )
-    assert shop.tune(shop.describe(["gcc", "-O3"], ["a.c"])) == 0
+    assert shop.tune(shop.describe(["gcc", "-O3"], ["a.c"]), evaluations=1) == 0
     shop.sh("gcc", "-Os", "-c", "a.c", "-o", "small.o")
     assert re.search(rf"gcc -Os +{shop.size('small.o')}\n", capsys.readouterr().out)
     shop.sh("cgray-cc", "-O3", "-c", "a.c", run="run")
@@ -147,3 +149,59 @@ def test_files_are_tuned_with_copt_and_then_built_with_the_same_flags(shop):
         flags = ["-fno-builtin", "-O2", "-I", "include"]
         assert not shop.sh(*start, *flags, "-c", "src/sum.c", run="run").stderr
         assert shop.size("sum.o") == size
+
+
+def test_mesons_precompiled_header_is_read_from_its_source(shop, monkeypatch):
+    shop.need("meson", "ninja")
+    (shop.root / "pch").mkdir()
+    (shop.root / "pch/all.h").write_text("#include <stdio.h>\n#define ANSWER 42\n")
+    (shop.root / "app.c").write_text('int main(void) { printf("%d", ANSWER); }\n')
+    (shop.root / "meson.build").write_text(
+        "project('app', 'c', default_options: ['buildtype=minsize'])\n"
+        "executable('app', 'app.c', c_pch: 'pch/all.h')\n"
+    )
+    monkeypatch.setenv("CC", "cgray-cc gcc")
+    shop.sh("meson", "setup", "build")
+    assert shop.tune("build", "objective=instructions") == 0
+    monkeypatch.setenv("CGRAY_STRICT", "1")
+    shop.sh("ninja", "-C", "build", run=shop.run)
+    assert b"clang version" in (shop.root / "build/app").read_bytes()
+    assert shop.sh("build/app").stdout == "42"
+
+
+def test_a_run_with_nothing_to_tune_passes_everything_through(shop, command):
+    database = shop.describe(["gcc", "-O2", "-flto", "-Iinclude"], ["src/sum.c", "src/mark.S"])
+    done = command("tune", database, "out=run")
+    assert done.returncode == 0 and "Nothing was tuned" in done.stdout
+    assert "src/sum.c: it is built with -flto" in done.stdout
+    assert "0 of 0 units" in command("export", "run", "-o", "r.json").stdout
+    for run in ("run", "r.json"):
+        assert not shop.sh(
+            "cgray-cc", "-O2", "-flto", "-Iinclude", "-c", "src/sum.c", run=run
+        ).stderr
+        assert b".gnu.lto_" in (shop.root / "sum.o").read_bytes()
+
+
+def test_a_plain_file_is_not_shipped_if_it_means_something_else_to_cc(shop, capsys):
+    (shop.root / "a.c").write_text(
+        'struct __attribute__((scalar_storage_order("big-endian"))) s { short x; };\n'
+        "int get(struct s *p) { return p->x; }\n"
+    )
+    assert shop.tune("a.c") == 0
+    assert "fallback a.c: clang is not known to match the attribute" in capsys.readouterr().out
+    assert pd.read_parquet("run/units.parquet")["shipped"].item() == "compiler"
+
+
+def test_odd_file_names_stay_names(shop, capsys):
+    names = [os.fsdecode(b"caf\xe9.c"), "@x.c", "a\x1b[31m.c"]
+    for number, name in enumerate(names):
+        (shop.root / name).write_text(f"int f{number}(int x) {{ return x * x / 7; }}\n")
+    entries = [{"directory": ".", "file": x, "arguments": ["gcc", "-O2", "-c", x]} for x in names]
+    shop.database.write_bytes(os.fsencode(json.dumps(entries, ensure_ascii=False)))
+    assert shop.tune(shop.database, "objective=instructions", evaluations=1) == 0
+    assert "\x1b" not in "".join(capsys.readouterr())
+    for name in names:
+        assert not shop.sh("cgray-cc", "gcc", "-O2", "-c", name, "-o", "a.o", run="run").stderr
+        assert b"clang" in (shop.root / "a.o").read_bytes()
+    stale = shop.sh("cgray-cc", "gcc", "-O1", "-c", names[2], run="run").stderr
+    assert r"a\x1b[31m.c is compiled normally" in stale

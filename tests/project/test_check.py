@@ -11,9 +11,11 @@ GCC = ["gcc", "-O2", "-Wall", "-Werror", "-Iinclude"]
 def test_the_unit_at_fault_falls_back_and_the_rest_are_shipped(shop, command):
     shop.need("make")
     source = shop.root / "src/sum.c"
+    # C leaves the order of arguments open, and the two compilers choose differently.
     source.write_text(
-        "#ifdef __clang__\n#define SEED 2\n#else\n#define SEED 1\n#endif\n"
-        + source.read_text().replace("low = 1", "low = SEED")
+        "static int last;\nstatic int set(int x) { return last = x; }\n"
+        "static int get(int x, int y) { return last + 0 * x * y; }\n"
+        + source.read_text().replace("low = 1", "low = get(set(1), set(2))")
     )
     database = shop.describe(GCC, ["src/pack.c", "src/sum.c"])
     assert shop.tune(database, "objective=instructions", evaluations=20) == 0
@@ -27,6 +29,46 @@ def test_the_unit_at_fault_falls_back_and_the_rest_are_shipped(shop, command):
     assert results["ratio"]["src/sum.c"] == 1
     shop.sh("./kit-tests")
     assert command("validate", "run", "--workers=1").returncode == 0
+
+
+def test_a_rejected_winner_is_restored_by_a_check_that_it_passes(shop, command):
+    build = f"cgray-cc {' '.join(GCC)} -c src/calc.c"
+    database = shop.describe(GCC, ["src/calc.c"])
+    assert shop.tune(database, "objective=instructions", evaluations=40) == 0
+    found, recipe = pd.read_parquet("run/results.parquet"), shop.units()["calc.c"]["recipe"]
+    assert found["ratio"].item() > 1
+
+    for check in (f"{build} && ! grep -q clang calc.o", ""):
+        done = command("tune", "resume=true", "out=run", "workers=0", f"check={check}")
+        assert "its winner failed the check" in done.stdout
+        assert pd.read_parquet("run/results.parquet")["ratio"].item() == 1
+        assert "recipe" not in shop.units()["calc.c"]
+    assert command("tune", "resume=true", "out=run", "workers=0", f"check={build}").returncode == 0
+    restored = pd.read_parquet("run/results.parquet")
+    assert restored["validation"].item() == "passed" and shop.units()["calc.c"]["recipe"] == recipe
+    same = ["ratio", "recipe", "best_cost", "object_file"]
+    pd.testing.assert_frame_equal(restored[same], found[same])
+
+
+def test_a_unit_that_the_checks_build_does_not_match_is_not_shipped(shop, capsys):
+    with (shop.root / "src/sum.c").open("a") as file:
+        file.write("int build(void) { return BUILD; }\n")
+    database = shop.describe([*GCC, "-DBUILD=1"], ["src/pack.c", "src/sum.c"])
+    check = f"check=cgray-cc {' '.join(GCC)} -DBUILD=$$ -c src/pack.c src/sum.c"
+    assert shop.tune(database, "objective=instructions", check) == 0
+    assert "src/sum.c: the check's build does not match" in capsys.readouterr().out
+    shipped = pd.read_parquet("run/units.parquet").set_index("benchmark")["shipped"]
+    assert dict(shipped) == {"src/pack.c": "recipe", "src/sum.c": "compiler"}
+
+
+def test_a_resume_after_an_edit_is_refused_before_the_check_runs(shop, capsys):
+    check = f"check=touch ran; cgray-cc {' '.join(GCC)} -c src/sum.c"
+    assert shop.tune(shop.describe(GCC, ["src/sum.c"]), check) == 0
+    (shop.root / "ran").unlink()
+    with (shop.root / "include/kit.h").open("a") as file:
+        file.write("extern int more;\n")
+    assert shop.tune("resume=true") == 2 and not (shop.root / "ran").exists()
+    assert "inputs of src/sum.c have changed" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

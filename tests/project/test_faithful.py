@@ -55,7 +55,9 @@ def test_what_is_shipped_means_the_same(name, shop, command):
     assert seen == expected and bool(expected) == ("probe" in case)
     if "reason" in case:
         assert unit["shipped"] == "compiler" and re.search(case["reason"], tuned.stdout)
-        assert b"clang" not in shipped and (shipped == plain or "-flto" in line)  # Its names are random.
+        assert b"clang" not in shipped and (
+            shipped == plain or "-flto" in line
+        )  # Its names are random.
     else:
         assert pd.isna(unit["note"]) and unit["best_bytes"] > 0
         assert unit["shipped_bytes"] == shop.size("unit.o")

@@ -54,9 +54,9 @@ def test_contributions_of_a_search_that_is_not_there(real_run):
         contributions(load(real_run), seed=5)
 
 
-def test_a_real_miscompile_is_counted(real_run):
+def test_a_real_failure_is_counted(real_run):
     (row,) = failures(load(real_run), "pass").to_numpy().tolist()
-    assert row == ["module(internalize,globaldce)", "miscompile", 2, 2, 1]
+    assert row == ["module(internalize,globaldce)", "invalid", 2, 2, 1]
 
 
 def test_a_moved_run_validates(real_run, capsys):

@@ -8,7 +8,7 @@ from pathlib import Path
 from cgray.errors import CompileError
 from cgray.files import cached, digest
 from cgray.project import recipes
-from cgray.project.vetting import branches, constructs, extensions, layouts, options
+from cgray.project.vetting import arguments, branches, constructs, extensions, layouts, options
 from cgray.project.vetting.subject import Subject
 from cgray.toolchain import clang
 
@@ -21,7 +21,12 @@ _OF_ANY: tuple[_Question, ...] = (
     lambda subject: constructs.reading_files(subject.unit.data),
     constructs.unoptimised,
 )
-_OF_GCC: tuple[_Question, ...] = (extensions.objections, constructs.unlike_gcc, layouts.objections)
+_OF_GCC: tuple[_Question, ...] = (
+    extensions.objections,
+    constructs.unlike_gcc,
+    layouts.objections,
+    arguments.objections,
+)
 
 
 def stamp(subject: Subject) -> str:
@@ -54,4 +59,4 @@ def _ask(subject: Subject) -> list[str]:
 
 def failure(error: Exception) -> str:
     errors = [line for line in str(error).splitlines() if "error: " in line]
-    return f"clang can't compile it: {[*errors, str(error)][0]}"
+    return f"clang can't compile it: {[*errors, *str(error).splitlines()][0]}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cgray.errors import CompileError
-from cgray.project import carrying, compiler, flags
+from cgray.project import carrying, compiler, flags, listing
 from cgray.project.command import Command
 from cgray.project.compilation import REPEATABLE
 from cgray.project.vetting.subject import Subject
@@ -32,7 +32,10 @@ def to_command(command: Command, harmless: Sequence[str]) -> Iterator[str]:
             f"it is built with {switches[-1]}, and a tuned object would take no part in link-time "
             "optimisation, which can make the image larger"
         )
-    if listings := [x for x in command.options("listing") if not flags.is_declared(x, harmless)]:
+    asked = [x for x in command.options("listing") if not flags.is_declared(x, harmless)]
+    # The assembler's listing can be made again, unless it goes to the terminal.
+    is_made = listing.file(command)
+    if listings := [x for x in asked if not (is_made and x.startswith(("-Wa,", "-Xassembler")))]:
         yield f"{_listed(listings)} would describe other code than is shipped"
 
 

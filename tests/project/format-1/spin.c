@@ -1,0 +1,1 @@
+__attribute__((optimize("O0"))) void spin(unsigned turns) { while (turns--) {} }
