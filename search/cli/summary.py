@@ -14,6 +14,7 @@ from cgray.evaluation.recipe import Recipe
 from cgray.terminal import printable
 from search.cli.shortfalls import shortfalls
 from search.driver.log import SearchKey
+from search.project.shipping import UNITS
 from search.results import schema
 
 _MOST_ROWS = 12
@@ -28,6 +29,8 @@ def print_summary(folder: Path) -> None:
     if rows:
         print("\n".join(_one(folder, rows[0]) if alone else _many(folder, rows)))
     listed = pq.ParquetFile(folder / schema.BENCHMARKS).read().to_pylist()
+    if (folder / UNITS).exists():  # The project's summary lists the units that are left alone.
+        listed = [row for row in listed if " is left alone: " not in (row["error"] or "")]
     if skipped := [row for row in listed if row["error"]]:
         first = " ".join(skipped[0]["error"].split())
         print(_labelled("skipped", f"{len(skipped)}, listed in {schema.BENCHMARKS}. {first}"))
