@@ -6,18 +6,18 @@ Every process that runs LLVM imports this package, so each name is loaded on fir
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from cgray.base.errors import BenchmarkInitError, CgrayError, CompileError, UsageError
 from cgray.env.registration import register_when_imported
-from cgray.errors import BenchmarkInitError, CgrayError, CompileError, UsageError
 
 if TYPE_CHECKING:
     from cgray import wrappers
-    from cgray.benchmarks.benchmark import Benchmark
-    from cgray.benchmarks.making import ClangInvocation, make_benchmark
+    from cgray.datasets.user_files import ClangInvocation, make_benchmark
     from cgray.env.backend import EpisodeError
     from cgray.env.environment import LlvmEnv
-    from cgray.env.making import make, make_vec
+    from cgray.env.factory import make, make_vec
     from cgray.env.rewards import Reward
     from cgray.env.state import EnvState, ValidationResult
+    from cgray.programs.benchmark import Benchmark
 
 __all__ = [
     "Benchmark",
@@ -38,16 +38,16 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Benchmark": "benchmarks.benchmark",
-    "ClangInvocation": "benchmarks.making",
+    "Benchmark": "programs.benchmark",
+    "ClangInvocation": "datasets.user_files",
     "EnvState": "env.state",
     "EpisodeError": "env.backend",
     "LlvmEnv": "env.environment",
     "Reward": "env.rewards",
     "ValidationResult": "env.state",
-    "make": "env.making",
-    "make_benchmark": "benchmarks.making",
-    "make_vec": "env.making",
+    "make": "env.factory",
+    "make_benchmark": "datasets.user_files",
+    "make_vec": "env.factory",
 }
 
 

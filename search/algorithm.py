@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from random import Random
 
+from cgray.compilers.recipe import Recipe
 from cgray.evaluation.outcomes import Evaluation
-from cgray.evaluation.recipe import Recipe
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from cgray.evaluation.task import Limits
+from search.driver.pairs import Pair, Score, Terms, score_all
 from search.driver.programs import Compiling
-from search.driver.scoring import Pair, Score, Terms, score_all
 from search.driver.settings import Cluster
 
 __all__ = ["Score", "evaluate"]

@@ -5,9 +5,9 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
-from cgray.errors import unknown
+from cgray.base.errors import unknown
 from search import Evaluation, Problem, Recipe
-from search.slots import Slots, require
+from search.techniques.slots import Slots, require
 
 __all__ = ["Nevergrad"]
 

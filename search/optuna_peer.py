@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from search import Evaluation, Problem, Recipe
-from search.slots import Slots, require
+from search.techniques.slots import Slots, require
 
 __all__ = ["Optuna"]
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from cgray.benchmarks.benchmark import Benchmark
+from cgray.programs.benchmark import Benchmark
 from search.algorithm import Algorithm
 
 __all__ = ["sweep"]

@@ -5,11 +5,11 @@ import pickle
 import random
 from collections import deque
 
-from cgray.errors import UsageError
-from cgray.evaluation.replay import codegen_flags, require_function_actions
-from cgray.files import digest
+from cgray.base.errors import UsageError
+from cgray.base.files import digest
+from cgray.compilers import codegen
+from cgray.compilers.replay import codegen_flags, require_function_actions
 from cgray.llvm.passes import default_passes, find_pass, is_pipeline_text
-from cgray.toolchain import codegen
 from search import Algorithm, Evaluation, Problem, Recipe
 
 __all__ = ["check_algorithm"]

@@ -11,12 +11,12 @@ import pandas as pd
 import psutil
 import pytest
 
-from cgray.errors import CgrayError
-from cgray.evaluation.check import Check, Checker, CheckError
+from cgray.base import choice
+from cgray.base.errors import CgrayError
+from cgray.checks.command import Check, Checker, CheckError
+from cgray.compilers.recipe import Recipe
 from cgray.evaluation.evaluator import Evaluator
-from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.task import Task
-from cgray.llvm import choice
 from search.driver.programs import Compiling, list_programs
 
 FIRMWARE = """

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
+from cgray.compilers.recipe import Recipe
 from cgray.evaluation.evaluator import Evaluator
-from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.toolchain import clang, cross, triples

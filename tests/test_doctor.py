@@ -1,7 +1,7 @@
 import pytest
 
-from cgray.errors import CgrayError
-from cgray.llvm import installations
+from cgray.base.errors import CgrayError
+from cgray.toolchain import installations
 
 
 @pytest.fixture

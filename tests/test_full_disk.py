@@ -20,7 +20,7 @@ READ_BACK = 'rewind(file); int c, n = 0; while ((c = fgetc(file)) > 0) n += c; p
 COMPARE = """
 import sys
 from cgray import make_benchmark
-from cgray.benchmarks.reference import Reference
+from cgray.checks.run import Reference
 for opening, after in zip(sys.argv[1::2], sys.argv[2::2]):
     right, wrong = (
         make_benchmark("a.c", [f"-DOPEN={opening}", f"-DAFTER={after}", f"-DLATE={late}"],

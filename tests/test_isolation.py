@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from cgray.isolation import Child, ChildDied, _Caller, isolated
+from cgray.base.isolation import Child, ChildDied, _Caller, isolated
 
 SECONDS = 60
 
@@ -125,7 +125,7 @@ def test_forks_leave_no_descriptors_or_zombies(child):
 def test_busy_children_end_when_their_caller_is_killed(tmp_path):
     script = """
 import os, signal
-from cgray.isolation import Child, _Caller
+from cgray.base.isolation import Child, _Caller
 BUSY = "(x and __import__('signal').pause() for x in (0, 1))"
 child = Child(_Caller)
 fork = child.fork()
@@ -143,7 +143,7 @@ os.kill(os.getpid(), signal.SIGKILL)
 def test_idle_children_tidy_up_after_a_caller_that_did_not(tmp_path):
     script = """
 import os, time
-from cgray.isolation import Child
+from cgray.base.isolation import Child
 child = Child(list)
 fork = child.fork()
 print(child.pid, fork.pid, flush=True)

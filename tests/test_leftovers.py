@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from cgray.isolation import Child, ChildDied, _Caller
+from cgray.base.isolation import Child, ChildDied, _Caller
 from cgray.toolchain.execution import Execution, execute
 
 

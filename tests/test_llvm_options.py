@@ -10,17 +10,17 @@ import pandas as pd
 import pytest
 
 import cgray
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.evaluation import replay
-from cgray.evaluation.recipe import Recipe
+from cgray.base import choice
+from cgray.compilers import replay
+from cgray.compilers.recipe import Recipe
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
-from cgray.llvm import choice
+from cgray.programs.benchmark import Benchmark
 from cgray.toolchain import clang, headers, zig
 from cgray.toolchain.objects import sizes
 from search.evaluate import evaluate
 
-QSORT = Path(cgray.__file__).with_name("benchmarks") / "programs/qsort.c"
+QSORT = Path(cgray.__file__).with_name("datasets") / "programs/qsort.c"
 INLINE = ["-mllvm", "-inline-threshold=5000"]
 OZ = Recipe(["Oz"])
 

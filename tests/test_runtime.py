@@ -15,20 +15,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cgray.benchmarks.levels import require_level
-from cgray.benchmarks.making import make_benchmark
-from cgray.cluster.fleet import Fleet
-from cgray.cluster.worker import Worker
-from cgray.errors import BenchmarkInitError, UsageError
-from cgray.evaluation import turns
+from cgray.base.errors import BenchmarkInitError, UsageError
+from cgray.cluster.workers import Fleet
+from cgray.datasets.user_files import make_benchmark
 from cgray.evaluation.outcomes import Build, Evaluation
 from cgray.evaluation.timing import Heat, Laps, Pace, Stopwatch
-from cgray.toolchain import headers, zig
+from cgray.programs.levels import require_level
+from cgray.toolchain import headers, machine_lock, zig
 from search import Algorithm, Recipe
 from search.cli.summary import print_summary
-from search.driver import confirm
-from search.driver.crew import Crew
-from search.driver.timed_lanes import MOST_ROUNDS, TimedLane, object_state
+from search.driver.scheduler import Crew
+from search.loop import races
+from search.loop.timed_lanes import MOST_ROUNDS, TimedLane, object_state
+from search.loop.worker import Worker
 from search.results import load
 from search.results.report import page
 from search.results.validation import validate
@@ -93,7 +92,7 @@ def program(body):
 
 def search(benchmark, script, out, **keys):
     keys = {"evaluations": 1 + len(script), "workers": 0, "progress": False} | keys
-    with mock.patch.object(confirm, "MOST_ROUNDS", 30):
+    with mock.patch.object(races, "MOST_ROUNDS", 30):
         return sweep(benchmark, Scripted(script=script), objective="runtime", out=out, **keys)
 
 
@@ -137,7 +136,7 @@ def test_resuming_keeps_the_costs_and_confirms_afresh(won, folder):
     assert list(run.evaluations["cost"][:3]) == list(first["cost"])
     assert run.results["baseline_cost"][0] == first["cost"][0]
     # The unoptimised program is timed, and then nothing until the confirmation.
-    assert [heat.least for heat in heats] == [1, confirm.LEAST_ROUNDS]
+    assert [heat.least for heat in heats] == [1, races.LEAST_ROUNDS]
     assert heats[-1].warmups
     assert heats[-1].codes == ((folder / "won" / run.results["object_file"][0]).read_bytes(),)
 
@@ -254,10 +253,10 @@ def test_runs_are_warmed_up_interleaved_and_shuffled(stopwatch, plain, tmp_path)
 @pytest.mark.parametrize(
     ("first", "second", "together"),
     [
-        (turns.timing, turns.timing, False),
-        (turns.timing, turns.compiling, False),
-        (turns.compiling, turns.timing, False),
-        (turns.compiling, turns.compiling, True),
+        (machine_lock.timing, machine_lock.timing, False),
+        (machine_lock.timing, machine_lock.compiling, False),
+        (machine_lock.compiling, machine_lock.timing, False),
+        (machine_lock.compiling, machine_lock.compiling, True),
     ],
 )
 def test_timing_has_the_machine_to_itself(first, second, together, tmp_path, monkeypatch):
@@ -334,17 +333,17 @@ def test_the_luckiest_of_many_is_no_gain_but_a_real_one_is(gain, fewest, most):
     async def trial(seed):
         gains = {bytes([number]): 0.0 for number in range(7)} | {b"last": gain}
         lane = Simulated(gains, noise=0.1, seed=seed)
-        best, *rest = await confirm.race(lane, PACE, list(gains), math.inf)
+        best, *rest = await races.race(lane, PACE, list(gains), math.inf)
         assert {best, *rest} == gains.keys()
         assert lane.rounds[best] > lane.rounds[rest[-1]]
-        return (await confirm.confirm(lane, PACE, best, math.inf)).gain is not None
+        return (await races.confirm(lane, PACE, best, math.inf)).gain is not None
 
     assert fewest <= sum(asyncio.run(trial(seed)) for seed in range(100)) <= most
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.lists(st.floats(-3, 3), min_size=confirm.LEAST_ROUNDS, max_size=60))
+@given(st.lists(st.floats(-3, 3), min_size=races.LEAST_ROUNDS, max_size=60))
 def test_an_interval_holds_its_ratio_and_mirrors_when_sides_swap(gains):
-    found, swapped = confirm.interval(gains), confirm.interval([-gain for gain in gains])
+    found, swapped = races.interval(gains), races.interval([-gain for gain in gains])
     assert found.low <= found.ratio <= found.high
     assert found.low == pytest.approx(1 / swapped.high)

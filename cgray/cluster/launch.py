@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from cgray.errors import CgrayError
+from cgray.base.errors import CgrayError
 
 _PACKAGES = Path(__file__).parents[2]
 _IN_A_RAY_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"

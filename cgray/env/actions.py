@@ -9,8 +9,7 @@ from typing import Any, Self
 
 from gymnasium import spaces
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.errors import UsageError, unknown
+from cgray.base.errors import UsageError, unknown
 from cgray.llvm.passes import (
     EMPTY_PIPELINE,
     SEPARATOR,
@@ -21,6 +20,7 @@ from cgray.llvm.passes import (
     without_fixpoint_check,
 )
 from cgray.llvm.spelling import RENAMED
+from cgray.programs.benchmark import Benchmark
 
 _MODEL = "-relocation-model="
 _FILES = {False: ["input.bc", "-o", "output.bc"], True: ["input.ll", "-S", "-o", "output.ll"]}

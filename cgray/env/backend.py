@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, Literal, Protocol, Self, get_args
 
-from cgray.benchmarks.benchmark import Benchmark
+from cgray.base.errors import CgrayError, unknown
+from cgray.base.isolation import Child
 from cgray.env.session import Probe, Session
-from cgray.errors import CgrayError, unknown
-from cgray.isolation import Child
+from cgray.programs.benchmark import Benchmark
 
 Transport = Literal["subprocess", "inprocess", "ray"]
 
@@ -71,7 +71,7 @@ def check_transport(transport: str) -> None:
 
 def open_backend(transport: Transport, memory: int | None) -> Backend:
     if transport == "ray":
-        from cgray.cluster.environments import Remote
+        from cgray.env.remote import Remote
 
         return Remote(memory)
     return InProcess() if transport == "inprocess" else Child(Session, memory=memory)

@@ -13,24 +13,24 @@ from typing import Any, Self
 
 import gymnasium
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.benchmarks.datasets import Datasets
-from cgray.benchmarks.making import as_benchmark, make_benchmark
-from cgray.cluster.environments import Connection
-from cgray.env import validation
+from cgray.base import choice
+from cgray.base.errors import UsageError, unknown
+from cgray.base.isolation import isolated
+from cgray.datasets import Datasets
+from cgray.datasets.user_files import as_benchmark, make_benchmark
+from cgray.env import state_replay
 from cgray.env.actions import ActionSpace, choose_passes, from_commandline, to_commandline, to_index
 from cgray.env.backend import EpisodeError, Transport, check_transport
 from cgray.env.episode import Episode
+from cgray.env.remote import Connection
 from cgray.env.rewards import Reward
 from cgray.env.session import Session
 from cgray.env.state import EnvState, ValidationResult
 from cgray.env.views import ObservationView, RewardView
-from cgray.errors import UsageError, unknown
-from cgray.isolation import isolated
-from cgray.llvm import choice
 from cgray.llvm.passes import default_passes
 from cgray.observations import costs, counts, cpu, inst2vec, ir, programl, timing
 from cgray.observations.spec import Instance, ObservationSpec
+from cgray.programs.benchmark import Benchmark
 
 PathLike = str | os.PathLike[str]
 BenchmarkLike = PathLike | Benchmark
@@ -304,7 +304,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
         with contextlib.closing(self.fork()) as replay:
             if state is None and replay.in_episode and self._reward:
                 replay.reward[self._reward]  # Steps that asked for other rewards left it behind.
-            return validation.validate(replay, state or replay.state)
+            return state_replay.validate(replay, state or replay.state)
 
     @property
     def runtime_observation_count(self) -> int:

@@ -9,16 +9,16 @@ from typing import Any, Self
 
 from gymnasium.error import ResetNeeded
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.benchmarks.reference import REFERENCE_SECONDS, Verdict
+from cgray.base.errors import BenchmarkInitError, CompileError
+from cgray.base.isolation import ChildDied
+from cgray.checks.run import REFERENCE_SECONDS, Verdict
 from cgray.env.backend import Backend, EpisodeError, Transport, open_backend
 from cgray.env.rewards import Reward, builtin_rewards
 from cgray.env.session import Probe, Session
 from cgray.env.views import ObservationView, Spaces
-from cgray.errors import BenchmarkInitError, CompileError
-from cgray.isolation import ChildDied
 from cgray.llvm.engine import LlvmError
 from cgray.observations.spec import ObservationSpec
+from cgray.programs.benchmark import Benchmark
 from cgray.toolchain import linker
 
 _FAILURES = (EpisodeError, LlvmError, CompileError, subprocess.TimeoutExpired)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from cgray.benchmarks.benchmark import Benchmark
+from cgray.programs.benchmark import Benchmark
 
 if TYPE_CHECKING:
     from cgray.env.views import ObservationView

@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 
 from cachetools import LRUCache
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.benchmarks.reference import Reference, Verdict
-from cgray.errors import CompileError
-from cgray.files import digest
+from cgray.base.choice import using
+from cgray.base.errors import CompileError
+from cgray.base.files import digest
+from cgray.checks.run import Reference, Verdict
 from cgray.llvm import walker
-from cgray.llvm.choice import using
 from cgray.llvm.engine import LlvmError, engine
 from cgray.llvm.module import Module
+from cgray.programs.benchmark import Benchmark
 from cgray.toolchain import headers
 from cgray.toolchain.execution import execute
 from cgray.toolchain.objects import sizes

@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 
-from cgray.cluster.environments import Connection
+from cgray.base.errors import UsageError
 from cgray.env.environment import LlvmEnv, Step
-from cgray.errors import UsageError
+from cgray.env.remote import Connection
 from cgray.observations.spec import Rows
 from cgray.wrappers import TimeLimit
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import gymnasium
 
+from cgray.base.errors import UsageError, unknown
 from cgray.env.rewards import Reward
-from cgray.errors import UsageError, unknown
 from cgray.observations.spec import ObservationSpec
 
 if TYPE_CHECKING:

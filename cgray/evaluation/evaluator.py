@@ -4,16 +4,16 @@ import dataclasses
 import functools
 from typing import NamedTuple
 
-from cgray.benchmarks.reference import Reference
-from cgray.contract import modules, objects
-from cgray.contract.imports import Link
-from cgray.errors import CompileError, UsageError
-from cgray.evaluation import replay
+from cgray.base.errors import CompileError, UsageError
+from cgray.base.files import digest
+from cgray.checks.contract import modules, objects
+from cgray.checks.contract.imports import Link
+from cgray.checks.run import Reference
+from cgray.compilers import replay
+from cgray.compilers.recipe import Recipe
 from cgray.evaluation.outcomes import Build, Evaluation, Survey
-from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.screening import Screener
 from cgray.evaluation.task import Task
-from cgray.files import digest
 from cgray.llvm.functions import instruction_counts, left_to_inline, open_calls
 from cgray.llvm.module import Module
 from cgray.toolchain.objects import sizes

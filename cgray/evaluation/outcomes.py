@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from cgray.evaluation.recipe import Recipe
+from cgray.compilers.recipe import Recipe
 
 Status = Literal["ok", "crash", "timeout", "oom", "invalid", "miscompile"]
 

@@ -6,17 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 
 from cachetools import LRUCache
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.errors import CompileError
-from cgray.evaluation import replay
+from cgray.base.errors import CompileError
+from cgray.base.files import digest
+from cgray.base.isolation import Child, ChildDied
+from cgray.compilers import codegen, replay
+from cgray.compilers.recipe import Recipe
+from cgray.compilers.states import DropMinsize, Isolate, Mark, States, Step
 from cgray.evaluation.outcomes import Evaluation
-from cgray.evaluation.recipe import Recipe
-from cgray.evaluation.states import DropMinsize, Isolate, Mark, States, Step
-from cgray.files import digest
-from cgray.isolation import Child, ChildDied
 from cgray.llvm.functions import instruction_counts
 from cgray.llvm.module import Module
-from cgray.toolchain import codegen
+from cgray.programs.benchmark import Benchmark
 from cgray.toolchain.objects import function_shares, sizes
 
 _REMEMBERED_SIZES = 50_000

@@ -6,13 +6,13 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from cgray.errors import BenchmarkInitError, CgrayError
+from cgray.base.choice import using
+from cgray.base.errors import BenchmarkInitError, CgrayError
+from cgray.base.isolation import Child, ChildDied
+from cgray.compilers.recipe import Recipe
 from cgray.evaluation.evaluator import Evaluator
 from cgray.evaluation.outcomes import Build, Evaluation, Survey
-from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.task import Limits, Task
-from cgray.isolation import Child, ChildDied
-from cgray.llvm.choice import using
 
 HELD_TASKS = 4
 # Set-up is no candidate's fault, and on a new machine it may have to build libc++.

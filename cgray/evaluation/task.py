@@ -3,10 +3,10 @@
 import functools
 from dataclasses import dataclass, field
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.evaluation.check import Check
+from cgray.base.files import digest
+from cgray.checks.command import Check
 from cgray.evaluation.timing import Pace
-from cgray.files import digest
+from cgray.programs.benchmark import Benchmark
 from cgray.toolchain.clang import Level
 
 LEVELS: dict[str, Level] = {"instructions": "Oz", "size": "Oz", "runtime": "O3"}

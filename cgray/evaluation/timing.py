@@ -10,12 +10,12 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.errors import BenchmarkInitError, CgrayError, CompileError
-from cgray.evaluation import turns
+from cgray.base.errors import BenchmarkInitError, CgrayError, CompileError
+from cgray.base.files import digest
+from cgray.base.isolation import Child, ChildDied
 from cgray.evaluation.outcomes import Status
-from cgray.files import digest
-from cgray.isolation import Child, ChildDied
+from cgray.programs.benchmark import Benchmark
+from cgray.toolchain import machine_lock
 from cgray.toolchain.execution import Behaviour, execute
 from cgray.toolchain.triples import Triple
 
@@ -125,7 +125,7 @@ class _Track:
         if not Triple.parse(benchmark.target.triple).is_host:
             raise _refusal(benchmark, f"this machine can't run code for {benchmark.target.triple}")
         try:
-            with turns.compiling():
+            with machine_lock.compiling():
                 runner = self._runner(benchmark, code)
         except CompileError as error:
             reason = str(error).splitlines()[1]
@@ -133,7 +133,7 @@ class _Track:
                 raise _refusal(benchmark, "it has no main function to run") from None
             raise _refusal(benchmark, f"it does not link: {reason}") from None
         runs: list[Behaviour] = []
-        with turns.timing():
+        with machine_lock.timing():
             end = time.monotonic() + _CALIBRATING_SECONDS
             while len(runs) < 3 or (len(runs) < _CALIBRATING_RUNS and time.monotonic() < end):
                 runs.append(runner.run(MAX_RUN_SECONDS))
@@ -142,7 +142,7 @@ class _Track:
                     _require_room(benchmark, runs, budget)
         if b"time" in code:  # It may call `time` or the like, and print whole seconds.
             time.sleep(1.02 - time.time() % 1)
-            with turns.timing():
+            with machine_lock.timing():
                 runs.append(runner.run(MAX_RUN_SECONDS))
             _require_steady(benchmark, runs[0], runs[-1])
         by_cpu = any(map(_only_computed, runs))
@@ -158,7 +158,7 @@ class _Track:
         end = time.monotonic() + heat.seconds
         results = [Laps() for _ in heat.codes]
         entrants = []
-        with turns.compiling():
+        with machine_lock.compiling():
             baseline = self._runner(benchmark, heat.pace.code)
             for code, laps in zip(heat.codes, results, strict=True):
                 try:
@@ -166,7 +166,7 @@ class _Track:
                 except CompileError as error:
                     laps.status = "miscompile"
                     laps.error = f"it no longer links: {str(error).splitlines()[1]}"
-        with turns.timing():
+        with machine_lock.timing():
             race = _Race(benchmark, heat.pace, baseline)
             entrants = [x for x in entrants if race.qualifies(*x, hasty=heat.bar is not None)]
             for done in range(-heat.warmups, heat.rounds):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from cgray.kernels._types import I8, I32, I64, is_float
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike, NDArray
 
-from cgray.errors import UsageError, unknown
+from cgray.base.errors import UsageError, unknown
 from cgray.kernels import _emitters, _references
 from cgray.kernels._emitters import DType, Sizes
 from cgray.kernels._functions import cpu_function

@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from cgray.kernels._types import I8, Shape, as_dtype, as_shape, ir_type
 
 MAX_CONSTANT_BYTES = 16 << 20

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 
 from llvmlite import ir
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from cgray.kernels._names import forget_text, ir_name
 from cgray.kernels._types import I64
 

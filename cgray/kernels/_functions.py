@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from llvmlite import ir
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from cgray.kernels._constants import text_constant
 from cgray.kernels._names import sanitise_function_name
 from cgray.kernels._types import I32, I64

@@ -14,14 +14,14 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import ArrayLike, NDArray
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.benchmarks.harness import c_string, compile_harness, is_for_host, with_harness
-from cgray.benchmarks.program import Program
-from cgray.benchmarks.reference import REFERENCE_SECONDS
-from cgray.errors import BenchmarkInitError, UsageError, unknown
+from cgray.base.errors import BenchmarkInitError, UsageError, unknown
+from cgray.checks.run import REFERENCE_SECONDS
 from cgray.kernels._loading import as_program, load_file, load_text, module_text
 from cgray.kernels._names import write_dump
 from cgray.kernels._types import ir_type
+from cgray.programs.benchmark import Benchmark
+from cgray.programs.harness import c_string, compile_harness, is_for_host, with_harness
+from cgray.programs.program import Program
 from cgray.toolchain import clang, linker
 from cgray.toolchain.execution import Execution, execute
 

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from llvmlite import ir
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.benchmarks.harness import compile_harness, is_for_host
-from cgray.benchmarks.program import Program, Unit
-from cgray.benchmarks.source import read_file
-from cgray.errors import CompileError, UsageError
-from cgray.isolation import ChildDied, isolated
+from cgray.base.errors import CompileError, UsageError
+from cgray.base.isolation import ChildDied, isolated
 from cgray.kernels._names import dump, write_dump
 from cgray.llvm.module import Module
+from cgray.programs.benchmark import Benchmark
+from cgray.programs.harness import compile_harness, is_for_host
+from cgray.programs.program import Program, Unit
+from cgray.programs.source import read_file
 from cgray.toolchain import clang, zig
 from cgray.toolchain.execution import Execution
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from cgray.kernels._types import I64, Shape, as_dtype, as_shape, ir_type
 
 _GPUS = ("nvptx", "amdgcn")

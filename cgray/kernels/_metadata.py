@@ -2,7 +2,7 @@
 
 from llvmlite import ir
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from cgray.kernels._memory import require_alignment
 from cgray.kernels._names import forget_text
 from cgray.kernels._types import I64

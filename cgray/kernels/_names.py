@@ -7,7 +7,7 @@ from pathlib import Path
 
 from llvmlite import ir
 
-from cgray.files import write_whole
+from cgray.base.files import write_whole
 
 
 def ir_name(*parts: object) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 
 Shape = int | Sequence[int]
 

@@ -14,8 +14,8 @@ from ctypes import CFUNCTYPE, c_char_p, c_size_t, c_uint, c_void_p
 from pathlib import Path
 from typing import Any
 
-from cgray.errors import CgrayError
-from cgray.files import cached, digest
+from cgray.base.errors import CgrayError
+from cgray.base.files import cached, digest
 from cgray.llvm.engine import RESET_OPTIONS, Engine
 
 _ANCHOR = "LLVMPY_GetVersionInfo"

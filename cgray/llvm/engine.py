@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
-from cgray.errors import UsageError
-from cgray.llvm.choice import BUNDLED, chosen
+from cgray.base.choice import BUNDLED, chosen
+from cgray.base.errors import UsageError
 
 _REF, _OUT = c_void_p, POINTER(c_void_p)
 
@@ -168,7 +168,7 @@ def _load(name: str) -> Engine:
         from cgray.llvm.bundled import BundledEngine
 
         return BundledEngine()
-    from cgray.llvm.installations import find
     from cgray.llvm.system import SystemEngine
+    from cgray.toolchain.installations import find
 
     return SystemEngine(find(name))

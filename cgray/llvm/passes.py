@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from cgray.errors import unknown
+from cgray.base.errors import unknown
 
 # Dropping cached analyses makes one pipeline do what its steps do when run one at a time.
 SEPARATOR = ",invalidate<all>,invalidate<globals-aa>,function(invalidate<all>),"

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Collection, Iterable
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from cgray.llvm.passes import catalogue, default_passes, is_pipeline_text
 
 MAX_CHARACTERS = 1_000_000

@@ -5,11 +5,11 @@ import ctypes
 from collections.abc import Mapping
 from ctypes import CFUNCTYPE, c_char_p, c_void_p
 
-from cgray.errors import CgrayError
+from cgray.base.errors import CgrayError
 from cgray.llvm import walker
 from cgray.llvm.engine import Engine
-from cgray.llvm.installations import Installation
 from cgray.llvm.passes import catalogue
+from cgray.toolchain.installations import Installation
 
 # The C API's functions that initialise every target are inline, so the library lacks them.
 _TARGETS = (

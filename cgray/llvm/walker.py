@@ -8,11 +8,10 @@ from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cgray.files import cached, digest
-from cgray.llvm import installations
+from cgray.base.files import cached, digest
 from cgray.llvm.engine import Engine
 from cgray.llvm.module import Module
-from cgray.toolchain import headers, zig
+from cgray.toolchain import headers, installations, zig
 
 # In the order of the C API's LLVMOpcode. Numbers 0 and 6 are unused.
 OPCODES = """

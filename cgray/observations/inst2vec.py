@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from gymnasium import spaces
 
-from cgray.files import cache_folder
+from cgray.base.files import cache_folder
 from cgray.observations import vocabulary
 from cgray.observations.ir import IR
 from cgray.observations.spec import Instance, ObservationSpec, Rows, Scalar

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cgray.downloads import fetch
-from cgray.errors import CgrayError
-from cgray.files import cached, digest, write_whole
+from cgray.base.downloads import fetch
+from cgray.base.errors import CgrayError
+from cgray.base.files import cached, digest, write_whole
 from cgray.observations import statements
 
 UNKNOWN, WIDTH = 8564, 200

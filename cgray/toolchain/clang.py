@@ -7,11 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from cgray.errors import CompileError
-from cgray.llvm import installations
-from cgray.llvm.choice import cached_per_engine
+from cgray.base.choice import cached_per_engine
+from cgray.base.errors import CompileError
 from cgray.llvm.target import Target
-from cgray.toolchain import front_end, headers, triples, zig
+from cgray.toolchain import front_end, headers, installations, triples, zig
 
 Language = Literal["c", "c++"]
 Level = Literal["Oz", "O3"]

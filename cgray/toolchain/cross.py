@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from cgray.errors import CompileError, UsageError, unknown
+from cgray.base.errors import CompileError, UsageError, unknown
 from cgray.toolchain import clang, triples
 from cgray.toolchain.triples import Triple
 

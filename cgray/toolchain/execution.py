@@ -18,10 +18,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from cgray import orphans, scratch
-from cgray.errors import UsageError
-from cgray.files import digest
-from cgray.isolation import contained
+from cgray.base import orphans, scratch
+from cgray.base.errors import UsageError
+from cgray.base.files import digest
+from cgray.base.isolation import contained
 
 MEMORY_BYTES = 8 << 30
 OUTPUT_BYTES = 256 << 20

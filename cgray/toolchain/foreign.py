@@ -9,7 +9,7 @@ from pathlib import Path
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
-from cgray.errors import CompileError
+from cgray.base.errors import CompileError
 from cgray.toolchain import clang, linker, triples, zig
 from cgray.toolchain.triples import Triple
 

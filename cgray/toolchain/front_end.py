@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
-from cgray.errors import BenchmarkInitError
+from cgray.base.errors import BenchmarkInitError
 
 MAX_SOURCE_BYTES = 64 << 20
 """For C and C++, both as it is written and once its macros and includes are expanded."""

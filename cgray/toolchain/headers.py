@@ -4,8 +4,7 @@ import platform
 from collections.abc import Sequence
 from pathlib import Path
 
-from cgray.llvm import installations
-from cgray.toolchain import triples, zig
+from cgray.toolchain import installations, triples, zig
 from cgray.toolchain.triples import Triple
 
 # Headers for a newer glibc would name functions that other machines of a cluster may lack.

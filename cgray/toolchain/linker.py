@@ -7,10 +7,9 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from cgray import scratch
-from cgray.files import cached, digest
-from cgray.llvm import installations
-from cgray.toolchain import headers, zig
+from cgray.base import scratch
+from cgray.base.files import cached, digest
+from cgray.toolchain import headers, installations, zig
 
 # The first C++ link on a machine builds libc++.
 TIMEOUT_SECONDS = 1200.0

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Container
 from typing import NamedTuple
 
-from cgray.errors import CompileError
+from cgray.base.errors import CompileError
 from cgray.toolchain import elf
 from cgray.toolchain.ptx import is_ptx
 

@@ -3,7 +3,7 @@
 import os
 import re
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 
 TRIPLE = "nvptx64-nvidia-cuda"
 DEFAULT_ARCH = "sm_75"

@@ -6,8 +6,8 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from cgray.errors import BenchmarkInitError, CgrayError, CompileError
-from cgray.toolchain import bounded
+from cgray.base import bounded
+from cgray.base.errors import BenchmarkInitError, CgrayError, CompileError
 
 TIMEOUT_SECONDS = 600.0
 _DIAGNOSTIC_LINES = 12

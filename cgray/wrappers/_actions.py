@@ -5,9 +5,9 @@ from typing import Any
 
 import gymnasium
 
+from cgray.base.errors import UsageError
 from cgray.env.actions import ActionSpace, to_index
 from cgray.env.environment import Step
-from cgray.errors import UsageError
 from cgray.llvm.passes import Pass
 from cgray.wrappers._base import Wrapper
 

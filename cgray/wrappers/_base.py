@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import gymnasium
 
+from cgray.base.errors import UsageError
 from cgray.env.environment import LlvmEnv, Step
-from cgray.errors import UsageError
 
 _SETTINGS = ("benchmark", "reward_space", "runtime_observation_count", "runtime_warmup_runs_count")
 

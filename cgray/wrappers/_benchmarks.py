@@ -9,9 +9,9 @@ from typing import Any, Self
 import gymnasium
 import numpy as np
 
-from cgray.benchmarks.datasets import Dataset
+from cgray.base.errors import UsageError
+from cgray.datasets import Dataset
 from cgray.env.environment import BenchmarkLike
-from cgray.errors import UsageError
 from cgray.wrappers._base import Wrapper
 
 # Past this many, an order is not worth holding, and each benchmark is drawn by itself.

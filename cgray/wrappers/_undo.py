@@ -5,8 +5,8 @@ from typing import Any
 
 import gymnasium
 
+from cgray.base.errors import UsageError
 from cgray.env.environment import Step
-from cgray.errors import UsageError
 from cgray.wrappers._base import Wrapper
 
 

@@ -6,10 +6,10 @@ import sys
 from rich.console import Console
 from rich.table import Column, Table
 
-from cgray.benchmarks.datasets import Dataset, Datasets, builtin
-from cgray.benchmarks.datasets.dataset import without_scheme
-from cgray.errors import UsageError
-from cgray.terminal import unescaped
+from cgray.base.errors import UsageError
+from cgray.base.terminal import unescaped
+from cgray.datasets import Dataset, Datasets, builtin
+from cgray.datasets.dataset import without_scheme
 
 
 def main(argv: list[str]) -> int:

@@ -17,7 +17,7 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from cgray.errors import UsageError, unknown
+from cgray.base.errors import UsageError, unknown
 from cgray.evaluation.task import Limits
 from search.algorithm import Algorithm
 from search.cli.keys import conf_folder

@@ -10,15 +10,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from cgray.benchmarks.source import Source, SourceFile
-from cgray.errors import CgrayError, UsageError, unknown
-from cgray.evaluation.recipe import Recipe
+from cgray.base import choice
+from cgray.base.errors import CgrayError, UsageError, unknown
+from cgray.base.files import cache_folder, cache_problem
+from cgray.base.isolation import ChildDied
+from cgray.compilers.recipe import Recipe
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
-from cgray.files import cache_folder, cache_problem
-from cgray.isolation import ChildDied
-from cgray.llvm import choice, installations
-from cgray.versions import versions
+from cgray.llvm.versions import versions
+from cgray.programs.source import Source, SourceFile
+from cgray.toolchain import installations
 
 _PACKAGES = ("llvmlite", "ziglang", "ray", "hydra-core", "pyarrow", "pandas", "numpy")
 _EMULATORS = ("qemu-arm", "qemu-aarch64", "qemu-riscv32", "qemu-riscv64")

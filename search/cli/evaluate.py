@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from search.cli import keys
 
 if TYPE_CHECKING:
     from search.cli.pair_files import Pairs
-    from search.driver.scoring import Terms
+    from search.driver.pairs import Terms
 
 _USAGE = """\
 usage: cgray evaluate PAIRS.parquet [out=SCORES.parquet] [KEY=VALUE ...]
@@ -41,8 +41,8 @@ def main(argv: list[str]) -> int:
         return 0
     from search.cli import config
     from search.cli.pair_files import read_pairs
+    from search.driver.pairs import Terms
     from search.driver.run import _writing
-    from search.driver.scoring import Terms
 
     if len(line.words) != 1:
         raise UsageError("Give one file of pairs, as in: cgray evaluate pairs.parquet")
@@ -68,10 +68,10 @@ def main(argv: list[str]) -> int:
 
 
 def _score_file(pairs: "Pairs", terms: "Terms", out: Path) -> Counter[str]:
-    from cgray.evaluation.written import as_text
+    from cgray.compilers.written import as_text
     from search.cli.score_files import ScoreFile, columns_for
+    from search.driver.pairs import score_all
     from search.driver.progress import display
-    from search.driver.scoring import score_all
 
     file, total = ScoreFile(out, columns_for(pairs.ids.type, terms), pairs.ids), len(pairs.ids)
     with file.opened():

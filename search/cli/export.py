@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from cgray.errors import UsageError
-from cgray.project import recipes
+from cgray.base.errors import UsageError
+from cgray.cc import recipes
 
 
 def main(argv: list[str]) -> int:

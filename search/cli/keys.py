@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import yaml
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from search.driver.lists import join_list
 
 _MAX_FILE_BYTES = 8 << 20

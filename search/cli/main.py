@@ -8,8 +8,8 @@ import sys
 from types import FrameType
 from typing import NoReturn
 
-from cgray.errors import CgrayError, unknown
-from cgray.terminal import escaped_output, escaping
+from cgray.base.errors import CgrayError, unknown
+from cgray.base.terminal import escaped_output, escaping
 
 _COMMANDS = {
     "tune": "Make your own code smaller: cgray tune build/compile_commands.json",
@@ -67,7 +67,7 @@ def main(argv: list[str]) -> int:
         print(f"cgray: {error}", file=sys.stderr)
         return 2
     except OSError as error:
-        from cgray.files import explain
+        from cgray.base.files import explain
 
         print(f"cgray: {explain(error)}", file=sys.stderr)
         return 2

@@ -1,6 +1,6 @@
 """`cgray mine`: a library of starting points for `search.auto`, from your own programs."""
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from search.cli import keys
 
 _USAGE = """\
@@ -17,7 +17,7 @@ def main(argv: list[str]) -> int:
     if line.help:
         print(_USAGE, end="")
         return 0
-    from cgray.files import write_whole
+    from cgray.base.files import write_whole
     from search.cli import config
     from search.driver.mining import mine, to_json
 

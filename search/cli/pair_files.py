@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cgray.benchmarks.source import require_file
-from cgray.errors import UsageError, unknown
+from cgray.base.errors import UsageError, unknown
+from cgray.programs.source import require_file
 
 # In order of preference. Our own tables use the others, and leave `recipe` null in some rows.
 _PASSES = ("passes", "recipe", "actions", "pipeline")

@@ -6,8 +6,8 @@ import sys
 from rich.console import Console
 from rich.table import Column, Table
 
+from cgray.base.terminal import unescaped
 from cgray.llvm.passes import catalogue, default_passes, find_pass
-from cgray.terminal import unescaped
 
 
 def main(argv: list[str]) -> int:

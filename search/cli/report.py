@@ -4,7 +4,7 @@ import argparse
 import warnings
 from pathlib import Path
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 
 
 def main(argv: list[str]) -> int:
@@ -27,7 +27,7 @@ def main(argv: list[str]) -> int:
         # Which also keeps a slip from overwriting a source file or the results.
         raise UsageError(f"The report is a page, so its name must end in .html, unlike {output}.")
 
-    from cgray.files import write_whole
+    from cgray.base.files import write_whole
     from search.results import ResultsWarning, load
     from search.results.report import page
 

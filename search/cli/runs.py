@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from search.cli.keys import CommandLine, conf_folder
 
 _OPTIONS = """\
@@ -61,7 +61,7 @@ def execute(line: CommandLine, defaults: Mapping[str, str], command: str = "swee
     from search.cli import config
     from search.cli.summary import print_summary
     from search.driver.run import new_folder, run
-    from search.project.summary import print_project
+    from search.tune.summary import print_project
 
     if line.words:
         guess = f"benchmark={line.words[0]}"
@@ -100,7 +100,7 @@ def execute(line: CommandLine, defaults: Mapping[str, str], command: str = "swee
 
 
 def holds_run(out: str) -> bool:
-    from search.results.schema import MANIFEST
+    from search.store.schema import MANIFEST
 
     return (Path(out).expanduser() / MANIFEST).exists()
 
@@ -121,8 +121,8 @@ def _place(resolved: Mapping[str, Any]) -> dict[str, object]:
 
 def _with_earlier(keys: dict[str, str], jobs: int) -> dict[str, str]:
     """A resumed run keeps the keys that it had, unless they are given again."""
-    from search.driver.manifest import arguments
-    from search.results.writer import read_manifest
+    from search.driver.description import arguments
+    from search.store.writer import read_manifest
 
     if jobs > 1 or keys.get("resume", "").lower() != "true" or not keys.get("out"):
         return keys

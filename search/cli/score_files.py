@@ -15,12 +15,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from cgray.errors import UsageError
-from cgray.files import digest, replacing
-from cgray.terminal import encodable
+from cgray.base.errors import UsageError
+from cgray.base.files import digest, replacing
+from cgray.base.terminal import encodable
 from search.cli.pair_files import allow_long_cells
-from search.driver.scoring import Terms
-from search.results.writer import lock
+from search.driver.pairs import Terms
+from search.store.writer import lock
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _TEXT = (*_DELIMITERS, ".jsonl")

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from search.cli import keys, runs
 
 _USAGE = """\

@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from search.results import schema
-from search.results.folder import Folder, shard_schema
+from search.store import schema
+from search.store.folder import Folder, shard_schema
 
 _Key = tuple[Any, ...]
 _LIMITS = {

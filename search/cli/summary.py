@@ -10,12 +10,12 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from cgray.evaluation.recipe import Recipe
-from cgray.terminal import printable
+from cgray.base.terminal import printable
+from cgray.compilers.recipe import Recipe
 from search.cli.shortfalls import shortfalls
-from search.driver.log import SearchKey
-from search.project.shipping import UNITS
-from search.results import schema
+from search.store import schema
+from search.store.log import SearchKey
+from search.tune.shipping import UNITS
 
 _MOST_ROWS = 12
 _WIDTH = 96

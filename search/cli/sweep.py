@@ -1,6 +1,6 @@
 """`cgray sweep`, which is also `python -m search.sweep`."""
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from search.cli import keys, runs
 
 _DEFAULT = ["random", "greedy", "evolutionary"]

@@ -3,7 +3,7 @@
 import dataclasses
 from pathlib import Path
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from search.cli import keys, runs
 from search.driver.lists import join_list, with_listed
 

@@ -4,7 +4,7 @@ import argparse
 import sys
 import warnings
 
-from cgray.terminal import escaped_output, unescaped
+from cgray.base.terminal import escaped_output, unescaped
 
 
 def main(argv: list[str]) -> int:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cgray.errors import UsageError, unknown
+from cgray.base.errors import UsageError, unknown
 from search.algorithm import Algorithm
 
 BUILT_IN = {

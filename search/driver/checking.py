@@ -6,11 +6,11 @@ import sys
 import threading
 from dataclasses import dataclass
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.evaluation.check import Check, Checker, judged
-from cgray.evaluation.recipe import Recipe
+from cgray.checks.command import Check, Checker, judged
+from cgray.compilers.recipe import Recipe
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
+from cgray.programs.benchmark import Benchmark
 from search.driver.coordinator import Coordinator
 from search.driver.jobs import Prepared
 from search.driver.settings import Settings

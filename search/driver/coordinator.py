@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
-from cgray.cluster.checks import Errand
-from cgray.cluster.links import Link
-from cgray.cluster.pool import Pool
-from search.driver.log import Outbox
+from cgray.cluster.dispatch import Pool
+from cgray.cluster.handles import Link
+from cgray.cluster.mailbox import Errand
+from search.store.log import Outbox
 
 
 class Standing(NamedTuple):

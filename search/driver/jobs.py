@@ -11,17 +11,17 @@ from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
 
-from cgray.benchmarks.program import Program
-from cgray.cluster.pool import Lane, Pool
-from cgray.errors import CgrayError
+from cgray.base.errors import CgrayError
+from cgray.cluster.dispatch import Lane, Pool
+from cgray.compilers import codegen
 from cgray.evaluation.outcomes import Build, Evaluation, Survey
 from cgray.evaluation.task import Limits, Task
-from cgray.toolchain import codegen
+from cgray.programs.program import Program
 from search.algorithm import Algorithm, Problem
 from search.driver.coordinator import Coordinator, Standing
-from search.driver.log import SearchKey, entries
-from search.driver.loop import Budget, Loop
-from search.driver.minimise import Allowance, minimise
+from search.loop.ask_tell import Budget, Loop
+from search.loop.minimise import Allowance, minimise
+from search.store.log import SearchKey, entries
 
 # The rest of `budget.seconds` is kept for minimising.
 _SEARCHING_SHARE = 0.92

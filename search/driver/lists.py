@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 
 _MAX_FILE_BYTES = 64 << 20
 

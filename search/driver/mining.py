@@ -9,14 +9,14 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cgray.errors import UsageError
-from cgray.evaluation.recipe import Recipe
+from cgray.base.errors import UsageError
+from cgray.compilers.recipe import Recipe
 from search.driver import algorithms
-from search.driver.loop import Budget
 from search.driver.run import run
 from search.driver.settings import Settings
-from search.results import schema
-from search.results.folder import Folder
+from search.loop.ask_tell import Budget
+from search.store import schema
+from search.store.folder import Folder
 from search.techniques.library import VERSION, Library, Sequences
 from search.techniques.trials import Trials
 

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.benchmarks.datasets import count_sources, find_sources
-from cgray.benchmarks.levels import require_level
-from cgray.benchmarks.program import Program, Unit
-from cgray.benchmarks.source import Source, read_file
-from cgray.errors import UsageError
-from cgray.llvm import choice
-from cgray.terminal import encodable
+from cgray.base import choice
+from cgray.base.errors import UsageError
+from cgray.base.terminal import encodable
+from cgray.datasets import count_sources, find_sources
+from cgray.programs.benchmark import Benchmark
+from cgray.programs.levels import require_level
+from cgray.programs.program import Program, Unit
+from cgray.programs.source import Source, read_file
 from cgray.toolchain import cross
 from cgray.toolchain.clang import Level
 

@@ -14,7 +14,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from cgray.terminal import escaped_output, unescaped
+from cgray.base.terminal import escaped_output, unescaped
 from search.driver.coordinator import Standing
 
 _LINE_SECONDS = 10.0

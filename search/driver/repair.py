@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from search.driver.coordinator import Coordinator, Standing
 from search.driver.jobs import SearchJob
-from search.driver.log import Outbox, entries
-from search.driver.loop import Entry, Loop
+from search.loop.ask_tell import Entry, Loop
+from search.store.log import Outbox, entries
 
 
 @dataclass(frozen=True)

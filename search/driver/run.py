@@ -8,19 +8,19 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from cgray.errors import CgrayError, UsageError
-from cgray.files import NO_ROOM, cache_problem, is_about_cache
-from search.driver import manifest
+from cgray.base.errors import CgrayError, UsageError
+from cgray.base.files import NO_ROOM, cache_problem, is_about_cache
+from search.driver import description
+from search.driver.background import in_background, open_fleet
 from search.driver.checking import require_passing
-from search.driver.log import SearchKey
 from search.driver.progress import display
-from search.driver.session import in_background, open_fleet
 from search.driver.settings import Settings
 from search.driver.submitter import Submitter
 from search.driver.timed import require_timeable
-from search.project.project import Project
-from search.results import schema
-from search.results.writer import RunWriter, lock, read_manifest
+from search.store import schema
+from search.store.log import SearchKey
+from search.store.writer import RunWriter, lock, read_manifest
+from search.tune.project import Project
 
 
 def run(
@@ -34,7 +34,7 @@ def run(
 def _run(settings: Settings, progress: bool, begun: Callable[[Path], object]) -> Path:
     if settings.out:
         _require_free(settings.out, settings.resume)
-        manifest.describe(settings, read_manifest(settings.out))  # Before anything is compiled.
+        description.describe(settings, read_manifest(settings.out))  # Before anything is compiled.
     project = Project(settings, quiet=not progress)
     # Among several, one that fails is recorded and skipped. Alone, it is a mistake.
     alone = project.alone()
@@ -48,9 +48,9 @@ def _run(settings: Settings, progress: bool, begun: Callable[[Path], object]) ->
     folder = settings.out or new_folder()
     with _writing(folder), lock(folder):
         _require_free(folder, settings.resume)  # Again, now that nobody else can take it.
-        description = manifest.describe(settings, read_manifest(folder))
+        manifest = description.describe(settings, read_manifest(folder))
         project.begin(folder)
-        with contextlib.closing(RunWriter(folder, description)) as writer:
+        with contextlib.closing(RunWriter(folder, manifest)) as writer:
             for note in writer.notes:
                 print(f"cgray: {note}", file=sys.stderr)
             submitter = Submitter(project.searching, writer, project.total)

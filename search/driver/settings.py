@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.errors import UsageError, unknown
-from cgray.evaluation.check import Check
+from cgray.base.errors import UsageError, unknown
+from cgray.base.terminal import encodable
+from cgray.checks.command import Check
 from cgray.evaluation.task import LEVELS, Limits
 from cgray.llvm.passes import catalogue, default_passes, find_pass, is_pipeline_text
-from cgray.terminal import encodable
+from cgray.programs.benchmark import Benchmark
 from search.driver.algorithms import Variant
-from search.driver.loop import Budget
 from search.driver.programs import Compiling
+from search.loop.ask_tell import Budget
 
 DEFAULT_BUDGET = Budget(evaluations=2000, seconds=30.0)
 SHARES = ("equal", "bytes")

@@ -9,25 +9,25 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from cgray.benchmarks.program import Program
-from cgray.cluster.fleet import Fleet
-from cgray.errors import CgrayError, UsageError
-from cgray.files import NO_ROOM, is_about_cache
-from cgray.terminal import encodable
+from cgray.base.errors import CgrayError, UsageError
+from cgray.base.files import NO_ROOM, is_about_cache
+from cgray.base.terminal import encodable
+from cgray.cluster.workers import Fleet
+from cgray.programs.program import Program
 from search.algorithm import Algorithm
-from search.driver.artifacts import Artifacts
 from search.driver.checking import FitJob
-from search.driver.crew import Crew
 from search.driver.jobs import Prepared, PrepareJob, SearchJob
-from search.driver.log import SearchKey
-from search.driver.loop import Budget
 from search.driver.programs import Listed
 from search.driver.progress import Progress
 from search.driver.repair import RepairJob, intact_rows
+from search.driver.scheduler import Crew
 from search.driver.settings import Settings
 from search.driver.timed import TimedPrepareJob, TimedSearchJob
-from search.results.schema import SEARCH_KEY
-from search.results.writer import RunWriter
+from search.loop.ask_tell import Budget
+from search.store.artifacts import Artifacts
+from search.store.log import SearchKey
+from search.store.schema import SEARCH_KEY
+from search.store.writer import RunWriter
 
 # With the half second that rows wait in a coordinator, this bounds the work that a kill loses.
 _FLUSH_SECONDS = 3.0

@@ -9,22 +9,22 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.cluster.pool import Lane, Pool
-from cgray.errors import BenchmarkInitError
-from cgray.evaluation import turns
+from cgray.base.errors import BenchmarkInitError
+from cgray.cluster.dispatch import Lane, Pool
+from cgray.compilers.recipe import Recipe
 from cgray.evaluation.outcomes import Build, Evaluation
-from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Limits, Task
 from cgray.evaluation.timing import MAX_RUN_SECONDS, Heat, Laps, Pace, Stopwatch
-from search.driver import confirm
+from cgray.programs.benchmark import Benchmark
+from cgray.toolchain import machine_lock
 from search.driver.coordinator import Coordinator
 from search.driver.jobs import Finished, Prepared, PrepareJob, SearchJob
-from search.driver.log import entries
-from search.driver.loop import Budget, Loop
-from search.driver.minimise import minimise
-from search.driver.timed_lanes import MOST_ROUNDS, ObjectLane, TimedLane, object_state
+from search.loop import races
+from search.loop.ask_tell import Budget, Loop
+from search.loop.minimise import minimise
+from search.loop.timed_lanes import MOST_ROUNDS, ObjectLane, TimedLane, object_state
+from search.store.log import entries
 
 _FINALISTS = 8
 # Shares of `budget.seconds`. The search has the rest.
@@ -36,7 +36,7 @@ _STAGE_SECONDS, _STAGE_RUNS = 10.0, 60
 
 def require_timeable(benchmark: Benchmark, limits: Limits, budget: Budget) -> None:
     """Refuse here and now what a worker would refuse later."""
-    with Supervisor() as supervisor, turns.compiling():
+    with Supervisor() as supervisor, machine_lock.compiling():
         task = Task(benchmark, "runtime", limits)
         baseline = supervisor.build(task, Recipe((benchmark.level,)), check=False)
     if error := baseline.evaluation.error:
@@ -48,7 +48,7 @@ def require_timeable(benchmark: Benchmark, limits: Limits, budget: Budget) -> No
 @dataclass(frozen=True)
 class TimedPrepareJob(PrepareJob):
     async def run(self, coordinator: Coordinator) -> Prepared:
-        await confirm.load_statistics()
+        await races.load_statistics()
         task, survey = await super().run(coordinator)
         initial, baseline = survey.initial, survey.baseline
         with coordinator.pool.lane(task) as lane:
@@ -83,7 +83,7 @@ class TimedSearchJob(SearchJob):
     loop_class = _TimedLoop
 
     async def run(self, coordinator: Coordinator) -> Finished:
-        await confirm.load_statistics()
+        await races.load_statistics()
         # The baseline is timed anew on resuming, but the log's costs are scaled to the old time.
         first = next(entries(self.log), None)
         baseline = first.evaluation if first else self.problem.baseline
@@ -102,7 +102,7 @@ class TimedSearchJob(SearchJob):
         pace, seconds = self._pace, self.budget.seconds
         if seconds:
             racing = _RACING_SHARE * seconds
-            least = 2 * (confirm.LEAST_ROUNDS + 2) * pace.elapsed
+            least = 2 * (races.LEAST_ROUNDS + 2) * pace.elapsed
             confirming = max(_CONFIRMING_SHARE * seconds, min(least, seconds / 2))
             end = start + seconds
             confirmed = end - _MINIMISING_SHARE * seconds
@@ -121,9 +121,9 @@ class TimedSearchJob(SearchJob):
         with pool.lane(self.task) as lane:
             raced = min(time.monotonic() + racing, confirmed - confirming)
             if not (winner := await self._choose(loop, lane, raced)):
-                return None, self._columns(None, f"{confirm.NO_GAIN}: no candidate ran faster")
+                return None, self._columns(None, f"{races.NO_GAIN}: no candidate ran faster")
             left = min(confirming, confirmed - time.monotonic())
-            gain, note = await confirm.confirm(lane, pace, winner.code, left)
+            gain, note = await races.confirm(lane, pace, winner.code, left)
         if not gain:
             return None, self._columns(None, note)
         # Only a recipe that gives the very same object may inherit its timings.
@@ -146,7 +146,7 @@ class TimedSearchJob(SearchJob):
         for build in [answer.result() for answer in asked if answer.done()]:
             if build.evaluation.status == "ok" and build.code != self._pace.code:
                 builds.setdefault(build.code, build)
-        for code in await confirm.race(lane, self._pace, list(builds), deadline):
+        for code in await races.race(lane, self._pace, list(builds), deadline):
             if builds[code] is loop.best_build:
                 return loop.best_build
             checked = await lane.build(builds[code].evaluation.recipe)
@@ -154,7 +154,7 @@ class TimedSearchJob(SearchJob):
                 return checked
         return None
 
-    def _columns(self, gain: confirm.Interval | None, note: str) -> dict[str, Any]:
+    def _columns(self, gain: races.Interval | None, note: str) -> dict[str, Any]:
         seconds, ratio = self._pace.seconds, gain.ratio if gain else 1.0
         return {
             "baseline_cost": seconds,

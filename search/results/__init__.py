@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from search.results.convergence import curves, improvements, time_to_target
     from search.results.export import to_csv, to_latex, to_markdown
     from search.results.faults import failures
-    from search.results.folder import DamagedRunError
     from search.results.notes import ResultsWarning
     from search.results.ranking import by_benchmark, leaderboard
     from search.results.run import Run, load
     from search.results.scoring import scores
     from search.results.validation import validate
+    from search.store.folder import DamagedRunError
 
 __all__ = [
     "DamagedRunError",

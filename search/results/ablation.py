@@ -8,17 +8,17 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.errors import CgrayError, UsageError, unknown
+from cgray.base.errors import CgrayError, UsageError, unknown
+from cgray.compilers.recipe import Recipe
 from cgray.evaluation.outcomes import Build, Evaluation
-from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.timing import Heat, Stopwatch
-from search.results.folder import Folder
+from cgray.programs.benchmark import Benchmark
 from search.results.notes import annotated, some
 from search.results.run import Run
 from search.results.scoring import labelled
 from search.results.winners import Row, leaders, rows, stored_recipe, stored_task
+from search.store.folder import Folder
 
 _TIMED_ROUNDS = 15
 _SEARCH = ["objective", "benchmark", "algorithm", "seed"]

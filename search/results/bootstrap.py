@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from cgray.errors import UsageError, unknown
+from cgray.base.errors import UsageError, unknown
 
 RESAMPLES = 2000
 _BATCH_CELLS = 1 << 23

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from cgray.errors import UsageError, unknown
+from cgray.base.errors import UsageError, unknown
 from search.results import bootstrap
 from search.results.contests import Contest, contests
 from search.results.metrics import Metric, find_metric

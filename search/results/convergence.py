@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cgray.errors import UsageError, unknown
+from cgray.base.errors import UsageError, unknown
 from search.results.bootstrap import Bootstrap
 from search.results.contests import contests, estimate
 from search.results.metrics import find_metric
 from search.results.notes import annotated
-from search.results.progress import KEY
 from search.results.run import Run
+from search.results.running_best import KEY
 from search.results.scoring import ARENA, NOISY, scored
 
 _AXES = ("evaluations", "seconds")

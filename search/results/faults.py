@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cgray.errors import unknown
+from cgray.base.errors import unknown
 from search.results.notes import annotated, counted
 from search.results.run import Run
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cgray.errors import unknown
+from cgray.base.errors import unknown
 
 Array = np.ndarray
 

@@ -12,16 +12,16 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from search.results.contests import contests
 from search.results.convergence import curves
 from search.results.export import one_line
 from search.results.metrics import Metric, find_metric
 from search.results.notes import annotated, counted
-from search.results.pace import pace
 from search.results.ranking import by_benchmark
 from search.results.run import Run
 from search.results.scoring import ARENA, scored
+from search.results.throughput import pace
 
 __all__ = ["contributions", "convergence", "gains", "profile", "throughput"]
 

@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.errors import UsageError
-from cgray.evaluation.check import DEFAULT_SECONDS, PLACEHOLDER, Check, Checker, judged
+from cgray.base.errors import UsageError
+from cgray.checks.command import DEFAULT_SECONDS, PLACEHOLDER, Check, Checker, judged
 from cgray.evaluation.outcomes import Build
+from cgray.programs.benchmark import Benchmark
 
 Manifest = Mapping[str, Any]
 

@@ -17,18 +17,18 @@ import pandas as pd
 from elftools.common.exceptions import ELFError
 from matplotlib.figure import Figure
 
-from cgray.errors import CgrayError, UsageError
+from cgray.base.errors import CgrayError, UsageError
 from cgray.toolchain.objects import function_sizes
 from search.results import plots
 from search.results.ablation import ablated
 from search.results.comparison import compare
 from search.results.faults import failures
-from search.results.folder import Folder
 from search.results.notes import counted
 from search.results.ranking import by_benchmark, leaderboard
 from search.results.run import Run
 from search.results.scoring import ARENA, scored
 from search.results.winners import Row, leaders, rows
+from search.store.folder import Folder
 
 _MOST_FUNCTIONS = 25
 _MOST_PASSES = 15

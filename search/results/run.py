@@ -12,17 +12,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cgray.errors import UsageError, unknown
-from search.results import schema
-from search.results.folder import (
+from cgray.base.errors import UsageError, unknown
+from search.results.notes import ResultsWarning, counted, some
+from search.results.running_best import KEY, Progress, summarise
+from search.store import schema
+from search.store.folder import (
     LABELS,
     DamagedRunError,
     Folder,
     check_shard,
     shard_schema,
 )
-from search.results.notes import ResultsWarning, counted, some
-from search.results.progress import KEY, Progress, summarise
 
 Location = str | os.PathLike[str]
 Names = str | Iterable[str] | None

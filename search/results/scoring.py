@@ -6,8 +6,8 @@ import numbers
 import numpy as np
 import pandas as pd
 
-from cgray.errors import UsageError
-from cgray.files import digest
+from cgray.base.errors import UsageError
+from cgray.base.files import digest
 from search.results.metrics import METRICS
 from search.results.notes import annotated, counted, some
 from search.results.run import Run

@@ -9,21 +9,21 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import numpy as np
 import pandas as pd
 
-from cgray.errors import CgrayError, UsageError
+from cgray.base import choice
+from cgray.base.errors import CgrayError, UsageError
+from cgray.compilers.recipe import Recipe
 from cgray.evaluation.outcomes import Build
-from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
-from cgray.llvm import choice
 from cgray.llvm.passes import without_fixpoint_check
-from cgray.versions import versions
-from search.results.folder import Folder
+from cgray.llvm.versions import versions
 from search.results.metrics import METRICS
 from search.results.notes import annotated
-from search.results.progress import KEY
 from search.results.rechecking import Rechecker
 from search.results.run import Run
+from search.results.running_best import KEY
 from search.results.winners import Row, rows, stored_recipe, stored_task
+from search.store.folder import Folder
 
 _Outcome = tuple[str, str]
 _CAPTION = "Each winner, replayed and checked again."

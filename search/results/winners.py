@@ -5,13 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.errors import UsageError
-from cgray.evaluation.recipe import Recipe
+from cgray.base.errors import UsageError
+from cgray.compilers.recipe import Recipe
 from cgray.evaluation.task import Limits, Task
-from search.results.folder import DamagedRunError, Folder, reading
-from search.results.schema import BENCHMARK_SETTINGS, MANIFEST
+from cgray.programs.benchmark import Benchmark
 from search.results.scoring import ARENA
+from search.store.folder import DamagedRunError, Folder, reading
+from search.store.schema import BENCHMARK_SETTINGS, MANIFEST
 
 Row = dict[str, Any]
 """One of the results, with None for what is missing."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 
 VERSION = 1
 SHIPPED = Path(__file__).with_name("library.json")

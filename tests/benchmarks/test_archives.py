@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from cgray import downloads
-from cgray.benchmarks.datasets import Datasets, find_sources, published, registry, unpacking
-from cgray.benchmarks.making import as_benchmark
-from cgray.benchmarks.reference import Reference, Verdict
-from cgray.downloads import DownloadError, fetch, sha256_of
-from cgray.errors import UsageError
+from cgray.base import downloads
+from cgray.base.downloads import DownloadError, fetch, sha256_of
+from cgray.base.errors import UsageError
+from cgray.checks.run import Reference, Verdict
+from cgray.datasets import Datasets, find_sources, published, registry, unpacking
+from cgray.datasets.user_files import as_benchmark
 from cgray.llvm.module import Module
 from cgray.toolchain.execution import execute
 from search.cli.benchmarks import main

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from cgray.benchmarks.datasets import builtin, find_sources
-from cgray.benchmarks.making import as_benchmark
-from cgray.benchmarks.reference import Reference, Verdict
+from cgray.checks.run import Reference, Verdict
+from cgray.datasets import builtin, find_sources
+from cgray.datasets.user_files import as_benchmark
 from cgray.llvm.module import Module
 from cgray.toolchain import headers, zig
 from cgray.toolchain.objects import sizes

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cgray.benchmarks.datasets import Datasets, count_sources, find_sources, is_collection
-from cgray.benchmarks.making import as_benchmark
-from cgray.benchmarks.reference import Reference, Verdict
-from cgray.errors import CgrayError, UsageError
+from cgray.base.errors import CgrayError, UsageError
+from cgray.checks.run import Reference, Verdict
+from cgray.datasets import Datasets, count_sources, find_sources, is_collection
+from cgray.datasets.user_files import as_benchmark
 from cgray.llvm.module import Module
 from cgray.toolchain import zig
 from search.cli.benchmarks import main

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from cgray.benchmarks.making import ClangInvocation, make_benchmark
-from cgray.benchmarks.reference import Reference, Verdict
-from cgray.benchmarks.source import Source, SourceFile
-from cgray.errors import BenchmarkInitError
+from cgray.base.errors import BenchmarkInitError
+from cgray.checks.run import Reference, Verdict
+from cgray.datasets.user_files import ClangInvocation, make_benchmark
 from cgray.llvm.module import Module
+from cgray.programs.source import Source, SourceFile
 from cgray.toolchain import clang, front_end, zig
 from cgray.toolchain.triples import Triple
 from cgray.udf import compile_udf

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.benchmarks.making import ClangInvocation, as_benchmark, make_benchmark
-from cgray.errors import BenchmarkInitError, CgrayError
-from cgray.files import digest
+from cgray.base.errors import BenchmarkInitError, CgrayError
+from cgray.base.files import digest
+from cgray.datasets.user_files import ClangInvocation, as_benchmark, make_benchmark
 from cgray.llvm.module import Module
+from cgray.programs.benchmark import Benchmark
 from cgray.toolchain.execution import execute
 
 MAIN = "int answer(void); int main(void) { return answer(); }"

@@ -1,7 +1,7 @@
 import pytest
 
-from cgray.benchmarks.making import make_benchmark
-from cgray.benchmarks.reference import Reference, Verdict
+from cgray.checks.run import Reference, Verdict
+from cgray.datasets.user_files import make_benchmark
 from cgray.llvm.module import Module
 
 HEADERS = "".join(f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "time", "unistd"))

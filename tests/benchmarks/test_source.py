@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from cgray.benchmarks import source
-from cgray.benchmarks.datasets import find_sources
-from cgray.benchmarks.making import as_benchmark, make_benchmark
-from cgray.errors import BenchmarkInitError, CgrayError
+from cgray.base.errors import BenchmarkInitError, CgrayError
+from cgray.datasets import find_sources
+from cgray.datasets.user_files import as_benchmark, make_benchmark
 from cgray.llvm.module import Module
+from cgray.programs import source
 from cgray.toolchain import zig
 
 ANSWER = "define i32 @answer() {\n  ret i32 42\n}\n"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cgray.terminal import escaped_output, printable
+from cgray.base.terminal import escaped_output, printable
 from search.driver.progress import display
 
 NAME = "\x1b]0;title\x07\x1b[31mred"

@@ -2,14 +2,14 @@ import asyncio
 
 import pytest
 
-from cgray.cluster.fleet import RayFleet
-from cgray.cluster.links import ThreadLink
-from cgray.cluster.worker import Worker
+from cgray.cluster.handles import ThreadLink
+from cgray.cluster.workers import RayFleet
+from search.loop.worker import Worker
 
 
 @pytest.mark.parametrize(("arriving", "patience"), [(2, 600), (1, 0)])
 def test_work_waits_for_workers_that_are_starting_but_not_for_ever(arriving, patience, monkeypatch):
-    monkeypatch.setattr("cgray.cluster.fleet._STRAGGLER_SECONDS", patience)
+    monkeypatch.setattr("cgray.cluster.workers._STRAGGLER_SECONDS", patience)
     fleet, links = RayFleet(2), [ThreadLink(Worker()), ThreadLink(Worker())]
     fleet._starting = {link.name: link for link in links}
 

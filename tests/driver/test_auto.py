@@ -7,14 +7,13 @@ from elftools.elf.elffile import ELFFile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cgray.benchmarks.making import as_benchmark
-from cgray.errors import UsageError
-from cgray.evaluation import replay
+from cgray.base.errors import UsageError
+from cgray.compilers import codegen, replay
+from cgray.datasets.user_files import as_benchmark
 from cgray.evaluation.evaluator import Evaluator
 from cgray.evaluation.task import Task
 from cgray.llvm.functions import instruction_counts
 from cgray.llvm.passes import default_passes, is_function_action
-from cgray.toolchain import codegen
 from search import Algorithm, Inlining, Recipe
 from search.auto import Auto
 from search.sweep import sweep

@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from search.evolutionary import Evolutionary
-from search.results import DamagedRunError, curves, load, schema
+from search.results import DamagedRunError, curves, load
+from search.store import schema
 from search.sweep import sweep
 
 SOURCE = """

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import cgray
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from cgray.llvm.spelling import parse_actions
 from search import Recipe
 from search.cli.pair_files import allow_long_cells, read_pairs

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from cgray.benchmarks.making import make_benchmark
-from cgray.errors import CgrayError
+from cgray.base.errors import CgrayError
+from cgray.datasets.user_files import make_benchmark
 from search import Algorithm, Recipe
 from search.cli.summary import print_summary
 from search.results import load

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import pandas as pd
 import pytest
 
-from cgray.cluster.pool import Lane
+from cgray.cluster.dispatch import Lane
 from search import Algorithm, Recipe
 from search.driver.coordinator import Coordinator, Standing
 from search.driver.progress import Progress

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from search import Evaluation, Problem, Recipe
 from search.driver import algorithms
 from search.results import load

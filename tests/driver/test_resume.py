@@ -7,7 +7,7 @@ import sys
 import pandas as pd
 import pytest
 
-from search.results.writer import lock
+from search.store.writer import lock
 
 KEYS = ["algorithms=greedy,evolutionary", "benchmark=a.c", "budget.evaluations=30", "workers=0"]
 SOURCE = """

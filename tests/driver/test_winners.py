@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 import pytest
 
-from cgray.benchmarks.making import as_benchmark, make_benchmark
+from cgray.datasets.user_files import as_benchmark, make_benchmark
 from cgray.evaluation.evaluator import Evaluator
 from cgray.evaluation.task import Task
 from cgray.llvm.module import Module

@@ -6,10 +6,10 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from cgray import make_benchmark
-from cgray.contract.imports import Link
-from cgray.contract.objects import ObjectContract
+from cgray.checks.contract.imports import Link
+from cgray.checks.contract.objects import ObjectContract
+from cgray.compilers.recipe import Recipe
 from cgray.evaluation.evaluator import Evaluator
-from cgray.evaluation.recipe import Recipe
 from cgray.evaluation.task import Task
 from cgray.toolchain import clang, elf
 

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cgray.benchmarks.making import as_benchmark
-from cgray.errors import UsageError
-from cgray.evaluation import states
+from cgray.base.errors import UsageError
+from cgray.compilers import states
+from cgray.compilers.recipe import Inlining, Recipe, count_parts, without
+from cgray.datasets.user_files import as_benchmark
 from cgray.evaluation.evaluator import Evaluator
-from cgray.evaluation.recipe import Inlining, Recipe, count_parts, without
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Limits, Task
 from cgray.llvm.passes import default_passes

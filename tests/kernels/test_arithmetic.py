@@ -6,7 +6,7 @@ import pytest
 from llvmlite import ir
 
 from cgray import kernels
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 
 FLOATS = [0.0, -0.0, 1.5, -2.0, np.inf, -np.inf, np.nan]
 OPERATORS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}

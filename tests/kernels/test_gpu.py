@@ -12,7 +12,7 @@ import pytest
 from llvmlite import ir
 
 from cgray import kernels
-from cgray.benchmarks.datasets import Datasets
+from cgray.datasets import Datasets
 from cgray.kernels._loading import load_file, load_text
 from cgray.udf import compile_udf
 from search.results import load

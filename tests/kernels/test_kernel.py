@@ -5,9 +5,9 @@ import pytest
 from llvmlite import ir
 
 from cgray import kernels
-from cgray.benchmarks.datasets import Datasets
-from cgray.benchmarks.reference import Reference
-from cgray.errors import BenchmarkInitError, UsageError
+from cgray.base.errors import BenchmarkInitError, UsageError
+from cgray.checks.run import Reference
+from cgray.datasets import Datasets
 from cgray.kernels._builtin import _FAMILIES
 from cgray.llvm.module import Module
 from search.cli.validate import main as validate

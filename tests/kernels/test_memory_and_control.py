@@ -5,7 +5,7 @@ import pytest
 from llvmlite import ir
 
 from cgray import kernels
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 
 I1, I8, I32, I64 = map(ir.IntType, (1, 8, 32, 64))
 

@@ -7,7 +7,7 @@ import pytest
 from llvmlite import ir
 
 from cgray import kernels
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from cgray.kernels import Options
 
 I32, I64, PTR = ir.IntType(32), ir.IntType(64), ir.PointerType()

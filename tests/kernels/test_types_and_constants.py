@@ -5,7 +5,7 @@ import pytest
 from llvmlite import ir
 
 from cgray import kernels
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 
 SCALARS = ["bool", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "bfloat16", "f4", "f8"]
 MEMBERS = [("a", "i1"), ("b", "f8", (2, 3)), ("c", [("d", "bfloat16"), ("e", "c8")]), ("f", "?")]

@@ -7,19 +7,20 @@ import subprocess
 import pytest
 
 import cgray
-from cgray.benchmarks.making import make_benchmark
-from cgray.errors import CgrayError, UsageError
-from cgray.evaluation.recipe import Recipe
+from cgray.base import choice
+from cgray.base.errors import CgrayError, UsageError
+from cgray.base.isolation import isolated
+from cgray.compilers.recipe import Recipe
+from cgray.datasets.user_files import make_benchmark
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
-from cgray.isolation import isolated
-from cgray.llvm import choice, installations, walker
+from cgray.llvm import walker
 from cgray.llvm.engine import LlvmError, engine
 from cgray.llvm.module import Module
 from cgray.llvm.passes import catalogue, default_passes
-from cgray.toolchain import clang, zig
+from cgray.llvm.versions import identity
+from cgray.toolchain import clang, installations, zig
 from cgray.toolchain.objects import sizes
-from cgray.versions import identity
 
 SLOT = b"""
 define i32 @f(i32 %x) {

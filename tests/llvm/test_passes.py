@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from cgray.benchmarks.making import as_benchmark
-from cgray.benchmarks.reference import Reference, Verdict
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
+from cgray.checks.run import Reference, Verdict
+from cgray.datasets.user_files import as_benchmark
 from cgray.llvm.module import Module
 from cgray.llvm.passes import action_pipeline, catalogue, default_passes, find_pass
 from search.cli.passes import main

@@ -2,12 +2,12 @@
 
 import pytest
 
-from cgray.benchmarks.making import as_benchmark
-from cgray.errors import UsageError
-from cgray.evaluation.recipe import Inlining, Recipe
+from cgray.base.errors import UsageError
+from cgray.compilers.recipe import Inlining, Recipe
+from cgray.compilers.written import to_recipe
+from cgray.datasets.user_files import as_benchmark
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
-from cgray.evaluation.written import to_recipe
 from cgray.llvm.passes import without_fixpoint_check
 
 

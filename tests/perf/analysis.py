@@ -35,7 +35,7 @@ def write_run(folder, benchmarks, length, shard_rows):
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from search.results import schema
+    from search.store import schema
 
     rng = np.random.default_rng(0)
     names = pa.array([f"project/src/file{number}.c" for number in range(benchmarks)])

@@ -18,13 +18,13 @@ import tempfile
 import time
 from dataclasses import dataclass
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.benchmarks.datasets import find_sources
-from cgray.benchmarks.reference import Reference
-from cgray.errors import CompileError
+from cgray.base.errors import CompileError
+from cgray.checks.run import Reference
+from cgray.datasets import find_sources
 from cgray.llvm.engine import LlvmError
 from cgray.llvm.module import Module
 from cgray.llvm.passes import catalogue, default_passes
+from cgray.programs.benchmark import Benchmark
 
 PASS_SECONDS = 20
 STRIKES = 3  # A pass is no longer drawn after this many failures, as minimising is slow.

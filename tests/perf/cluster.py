@@ -18,16 +18,16 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from cgray.cluster.fleet import RayFleet
+from cgray.cluster.handles import ActorLink
 from cgray.cluster.launch import connect
-from cgray.cluster.links import ActorLink
-from search.driver import algorithms, manifest, settings
+from cgray.cluster.workers import RayFleet
+from search.driver import algorithms, description, settings
 from search.driver.coordinator import Report
 from search.driver.jobs import Finished, PrepareJob
 from search.driver.programs import Compiling, list_programs
 from search.driver.submitter import Submitter
-from search.results.schema import EVALUATION_SCHEMA
-from search.results.writer import RunWriter
+from search.store.schema import EVALUATION_SCHEMA
+from search.store.writer import RunWriter
 from search.sweep import sweep
 
 ROWS_A_SEARCH = 20_000
@@ -108,7 +108,7 @@ def submitter(scratch):
     )
     (folder := scratch / "synthetic").mkdir()
     with connect(cpus=2):
-        writer = RunWriter(folder, manifest.describe(chosen, None))
+        writer = RunWriter(folder, description.describe(chosen, None))
         programs = list_programs(["qsort"], Compiling(), "Oz")
         start, cpu = time.perf_counter(), time.process_time()
         asyncio.run(Submitter(chosen, writer, 1).run(SyntheticFleet(2), programs, lambda *_: None))
@@ -156,7 +156,7 @@ def musl(scratch):
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--musl"]:
-        from cgray.benchmarks.datasets import find_sources
+        from cgray.datasets import find_sources
 
         tenth = [source.name for source in find_sources("musl")][::10]
         measure_sweep(tenth if sys.argv[2] == "tenth" else "musl", Path(sys.argv[3]))

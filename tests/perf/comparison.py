@@ -18,8 +18,8 @@ import evaluator
 from comparison_protocol import EVALUATOR, GROUPS, PARTS, SEEDS, WORKERS, folder
 from comparison_report import finished, write_report
 
+from cgray.base.errors import CgrayError
 from cgray.cluster.launch import connect
-from cgray.errors import CgrayError
 from search.driver import algorithms
 from search.sweep import sweep
 

@@ -13,9 +13,10 @@ import pandas as pd
 from comparison_protocol import ABLATIONS, EVALUATOR, PARTS, PEERS, SEEDS, WORKERS
 from matplotlib.figure import Figure
 
-from cgray.errors import UsageError
-from search.results import Run, improvements, load, schema, to_markdown
+from cgray.base.errors import UsageError
+from search.results import Run, improvements, load, to_markdown
 from search.results.notes import counted
+from search.store import schema
 
 Parts = Mapping[str, pd.DataFrame]
 

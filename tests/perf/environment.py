@@ -20,7 +20,7 @@ import psutil
 
 import cgray
 
-PROGRAMS = Path(cgray.__file__).parent / "benchmarks/programs"
+PROGRAMS = Path(cgray.__file__).parent / "datasets/programs"
 SIZES = ("crc32", "json", "interpreter")
 # How many times faster than CompilerGym, on the small, medium and large program.
 TARGETS = {

@@ -23,13 +23,13 @@ from pathlib import Path
 import corpus
 import pandas as pd
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.errors import CgrayError, UsageError
-from cgray.evaluation import replay
+from cgray.base.errors import CgrayError, UsageError
+from cgray.base.isolation import isolated
+from cgray.compilers import replay
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
-from cgray.isolation import isolated
 from cgray.llvm.passes import catalogue, default_passes
+from cgray.programs.benchmark import Benchmark
 from cgray.toolchain.objects import sizes
 from search import Problem, Recipe
 from search.evolutionary import Evolutionary

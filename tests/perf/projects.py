@@ -23,8 +23,8 @@ from typing import NamedTuple
 import pandas as pd
 
 import cgray
-from cgray.evaluation.recipe import Recipe
-from cgray.project import recipes
+from cgray.cc import recipes
+from cgray.compilers.recipe import Recipe
 from cgray.toolchain import triples, zig
 from cgray.toolchain.objects import sizes
 
@@ -201,7 +201,7 @@ def show_overhead(work, repeats=5):
     folder.mkdir()
     names = ("crc32.c", "json.c", "interpreter.c")
     for name in names:
-        shutil.copy(Path(cgray.__file__).with_name("benchmarks") / "programs" / name, folder)
+        shutil.copy(Path(cgray.__file__).with_name("datasets") / "programs" / name, folder)
     entries = [{"directory": ".", "file": x, "command": f"gcc -O2 -c {x}"} for x in names]
     (folder / "compile_commands.json").write_text(json.dumps(entries))
     # With this objective every unit gets its recipe, even where GCC's object is smaller.

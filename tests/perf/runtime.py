@@ -17,13 +17,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from cgray.benchmarks.making import make_benchmark
-from cgray.cluster.links import ThreadLink
-from cgray.cluster.pool import Pool
-from cgray.cluster.worker import Worker
+from cgray.cluster.dispatch import Pool
+from cgray.cluster.handles import ThreadLink
+from cgray.datasets.user_files import make_benchmark
 from cgray.evaluation.task import Task
 from search import Algorithm, Recipe
-from search.driver import confirm
+from search.loop import races
+from search.loop.worker import Worker
 from search.sweep import sweep
 
 # -O3 inlines `units` and then finds its argument constant. A recipe that asks before inlining
@@ -75,8 +75,8 @@ async def identical(source: Path, trials: int) -> list[bool]:
             copies = [code + bytes(1), code + bytes(2)]
             claims = []
             for _ in range(trials):
-                best, *_ = await confirm.race(lane, pace, copies, math.inf)
-                claims.append(bool((await confirm.confirm(lane, pace, best, 1.0)).gain))
+                best, *_ = await races.race(lane, pace, copies, math.inf)
+                claims.append(bool((await races.confirm(lane, pace, best, 1.0)).gain))
             return claims
     finally:
         link.kill()

@@ -15,12 +15,12 @@ from statistics import geometric_mean
 import pandas as pd
 from elftools.elf.elffile import ELFFile
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.evaluation.recipe import Recipe
+from cgray.compilers.recipe import Recipe
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
+from cgray.programs.benchmark import Benchmark
 from cgray.toolchain.objects import sizes
-from search.results.schema import BENCHMARK_SETTINGS, RESULTS
+from search.store.schema import BENCHMARK_SETTINGS, RESULTS
 
 REMOVED = {
     "Without code generation options": {"codegen": ()},

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from search.project.bisection import bisect
+from search.tune.bisection import bisect
 
 GCC = ["gcc", "-O2", "-Wall", "-Werror", "-Iinclude"]
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cgray.errors import UsageError
-from cgray.project import database, recipes
-from cgray.project.command import parse, split_launchers
-from search.project.members import distinct_endings
+from cgray.base.errors import UsageError
+from cgray.cc import database, recipes
+from cgray.toolchain.command_line import parse, split_launchers
+from search.tune.members import distinct_endings
 
 
 def test_arguments_are_sorted_by_what_they_affect():

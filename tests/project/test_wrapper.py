@@ -133,7 +133,7 @@ def test_export_overwrites_only_an_export(tuned, shop, command):
 
 
 def test_it_imports_nothing_heavy():
-    code = "import sys, cgray.project.wrapper, cgray.project.applying; print(*sys.modules)"
+    code = "import sys, cgray.cc.wrapper, cgray.cc.application; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"ray", "hydra", "pandas", "numpy", "pyarrow", "elftools", "search"} & set(loaded)
 

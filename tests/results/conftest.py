@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from cgray.evaluation.recipe import Recipe
+from cgray.compilers.recipe import Recipe
 from search.algorithm import Algorithm
-from search.results import schema
+from search.store import schema
 from search.sweep import sweep
 
 STORED = Path(__file__).parent / "stored"

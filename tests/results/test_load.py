@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import search.results as results
-from cgray.errors import UsageError
-from search.results import DamagedRunError, ResultsWarning, load, schema
+from cgray.base.errors import UsageError
+from search.results import DamagedRunError, ResultsWarning, load
+from search.store import schema
 
 
 @pytest.fixture

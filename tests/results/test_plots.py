@@ -7,7 +7,7 @@ import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from search.results import curves, load, plots
 
 

@@ -9,10 +9,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import cgray
-from cgray.errors import UsageError
-from cgray.evaluation.recipe import Recipe
+from cgray.base.errors import UsageError
+from cgray.compilers.recipe import Recipe
 from search.cli.validate import main
-from search.results import ResultsWarning, contributions, failures, load, schema, validate
+from search.results import ResultsWarning, contributions, failures, load, validate
+from search.store import schema
 from search.sweep import sweep
 
 

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from playwright.sync_api import sync_playwright
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from cgray.toolchain.objects import function_sizes
 from search.cli.report import main
 from search.results import load

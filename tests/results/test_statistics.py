@@ -8,7 +8,7 @@ import statistics
 import numpy as np
 import pytest
 
-from cgray.errors import UsageError
+from cgray.base.errors import UsageError
 from search.results import (
     ResultsWarning,
     by_benchmark,
@@ -284,7 +284,7 @@ def test_progress_agrees_with_a_plain_loop(make_run, search, seed):
 
 
 def test_leads_do_not_depend_on_how_the_log_is_split(make_run, search):
-    from search.results.progress import summarise
+    from search.results.running_best import summarise
 
     run = load(make_run(search("p", "g", [9, 8, 8, 9, 6, 7, 6, 5, 5]), shards=4))
     pieces = list(run._chunks(list(run.evaluations.columns.drop("run")), rows=1))

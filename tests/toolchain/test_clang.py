@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from cgray.errors import CompileError
-from cgray.files import digest
+from cgray.base.errors import CompileError
+from cgray.base.files import digest
 from cgray.toolchain import clang, linker, zig
 from cgray.toolchain.execution import Execution, execute
 from cgray.toolchain.objects import sizes

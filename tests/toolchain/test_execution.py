@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from cgray.files import digest
+from cgray.base.files import digest
 from cgray.toolchain import execution
 from cgray.toolchain.execution import Execution, execute
 

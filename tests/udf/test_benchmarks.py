@@ -2,11 +2,11 @@ import dataclasses
 
 import pytest
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.benchmarks.datasets import Datasets
-from cgray.benchmarks.reference import Reference
-from cgray.errors import CgrayError
+from cgray.base.errors import CgrayError
+from cgray.checks.run import Reference
+from cgray.datasets import Datasets
 from cgray.llvm.module import Module
+from cgray.programs.benchmark import Benchmark
 from cgray.udf import compile_udf
 from search.cli.validate import main as validate
 from search.results import load

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.benchmarks.datasets import builtin
-from cgray.benchmarks.harness import trial_object
-from cgray.benchmarks.making import as_benchmark
-from cgray.benchmarks.source import LANGUAGES, Source, SourceFile
-from cgray.errors import unknown
-from cgray.files import cached, digest
+from cgray.base.errors import unknown
+from cgray.base.files import cached, digest
+from cgray.datasets import builtin
+from cgray.datasets.user_files import as_benchmark
+from cgray.programs.benchmark import Benchmark
+from cgray.programs.harness import trial_object
+from cgray.programs.source import LANGUAGES, Source, SourceFile
 from cgray.toolchain import clang
 from cgray.toolchain.execution import Execution
 

@@ -10,12 +10,12 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import corpus
-from cgray.benchmarks.benchmark import Benchmark
-from cgray.benchmarks.harness import trial_object
-from cgray.errors import CgrayError
+from cgray.base.errors import CgrayError
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.llvm.module import Module
+from cgray.programs.benchmark import Benchmark
+from cgray.programs.harness import trial_object
 from cgray.toolchain import clang
 from cgray.toolchain.objects import sizes
 from search.driver.programs import Compiling

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from cgray.benchmarks.datasets.unpacking import is_unpacked, unpack
-from cgray.downloads import DownloadError, sha256_of
-from cgray.files import cache_folder, write_whole
+from cgray.base.downloads import DownloadError, sha256_of
+from cgray.base.files import cache_folder, write_whole
+from cgray.datasets.unpacking import is_unpacked, unpack
 
 _SOURCES = (".c", ".h", ".cc", ".cpp", ".hpp", ".inc")
 

@@ -1,0 +1,1 @@
+"""Private. Errors, files, child processes and downloads. It knows nothing of compilers."""

@@ -1,0 +1,1 @@
+"""Private. Whether a built candidate means the same as the reference."""

@@ -1,0 +1,37 @@
+"""All the ways in which an object breaks the contract of a reference object."""
+
+import itertools
+
+from cgray.checks.contract import hardening, sections, symbols
+from cgray.checks.contract.imports import Link
+from cgray.checks.contract.outline import Outline
+from cgray.toolchain import elf
+
+_MOST_OF_A_KIND = 3
+
+
+class ObjectContract:
+    """It asks nothing of an object that is not ELF."""
+
+    def __init__(self, reference: bytes) -> None:
+        self._reference = Outline(reference) if elf.is_elf(reference) else None
+
+    def breaches(self, code: bytes, link: Link) -> list[str]:
+        if not (reference := self._reference):
+            return []
+        candidate = Outline(code)
+        kinds = (
+            symbols.definitions(reference, candidate),
+            symbols.needs(reference, candidate, link),
+            symbols.own_library(reference, candidate),
+            sections.named_sections(reference, candidate),
+            sections.entries(reference, candidate),
+            hardening.checks(reference, candidate),
+            hardening.protections(reference, candidate),
+        )
+        found = (itertools.islice(kind, _MOST_OF_A_KIND) for kind in kinds)
+        return list(dict.fromkeys(itertools.chain(*found)))
+
+
+def imports(code: bytes) -> list[str]:
+    return list(Outline(code).imported) if elf.is_elf(code) else []

@@ -1,0 +1,54 @@
+"""Applying a recipe to clean input. Whatever is checked, reported or shipped is made here."""
+
+import dataclasses
+from collections.abc import Iterable
+
+from cgray.base.errors import UsageError
+from cgray.compilers import codegen
+from cgray.compilers.recipe import Inlining, Recipe
+from cgray.llvm import functions
+from cgray.llvm.module import Module
+from cgray.llvm.passes import is_function_action
+from cgray.programs.benchmark import Benchmark
+
+
+def optimise(benchmark: Benchmark, recipe: Recipe) -> Module:
+    """The actions run as one pipeline, exactly as `opt` would run them."""
+    module = Module(benchmark.bitcode)
+    mark_calls(module, recipe.inlining)
+    module.run(benchmark.pipeline(recipe.actions), benchmark.target)
+    if recipe.functions:
+        require_function_actions(recipe)
+        pipelines = ((name, benchmark.pipeline(actions)) for name, actions in recipe.functions)
+        functions.run_on_each(module, pipelines, benchmark.target)
+    if codegen.NO_MINSIZE in recipe.codegen:
+        functions.drop_minsize(module)
+    module.verify()
+    return module
+
+
+def ir_part(recipe: Recipe) -> Recipe:
+    """Without the options that `optimise` has no use for."""
+    kept = tuple(name for name in recipe.codegen if name == codegen.NO_MINSIZE)
+    return dataclasses.replace(recipe, codegen=kept)
+
+
+def codegen_flags(recipe: Recipe) -> tuple[str, ...]:
+    return codegen.flags(recipe.codegen)
+
+
+def to_object(benchmark: Benchmark, recipe: Recipe, bitcode: bytes) -> bytes:
+    flags = (*benchmark.flags, *codegen_flags(recipe))
+    return dataclasses.replace(benchmark, flags=flags).to_object(bitcode)
+
+
+def mark_calls(module: Module, inlining: Iterable[Inlining]) -> None:
+    if decisions := {functions.Call(x.caller, x.callee, x.call): x.inline for x in inlining}:
+        functions.decide_inlining(module, decisions)
+
+
+def require_function_actions(recipe: Recipe) -> None:
+    for name, actions in recipe.functions:
+        for action in actions:
+            if not is_function_action(action):
+                raise UsageError(f"{action} works on a whole module, so not on {name} alone.")

@@ -1,0 +1,43 @@
+"""Private. What is installed here, for a run's record and for telling nodes apart."""
+
+import contextlib
+import importlib.metadata
+import platform
+from pathlib import Path
+
+from cgray.base.choice import cached_per_engine, chosen
+from cgray.base.files import digest
+from cgray.base.isolation import Child
+from cgray.llvm.engine import engine
+from cgray.toolchain import clang
+
+
+class _Probe:
+    def version(self) -> str:
+        return engine().version
+
+
+@cached_per_engine
+def versions() -> dict[str, str]:
+    with contextlib.closing(Child(_Probe)) as child:
+        llvm = child.call("version", timeout=120)
+    return {
+        "cgray": importlib.metadata.version("cgray"),
+        "llvm": llvm,
+        "clang": clang.version(),
+        "python": platform.python_version(),
+    }
+
+
+def identity() -> dict[str, str]:
+    """All that must be the same on two machines for them to give the same results."""
+    found = versions()
+    passes = (Path(__file__).with_name("passes.toml")).read_bytes()
+    return {
+        "cgray": found["cgray"],
+        "engine": chosen(),
+        "LLVM": found["llvm"],
+        "clang": found["clang"],
+        "pass catalogue": digest(passes)[:8],
+        "architecture": platform.machine(),
+    }

@@ -1,0 +1,118 @@
+"""A compiled program, with all that any machine needs to optimise, build and run it."""
+
+import base64
+import dataclasses
+import functools
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from cgray.base.choice import BUNDLED, using
+from cgray.base.files import digest
+from cgray.llvm.module import Module
+from cgray.llvm.passes import join_pipeline
+from cgray.llvm.target import Target
+from cgray.toolchain import clang, linker
+from cgray.toolchain.execution import Execution
+
+
+@dataclass(frozen=True)
+class OwnBuild:
+    """A unit as its project's compiler builds it, whose contract every candidate must keep."""
+
+    code: bytes = field(repr=False)
+    provided: tuple[str, ...] = ()
+    """Patterns of further symbols that the project's link is known to have."""
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    name: str
+    bitcode: bytes = field(repr=False)
+    """The unoptimised module."""
+    flags: tuple[str, ...] = field(repr=False)
+    """Clang's flags, which also shape the objects made from the module."""
+    level: clang.Level = field(repr=False)
+    target: Target = field(repr=False)
+    pipelines: Mapping[str, str] = field(repr=False)
+    """Clang's own pipeline at each level, for these flags."""
+    libcxx: bool = field(repr=False)
+    execution: Execution = field(repr=False)
+    engine: str = field(default=BUNDLED, repr=False)
+    """The LLVM that compiled it. Another might not read its bitcode, or its pipelines."""
+    own_build: OwnBuild | None = field(default=None, repr=False)
+    """What the project's own compiler makes of it. Without one, the baseline is the reference."""
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    @property
+    def uri(self) -> str:
+        """CompilerGym's word for the name."""
+        return self.name
+
+    @functools.cached_property
+    def key(self) -> str:
+        """A hash of everything but the name."""
+        engine = [self.engine] * (self.engine != BUNDLED)
+        own = [self.own_build.code, self.own_build.provided] if self.own_build else []
+        shared = self.bitcode, self.flags, self.level, self.libcxx, self.execution
+        return digest(*shared, *engine, *own)
+
+    def pipeline(self, actions: Iterable[str]) -> str:
+        """Actions as text for `opt -passes=`."""
+        return join_pipeline(actions, self.pipelines)
+
+    def to_object(self, bitcode: bytes) -> bytes:
+        """Clang's object for an optimised form of this benchmark."""
+        with using(self.engine):
+            return clang.to_object(bitcode, self.flags, self.level)
+
+    def screening_object(self, module: Module) -> bytes:
+        """A quick object, for measuring only. Making it changes the module."""
+        if module.can_emit(self.target):
+            return module.emit_object(self.target)
+        return self.to_object(module.bitcode())
+
+    def link(self, code: bytes) -> bytes:
+        run = self.execution
+        with using(self.engine):
+            return linker.link(code, run.link_flags, libcxx=self.libcxx, harness=run.harness)
+
+    def prepare_linker(self) -> None:
+        """Call this where the user sees stderr: a machine's first C++ link takes minutes."""
+        with using(self.engine):
+            linker.prepare(self.execution.link_flags, libcxx=self.libcxx)
+
+    def to_json(self) -> str:
+        """Everything but the bitcode, which is stored as a file that LLVM's tools can read."""
+        fields = dataclasses.asdict(self)
+        del fields["bitcode"]
+        if not self.target.options:
+            del fields["target"]["options"]
+        if not self.own_build:
+            del fields["own_build"]
+        return json.dumps(fields, indent=1, default=lambda data: base64.b64encode(data).decode())
+
+    @classmethod
+    def from_json(cls, text: str, bitcode: bytes) -> Self:
+        fields = json.loads(text)
+        run, target = fields["execution"], fields["target"]
+        fields["flags"] = tuple(fields["flags"])
+        fields["target"] = Target(**target | {"options": tuple(target.get("options", ()))})
+        fields["execution"] = Execution(
+            args=tuple(run["args"]),
+            stdin=base64.b64decode(run["stdin"]),
+            inputs={name: base64.b64decode(data) for name, data in run["inputs"].items()},
+            outputs=tuple(run["outputs"]),
+            link_flags=tuple(run["link_flags"]),
+            harness=base64.b64decode(run["harness"]),
+            caveat=run["caveat"],
+        )
+        if own := fields.get("own_build"):
+            fields["own_build"] = OwnBuild(base64.b64decode(own["code"]), tuple(own["provided"]))
+        return cls(bitcode=bitcode, **fields)

@@ -1,0 +1,122 @@
+"""Preprocessed sources and IR, and compiling them into a `Benchmark`."""
+
+import re
+from dataclasses import dataclass, field
+
+from cgray.base.choice import chosen, using
+from cgray.base.errors import BenchmarkInitError
+from cgray.base.files import cached, digest
+from cgray.base.isolation import ChildDied, isolated
+from cgray.llvm.engine import LlvmError
+from cgray.llvm.module import Module
+from cgray.llvm.system import substitutes
+from cgray.programs.benchmark import Benchmark, OwnBuild
+from cgray.toolchain import clang, front_end, ptx, triples, zig
+from cgray.toolchain.execution import Execution
+from cgray.toolchain.preprocessed import without_layout
+
+_PRODUCER = re.compile(r"Producer: 'LLVM(\d+)[^']*' Reader: 'LLVM (\d+)")
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    language: clang.Language | None
+    """None for IR, as text or bitcode."""
+    data: bytes = field(repr=False)
+    flags: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Program:
+    """It holds bytes, never paths, so a cluster needs no shared file system."""
+
+    name: str
+    units: tuple[Unit, ...]
+    level: clang.Level
+    as_clang: bool
+    execution: Execution
+    engine: str = field(default_factory=chosen)
+    own_build: OwnBuild | None = None
+    allowance: front_end.Allowance = field(
+        default_factory=front_end.allowance, repr=False, compare=False
+    )
+
+    def fingerprint(self) -> str:
+        """A hash of the code and its inputs, wherever the headers happen to be installed."""
+        code = (without_layout(unit.data) if unit.language else unit.data for unit in self.units)
+        return digest(*code, self.execution)
+
+    def compile(self, timeout: float = zig.TIMEOUT_SECONDS) -> Benchmark:
+        with using(self.engine), front_end.allowing(self.allowance):
+            return self._compile(min(timeout, self.allowance.seconds))
+
+    def _compile(self, timeout: float) -> Benchmark:
+        modules = [self._compile_unit(unit, timeout) for unit in self.units]
+        flags = self.units[0].flags
+        if len(modules) == 1 and self.units[0].language:
+            # Untouched, as rewriting it would reorder uses, and -Oz could then differ from clang.
+            bitcode = modules[0]
+        else:
+            try:
+                bitcode, flags = isolated(
+                    _combine, self, modules, timeout=timeout, memory=self.allowance.memory
+                )
+            except (LlvmError, ChildDied) as error:
+                if isinstance(error, ChildDied) and error.cause == "timeout":
+                    raise zig.TookTooLong(f"load {self.name}", timeout) from None
+                raise BenchmarkInitError(_explain(self.name, str(error))) from None
+        return Benchmark(
+            name=self.name,
+            bitcode=bitcode,
+            flags=flags,
+            level=self.level,
+            target=clang.target(flags, self.level),
+            pipelines={**clang.pipelines(flags), **substitutes(clang.version())},
+            # Symbol names are plain text in bitcode, and this is libc++'s namespace.
+            libcxx=b"St3__1" in bitcode,
+            execution=self.execution,
+            engine=self.engine,
+            own_build=self.own_build,
+        )
+
+    def _compile_unit(self, unit: Unit, timeout: float) -> bytes:
+        if not (language := unit.language):
+            return unit.data
+        key = digest(unit.data, language, unit.flags, self.level, self.engine, clang.version())
+        return cached(
+            "bitcode",
+            f"{key}.bc",
+            lambda: clang.to_bitcode(
+                unit.name, unit.data, language, unit.flags, self.level, timeout
+            ),
+        ).read_bytes()
+
+
+def _combine(program: Program, modules: list[bytes]) -> tuple[bytes, tuple[str, ...]]:
+    flags = program.units[0].flags
+    with Module(modules[0], program.units[0].name) as module:
+        if module.triple == ptx.TRIPLE and ptx.NO_TOOLKIT[0] not in flags:
+            flags = (*ptx.flags(ptx.arch_of(module.text())), *flags)
+        elif module.triple:
+            flags = (f"--target={module.triple}", *flags)
+            if triples.chosen(flags).family != triples.Triple.parse(module.triple).family:
+                raise LlvmError(f"it is IR for {module.triple}, so it can't take another target.")
+        module.default_to(clang.target(flags, program.level))
+        for other in modules[1:]:
+            module.link(other)
+        module.allow_optimisation()
+        if program.as_clang and program.level == "Oz":
+            module.prefer_size()
+        module.verify()
+        return module.bitcode(), flags
+
+
+def _explain(name: str, message: str) -> str:
+    versions = _PRODUCER.search(message)
+    if versions and int(versions[1]) > int(versions[2]):
+        return (
+            f"{name} is bitcode from LLVM {versions[1]}, which is newer than cgray's LLVM "
+            f"{versions[2]}. Give cgray the source, or use clang {versions[2]} or older."
+        )
+    return f"Could not load {name}: {message}"

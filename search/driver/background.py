@@ -1,0 +1,56 @@
+"""Starting a cluster and an event loop around some work, and ending both however it ends."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from cgray.cluster.launch import connect
+from cgray.cluster.workers import Fleet, RayFleet
+from search.algorithm import Algorithm
+from search.driver.algorithms import sent_by_value
+from search.driver.settings import Cluster
+
+T = TypeVar("T")
+
+# After the loss of the head node, a call into Ray may never return.
+_UNWINDING_SECONDS = 10.0
+
+
+@contextlib.contextmanager
+def open_fleet(cluster: Cluster, algorithms: Iterable[Algorithm] = ()) -> Iterator[Fleet]:
+    if cluster.workers == 0:
+        yield Fleet()
+    else:
+        with connect(cluster.address, cluster.workers), sent_by_value(algorithms):
+            yield RayFleet(cluster.workers)
+
+
+@contextlib.contextmanager
+def in_background(work: Callable[[], Coroutine[Any, Any, T]]) -> Iterator[Future[T]]:
+    """Run on a thread of its own, as a notebook already has a loop. Leaving cancels the work."""
+    outcome: Future[T] = Future()
+    cancel: Future[Callable[[], object]] = Future()
+
+    async def guarded() -> None:
+        task, loop = asyncio.current_task(), asyncio.get_running_loop()
+        assert task
+        cancel.set_result(lambda: loop.call_soon_threadsafe(task.cancel))
+        try:
+            outcome.set_result(await work())
+        except BaseException as error:
+            while isinstance(error, BaseExceptionGroup):
+                error = error.exceptions[0]
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=asyncio.run, args=(guarded(),), daemon=True)
+    thread.start()
+    try:
+        yield outcome
+    finally:
+        if not outcome.done():
+            with contextlib.suppress(RuntimeError):  # Its loop may have just closed.
+                cancel.result()()
+        thread.join(_UNWINDING_SECONDS)

@@ -1,0 +1,1 @@
+"""Private. One search: its budget, checks, races and minimising."""

@@ -1,0 +1,201 @@
+"""One search. It is given a lane to evaluate on and a sink to log to, and knows nothing of Ray."""
+
+import asyncio
+import copy
+import dataclasses
+import math
+import random
+import sys
+import time
+import traceback
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from cachetools import LRUCache
+
+from cgray.base.errors import CgrayError, UsageError
+from cgray.compilers.recipe import Recipe
+from cgray.evaluation.outcomes import Build, Evaluation
+from search.algorithm import Algorithm, Problem
+
+T = TypeVar("T")
+
+_REMEMBERED = 10_000
+
+
+class AlgorithmError(CgrayError):
+    """An algorithm raised an exception or broke its contract. That ends only its own search."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    evaluations: int | None = None
+    seconds: float | None = None
+
+    def times(self, share: float) -> "Budget":
+        if share == 1:
+            return self
+        evaluations = self.evaluations and max(1, round(self.evaluations * share))
+        return Budget(evaluations, self.seconds and self.seconds * share)
+
+
+class Scorer(Protocol):
+    """A pool's lane, or something in front of one."""
+
+    deadline: float
+
+    def screen(self, recipe: Recipe) -> asyncio.Future[Evaluation]: ...
+
+    def build(self, recipe: Recipe) -> Awaitable[Build]: ...
+
+
+class Entry(NamedTuple):
+    """A line of the log: what the algorithm was told."""
+
+    evaluation: Evaluation
+    checked: bool
+    elapsed: float
+
+
+class Loop:
+    """What is asked and told, and in what order, depends only on the seed and the scores."""
+
+    def __init__(
+        self,
+        name: str,
+        algorithm: Algorithm,
+        problem: Problem,
+        seed: int,
+        log: Iterator[Entry],
+        sink: Callable[[int, Entry], None],
+    ) -> None:
+        self.best = problem.baseline
+        self.best_build: Build | None = None
+        """None if the leader is the baseline, or came from the log."""
+        self.told = 0
+        self.stage = ("", "")
+        """For the progress line, once the search is past asking: what it does, and how far on."""
+        self._name, self._sink, self._log = name, sink, log
+        self._algorithm = _guarded("Copying the algorithm", copy.deepcopy, algorithm)
+        _guarded("start()", self._algorithm.start, problem, random.Random(seed))
+        self._window: deque[Recipe] = deque()
+        self._judged: LRUCache[str, Evaluation] = LRUCache(_REMEMBERED)
+        self._failed: LRUCache[Recipe, Evaluation] = LRUCache(_REMEMBERED)
+
+    async def replay(self, evaluations: int | None) -> float:
+        """Tell the algorithm what an earlier run logged. Returns the seconds spent then."""
+        elapsed = 0.0
+        for entry in self._log:
+            if not await self.retell(entry, evaluations):
+                raise UsageError(
+                    f"Can't resume {self._name}: the algorithm now asks for something else "
+                    f"at evaluation {self.told}. Restore its code, or start a new run."
+                )
+            elapsed = entry.elapsed
+        return elapsed
+
+    async def retell(self, entry: Entry, evaluations: int | None) -> bool:
+        """Tell one logged entry. False if the algorithm asked for something else."""
+        if self.told:
+            self._fill(evaluations)
+            if not self._window or self._window.popleft() != entry.evaluation.recipe:
+                return False
+            self._tell(entry.evaluation, entry.checked)
+        self.told += 1
+        if self.told % 1000 == 0:
+            await asyncio.sleep(0)  # Other searches share this thread.
+        return True
+
+    async def run(
+        self, lane: Scorer, evaluations: int | None, start: float, until: int = sys.maxsize
+    ) -> None:
+        """Search until the budget or the lane's deadline. `start` is on the monotonic clock.
+
+        `until` pauses it at that many evaluations, without changing what the algorithm is asked.
+        """
+        if not self.told:
+            self._record(Entry(self.best, True, 0.0))
+        scores: deque[asyncio.Future[Evaluation] | Evaluation] = deque()
+        while time.monotonic() < lane.deadline and self.told < until:
+            self._fill(evaluations)
+            for place in range(len(scores), min(len(self._window), until - self.told)):
+                recipe = self._window[place]
+                scores.append(self._failed.get(recipe) or lane.screen(recipe))
+            if not scores:
+                return
+            score = scores.popleft()
+            try:
+                async with asyncio.timeout(seconds_until(lane.deadline)):
+                    screened = score if isinstance(score, Evaluation) else await score
+                    evaluation, checked = await self._judge(screened, lane)
+            except TimeoutError:
+                return
+            self._window.popleft()
+            self._tell(evaluation, checked)
+            self._record(Entry(evaluation, checked, time.monotonic() - start))
+
+    def _fill(self, evaluations: int | None) -> None:
+        room = min(self._algorithm.lookahead, (evaluations or math.inf) - self.told)
+        while (
+            len(self._window) < room
+            and (recipe := _guarded("ask()", self._algorithm.ask)) is not None
+        ):
+            _require_recipe(recipe)
+            self._window.append(recipe)
+
+    async def _judge(self, screened: Evaluation, lane: Scorer) -> tuple[Evaluation, bool]:
+        """Deleting needed code makes a program smaller, so nothing may lead unchecked."""
+        if not screened.beats(self.best):
+            return screened, False
+        if known := self._judged.get(screened.state):
+            return dataclasses.replace(known, recipe=screened.recipe), False
+        build = await lane.build(screened.recipe)
+        real = build.evaluation
+        if real.beats(self.best):
+            self.best_build = build
+        return dataclasses.replace(
+            screened, status=real.status, cost=real.cost, error=real.error
+        ), True
+
+    def _tell(self, evaluation: Evaluation, checked: bool) -> None:
+        if checked:
+            self._judged[evaluation.state] = evaluation
+            if evaluation.beats(self.best):
+                self.best = evaluation
+        elif evaluation.status in ("crash", "timeout", "oom") and not evaluation.state:
+            self._failed[evaluation.recipe] = evaluation
+        _guarded("tell()", self._algorithm.tell, evaluation)
+
+    def _record(self, entry: Entry) -> None:
+        self._sink(self.told, entry)
+        self.told += 1
+
+
+def _guarded(doing: str, function: Callable[..., T], *args: Any) -> T:
+    try:
+        return function(*args)
+    except CgrayError as error:
+        raise AlgorithmError(f"{doing} failed: {error}") from error
+    except (Exception, SystemExit) as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{place.filename}, line {place.lineno}"
+        raise AlgorithmError(f"{doing} raised {type(error).__name__}: {error} ({where})") from error
+
+
+def _require_recipe(recipe: object) -> None:
+    """One that can't be logged would end the searches that share its shard."""
+    if not isinstance(recipe, Recipe):
+        raise AlgorithmError(f"ask() must give a Recipe or None, not {recipe!r}.")
+    try:
+        "".join(recipe.actions).encode()
+        hash(recipe)
+        if not recipe.is_pipeline:
+            recipe.to_json()
+    except (TypeError, ValueError, AttributeError) as error:
+        raise AlgorithmError(f"ask() gave a malformed recipe, {recipe!r}: {error}.") from None
+
+
+def seconds_until(deadline: float) -> float | None:
+    return None if deadline == math.inf else deadline - time.monotonic()

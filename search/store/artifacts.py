@@ -1,0 +1,103 @@
+"""A finished search as files in `artifacts/` and a row of `results.parquet`."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from cgray.base.files import digest, write_whole
+from cgray.evaluation.outcomes import Build
+from cgray.programs.benchmark import Benchmark
+from search.driver.jobs import Finished, Prepared, ratio
+from search.loop.ask_tell import Budget
+from search.store import schema
+from search.store.log import SearchKey
+
+_PLAIN = re.compile(r"[a-z0-9_][a-z0-9_.=-]{0,59}")
+
+
+def _file_name(text: str) -> str:
+    """Safe, short and unique, on file systems that ignore case too."""
+    if _PLAIN.fullmatch(text):
+        return text
+    return f"{re.sub(r'[^A-Za-z0-9_.=]+', '-', text)[-50:].strip('.-')}-{digest(text)[:8]}"
+
+
+def _suffix(benchmark: Benchmark) -> str:
+    return ".ptx" if benchmark.target.is_gpu else ".o"
+
+
+def _script(benchmark: Benchmark, pipeline: str) -> bytes:
+    flags = [f"--target={benchmark.target.triple}", *benchmark.flags, f"-{benchmark.level}"]
+    clang = shlex.join([*flags, "-w", "-Qunused-arguments", "-Xclang", "-disable-llvm-passes"])
+    # Without the model, opt makes no relative lookup tables, and its result differs from clang's.
+    model = f"-relocation-model={benchmark.target.relocation}"
+    opt = shlex.join([model, *benchmark.target.options, f"-passes={pipeline}"])
+    major = benchmark.engine.partition("-")[2] or "22"
+    return f"""\
+#!/bin/sh
+# Makes winner.bc and winner{_suffix(benchmark)} in the current folder, with stock LLVM.
+set -e
+"${{OPT:-opt-{major}}}" {opt} "$(dirname "$0")/input.bc" -o winner.bc
+"${{CLANG:-clang-{major}}}" {clang} -c winner.bc -o winner{_suffix(benchmark)}
+""".encode()
+
+
+class Artifacts:
+    """One benchmark's folder."""
+
+    def __init__(self, run: Path, prepared: Prepared) -> None:
+        self._run = run
+        self._task, self._survey = prepared
+        self._benchmark = benchmark = prepared.task.benchmark
+        self._folder = Path(schema.ARTIFACTS, _file_name(benchmark.name))
+        self._input = self._write("input.bc", benchmark.bitcode)
+        self._write(schema.BENCHMARK_SETTINGS, benchmark.to_json().encode())
+        self._baseline = self._store("baseline", self._survey.baseline)
+
+    def row(
+        self, key: SearchKey, finished: Finished, budget: Budget, extended: bool
+    ) -> dict[str, Any]:
+        """Store a winner. An `extended` search keeps the files that its old row names."""
+        initial, baseline = self._survey.initial, self._survey.baseline
+        best, stored = baseline, self._baseline
+        if finished.winner:
+            words = [key.algorithm, key.variant, f"seed{key.seed}"]
+            words += [str(finished.evaluations)] * extended
+            best = finished.winner
+            stored = self._store(_file_name("-".join(filter(None, words))), best)
+        row: dict[str, Any] = {**key._asdict(), **stored}
+        for name, build in (("initial", initial), ("baseline", baseline), ("best", best)):
+            row[f"{name}_cost"] = build.evaluation.cost
+            row[f"{name}_instructions"] = build.instructions
+            row[f"{name}_bytes"] = build.size
+        return row | {
+            "objective": self._task.objective,
+            "baseline": self._benchmark.level,
+            "ratio": ratio(baseline.evaluation.cost, best.evaluation.cost),
+            "actions": best.evaluation.recipe.actions,
+            "recipe": best.evaluation.recipe.to_json(),
+            "validation": best.validation,
+            "validation_note": best.note or None,
+            "evaluations": finished.evaluations,
+            "seconds": finished.seconds,
+            "budget_evaluations": budget.evaluations,
+            "budget_seconds": budget.seconds,
+            "input_file": self._input,
+            "baseline_object_file": self._baseline["object_file"],
+            **finished.columns,
+        }
+
+    def _store(self, stem: str, build: Build) -> dict[str, str]:
+        columns = {
+            "best_file": self._write(f"{stem}.bc", build.bitcode),
+            "object_file": self._write(f"{stem}{_suffix(self._benchmark)}", build.code),
+        }
+        if (recipe := build.evaluation.recipe).is_pipeline:
+            columns["pipeline"] = pipeline = self._benchmark.pipeline(recipe.actions)
+            columns["command_file"] = self._write(f"{stem}.sh", _script(self._benchmark, pipeline))
+        return columns
+
+    def _write(self, name: str, data: bytes) -> str:
+        write_whole(self._run / self._folder / name, data)
+        return str(self._folder / name)

@@ -1,0 +1,53 @@
+"""Between the entries of a search's log and the rows of `evaluations/`."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from cgray.compilers.recipe import Recipe
+from cgray.evaluation.outcomes import Evaluation
+from search.loop.ask_tell import Entry
+from search.store.schema import EVALUATION_SCHEMA
+
+
+class SearchKey(NamedTuple):
+    benchmark: str
+    algorithm: str
+    variant: str
+    seed: int
+
+    def __str__(self) -> str:
+        variant = f" ({self.variant})" if self.variant else ""
+        return f"{self.algorithm}{variant} on {self.benchmark}, seed {self.seed}"
+
+
+class Outbox:
+    """Rows that await collection."""
+
+    def __init__(self) -> None:
+        self._rows: list[tuple[Any, ...]] = []
+
+    def add(self, key: SearchKey, index: int, entry: Entry) -> None:
+        told = entry.evaluation
+        recipe = None if told.recipe == Recipe(told.recipe.actions) else told.recipe.to_json()
+        costs = None if told.function_costs is None else list(told.function_costs.items())
+        scored = told.recipe.actions, told.status, told.cost, entry.elapsed, told.error or None
+        self._rows.append((*key, index, *scored, entry.checked, told.state, recipe, costs))
+
+    def take(self) -> pa.RecordBatch | None:
+        rows, self._rows = self._rows, []
+        if not rows:
+            return None
+        return pa.record_batch(list(map(list, zip(*rows, strict=True))), schema=EVALUATION_SCHEMA)
+
+
+def entries(rows: pa.Table | None) -> Iterator[Entry]:
+    for batch in rows.to_batches(1024) if rows else ():
+        for row in batch.to_pylist():
+            recipe = Recipe.from_json(row["recipe"]) if row["recipe"] else Recipe(row["actions"])
+            costs = None if row["function_costs"] is None else dict(row["function_costs"])
+            told = Evaluation(
+                recipe, row["status"], row["cost"], row["error"] or "", row["state"], costs
+            )
+            yield Entry(told, row["checked"], row["elapsed"])

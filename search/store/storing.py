@@ -1,0 +1,25 @@
+"""Putting one file into a run folder, and moving a damaged one out of the way."""
+
+import time
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cgray.base.files import replacing
+from search.store import schema
+
+OPTIONS = {"compression": "zstd", "write_page_checksum": True}
+
+
+def write_table(path: Path, table: pa.Table) -> None:
+    with replacing(path) as file:
+        pq.write_table(table, file, **OPTIONS)
+
+
+def set_aside(run: Path, path: Path, error: Exception) -> str:
+    """Keep the file where no reader looks. Returns what to tell the user."""
+    kept = run / schema.DAMAGED / f"{path.name}.{time.time_ns()}"
+    kept.parent.mkdir(exist_ok=True)
+    path.rename(kept)
+    return f"{error} It is moved to {kept.parent}, and what it held is made again."

@@ -1,0 +1,163 @@
+"""A project's own check: a command that rebuilds it through `cgray-cc`, and tests it."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+import threading
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from cgray.base.isolation import Child, ChildDied
+from cgray.cc import recipes
+from cgray.cc.recipes import Recipes
+from cgray.checks.command import Check, CheckError
+from search.tune.bisection import bisect
+
+FOLDER = "check"
+MAX_TRIALS = 200
+FAILED = "its winner failed the check"
+_LOG_BYTES = 8 << 20
+_SHOWN_LINES = 8
+_REBUILD = "Make it rebuild from clean, as `make -B` and `cmake --build DIR --clean-first` do."
+
+
+class Findings(NamedTuple):
+    passed: set[str]
+    """Tuned units that were in the build that passed."""
+    dropped: dict[str, str]
+    """Those that must fall back, and why."""
+    unused: dict[str, str]
+    """Those that the build compiled without their recipes, and why."""
+
+
+class _Trial(NamedTuple):
+    failure: str
+    compiled: dict[str, bool]
+    """Each unit that it built, and whether a dependency file now lists the recipes."""
+    refused: dict[str, str]
+    """Each that it built only in a way that no recipe can apply to, and why."""
+
+
+class ProjectCheck:
+    def __init__(self, check: Check, run: Path, quiet: bool) -> None:
+        self._check, self._quiet = check, quiet
+        # One path for all trials, so that rewriting it makes an incremental build start again.
+        self._file = run.absolute() / FOLDER / recipes.FILE_NAME
+        self._applied: set[str] = set()
+        self._last: set[str] = set()
+        self._refused: dict[str, str] = {}
+
+    def require_passing(self, known: Recipes) -> dict[str, str]:
+        """On the untuned build. Returns the units that its build does not match, and why."""
+        with self._trials():
+            first = self._run(known, ())
+            if first.failure:
+                raise CheckError(f"The check fails on the untuned build: {first.failure}")
+            if not (first.compiled or first.refused):
+                raise CheckError(
+                    "The check compiled none of the units through cgray-cc. "
+                    f"Give it CC=cgray-cc or a compiler launcher. {_REBUILD} "
+                    "To test one built file instead, check needs {} where that goes."
+                )
+            if not all(first.compiled.values()):
+                again = self._run(known, ())
+                if again.failure:
+                    raise CheckError(f"The check fails when it is run again: {again.failure}")
+                if stale := first.compiled.keys() - again.compiled.keys():
+                    raise CheckError(f"The check compiles {min(stale)} only once. {_REBUILD}")
+        return first.refused
+
+    def judge(self, known: Recipes) -> Findings:
+        tuned = [unit.name for unit in known.units if unit.is_tuned]
+        with self._trials():
+            good, faulty = bisect(tuned, lambda on: not self._run(known, on).failure, MAX_TRIALS)
+            # This also leaves the user's build folder holding what is shipped.
+            if len(good) < len(tuned) and (failure := self._run(known, good).failure):
+                raise CheckError(
+                    f"The check is not repeatable, as it now fails on a build that passed: "
+                    f"{failure}\nPut that right, then continue with resume=true."
+                )
+        dropped = dict.fromkeys(set(tuned) - set(good), f"the check failed {MAX_TRIALS} trials")
+        dropped |= dict.fromkeys(faulty, FAILED)
+        return Findings(
+            self._last, dropped, {x: self._refused[x] for x in good if x in self._refused}
+        )
+
+    @contextlib.contextmanager
+    def _trials(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            # Objects that list it are then out of date, so no later build keeps a trial's.
+            self._file.unlink(missing_ok=True)
+            recipes.receipts(self._file).unlink(missing_ok=True)
+
+    def _run(self, known: Recipes, tuned: Collection[str]) -> _Trial:
+        on, receipts = set(tuned), recipes.receipts(self._file)
+        units = [unit if unit.name in on else unit.untuned() for unit in known.units]
+        known._replace(units=units, trial=True).write(self._file)
+        receipts.write_bytes(b"")
+        log = self._file.with_name(f"{len(list(self._file.parent.glob('*.txt'))) + 1}.txt")
+        if not self._quiet:
+            print(f"Running the check with {len(on)} of {len(units)} units tuned", file=sys.stderr)
+        failure = self._execute(log)
+        notes = list(map(json.loads, receipts.read_text().splitlines()))
+        compiled = {name: listed for name, listed, reason in notes if not reason}
+        self._refused = {name: reason for name, _, reason in notes if name not in compiled}
+        self._last = on & compiled.keys()
+        # A build that fails may stop early. One that passes must hold just what was asked for.
+        if not failure and (stale := self._applied - on - {name for name, *_ in notes}):
+            raise CheckError(f"The check did not compile {min(stale)} again. {_REBUILD}")
+        self._applied = (self._applied - compiled.keys()) | self._last
+        return _Trial(failure, compiled, self._refused)
+
+    def _execute(self, log: Path) -> str:
+        check = self._check
+        path = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
+        added = {"CGRAY_RUN": str(self._file), "PATH": path}
+        # Closing the child ends whatever the command started.
+        with contextlib.closing(Child(_Shell)) as child:
+            try:
+                status = child.call("run", check, added, log, timeout=check.seconds)
+                how = f"exited with status {status}" if status else ""
+            except ChildDied as death:
+                late = f"ran for more than check_seconds={check.seconds:g}"
+                how = late if death.cause == "timeout" else "was killed"
+        if not how:
+            return ""
+        lines = log.read_text(errors="replace").strip().splitlines()[-_SHOWN_LINES:]
+        return "\n".join([f"`{check.command[:200]}` {how}. See {log}", *(x[:200] for x in lines)])
+
+
+class _Shell:
+    """The child's side."""
+
+    def run(self, check: Check, added: Mapping[str, str], log: Path) -> int:
+        process = subprocess.Popen(
+            check.command,
+            shell=True,
+            cwd=check.directory,
+            env={**os.environ, **added},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        assert process.stdout
+        log.touch()
+        reader = threading.Thread(target=_copy, args=(process.stdout.fileno(), log), daemon=True)
+        reader.start()
+        status = process.wait()
+        reader.join(1)  # Something that it left in the background may hold the pipe open.
+        return status
+
+
+def _copy(pipe: int, log: Path) -> None:
+    """The log starts again when it is full, as a miscompiled program may print without end."""
+    with log.open("ab", buffering=0) as file:
+        while chunk := os.read(pipe, 1 << 16):
+            if file.tell() > _LOG_BYTES:
+                file.truncate(0)
+            file.write(chunk)

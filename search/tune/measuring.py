@@ -1,0 +1,135 @@
+"""Compiling every unit before the search: to find what is wrong, and where the bytes are."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from cgray.base.errors import BenchmarkInitError, CgrayError, CompileError
+from cgray.base.isolation import ChildDied, isolated
+from cgray.cc import carrying, database, flags, linking
+from cgray.cc.compilation import Compilation
+from cgray.cc.translation import Untunable
+from cgray.cc.vetting import objections, options
+from cgray.cc.vetting.subject import Subject
+from cgray.checks.contract.imports import Link
+from cgray.compilers import replay
+from cgray.compilers.recipe import Recipe
+from cgray.programs.benchmark import Benchmark, OwnBuild
+from cgray.toolchain import zig
+from cgray.toolchain.objects import code_bytes, sizes
+from search.driver.programs import Compiling
+from search.tune import changing
+from search.tune.members import Member, Terms
+
+T = TypeVar("T")
+
+SMALL = "-Os"
+# This much of the budget is spread evenly, so that a small unit still gets a search.
+_EVEN_PART = 0.2
+
+
+def in_parallel(
+    work: Callable[[Member], T], members: Sequence[Member], compiling: Compiling
+) -> list[T]:
+    def in_thread(member: Member) -> T:
+        with compiling.using_engine():
+            return work(member)
+
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        return list(pool.map(in_thread, members))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def shares(members: Sequence[Member]) -> dict[str, float]:
+    """Each unit's budget, as a multiple of the mean."""
+    mean = sum(member.code_bytes for member in members) / len(members)
+    return {x.name: _EVEN_PART + (1 - _EVEN_PART) * x.code_bytes / mean for x in members}
+
+
+def measure(member: Member, terms: Terms) -> None:
+    """It also finds every reason to leave the unit alone."""
+    try:
+        if member.path and member.path.is_file() and _is_blank(member.path):
+            reasons = ["it has no code"]
+        elif member.own:
+            reasons = _measure_beside(member, member.own, terms)
+        else:
+            reasons = _measure_alone(member, terms)
+    except CompileError as error:
+        built = isinstance(member.origin, database.Entry)
+        fix = "If the build generates files, run it once first." if built else "copt= adds flags."
+        raise CompileError(f"{error}\n{fix} exclude= leaves a unit out.") from None
+    member.left_alone = "; ".join(dict.fromkeys(reasons))
+
+
+def _is_blank(path: Path) -> bool:
+    return path.stat().st_size < 1 << 16 and not path.read_bytes().strip()
+
+
+def _measure_alone(member: Member, terms: Terms) -> list[str]:
+    """With no compiler of the project's to compare with."""
+    reasons: list[str] = []
+    try:
+        if isinstance(entry := member.origin, database.Entry):
+            given, refused = entry.command.options("code"), member.translate(terms).refused
+            reasons += options.to_command(entry.command, terms.harmless)
+            of_clang = "clang" in Path(entry.compiler).name
+            reasons += options.objection(options.unknown(given, refused, terms.harmless, of_clang))
+        member.code_bytes = code_bytes(_baseline(member.read(terms).compile()))
+    except Untunable as reason:
+        return [*reasons, str(reason)]
+    except (CgrayError, ChildDied) as error:
+        raise CompileError(str(error)) from None
+    return reasons if member.code_bytes else ["it has no code"]
+
+
+def _measure_beside(member: Member, own: Compilation, terms: Terms) -> list[str]:
+    assert isinstance(member.origin, database.Entry)
+    harmless = terms.harmless
+    reasons = list(options.to_command(own.command, harmless))
+    if changes := list(changing.objections(own, member.origin.recorded, harmless)):
+        return [*reasons, *changes]  # The command as it is written may not even compile.
+    try:
+        return [*reasons, *_compare(member, own, terms, is_refused=bool(reasons))]
+    except (BenchmarkInitError, zig.TookTooLong) as error:  # It is over a limit, so be quick.
+        return [*reasons, str(error).rstrip(".")]
+    except (CgrayError, ChildDied) as error:
+        failure = str(error) if isinstance(error, Untunable) else objections.failure(error)
+    # A unit is the project's mistake only if its own compiler can't compile it either.
+    member.own_bytes = member.own_small_bytes = sizes(own.object()).total
+    given, of_clang = own.command.options("code"), not own.defaults.is_gcc
+    return [*reasons, *options.objection(options.unknown(given, (), harmless, of_clang)), failure]
+
+
+def _compare(member: Member, own: Compilation, terms: Terms, *, is_refused: bool) -> list[str]:
+    """What is wrong with giving the unit to clang."""
+    program, provided = member.read(terms), flags.provided(terms.harmless)
+    benchmark, read = program.compile(), program.units[0]
+    reference = own.object()
+    member.own_bytes = member.own_small_bytes = sizes(reference).total
+    subject = Subject(own, member.translate(terms), read, terms.level, terms.harmless)
+    reasons, code = objections.objections(subject), _baseline(benchmark)
+    member.code_bytes, member.own_build = code_bytes(code), OwnBuild(reference, provided)
+    if not member.code_bytes:
+        return reasons or ["it has no code"]
+    member.vetted = objections.stamp(subject)
+    code, link = linking.with_stack_note_of(reference, code), Link.of(benchmark.flags, provided)
+    reasons += [f"with clang, {x}" for x in linking.objections(own, reference, code, link)]
+    if not (reasons or is_refused) and own.command.level not in (SMALL, "-Oz"):
+        smaller = own.object(SMALL, *carrying.for_smaller(own, read.data))
+        member.own_small_bytes = sizes(smaller).total
+    return reasons
+
+
+def _baseline(benchmark: Benchmark) -> bytes:
+    return isolated(_baseline_object, benchmark, timeout=zig.TIMEOUT_SECONDS)
+
+
+def _baseline_object(benchmark: Benchmark) -> bytes:
+    recipe = Recipe((benchmark.level,))
+    with replay.optimise(benchmark, recipe) as module:
+        return replay.to_object(benchmark, recipe, module.bitcode())

@@ -1,0 +1,94 @@
+"""Winners that failed a project's check. The results show the baseline, and these are kept."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cgray.base.files import replacing
+from cgray.cc.recipes import Unit
+from cgray.compilers.recipe import Recipe
+from cgray.programs.benchmark import Benchmark
+from search.store import schema
+from search.store.writer import RunWriter
+from search.tune.checking import Findings
+
+Row = dict[str, Any]
+
+REJECTED = "rejected.parquet"
+# A row with other values here is from a later search, which has its own winner.
+_SAME_SEARCH = (*schema.SEARCH_KEY, "evaluations", "budget_evaluations", "budget_seconds")
+
+
+def standing(writer: RunWriter) -> list[Row]:
+    """The rejected winners whose searches have not gone on since."""
+    if not (path := writer.folder / REJECTED).exists():
+        return []
+    current = set(map(_search, writer.results.read(*_SAME_SEARCH[len(schema.SEARCH_KEY) :])))
+    return [row for row in pq.ParquetFile(path).read().to_pylist() if _search(row) in current]
+
+
+def with_rejected(writer: RunWriter, *columns: str) -> list[Row]:
+    """The results as the searches found them."""
+    kept = {_key(row): row for row in standing(writer)}
+    return [kept.get(_key(row), row) for row in writer.results.read(*columns)]
+
+
+def record(writer: RunWriter, units: Sequence[Unit], findings: Findings) -> None:
+    """A winner that passed says so, and one that failed gives way to the baseline."""
+    tried = {unit.name: unit.recipe for unit in units if unit.recipe}
+    rejected = {_key(row): row for row in standing(writer)}
+    restored = []
+    others = [name for name in schema.RESULT_SCHEMA.names if name not in schema.SEARCH_KEY]
+    for row in with_rejected(writer, *others):
+        if json.loads(row["recipe"]) != tried.get(name := row["benchmark"]):
+            continue
+        if name in findings.dropped:
+            rejected[_key(row)] = row
+            note = {"validation": "unchecked", "validation_note": findings.dropped[name]}
+            writer.results.add(_as_baseline(writer.folder, row) | note)
+        elif name in findings.passed:
+            restored.append(_key(row))
+            writer.results.add(row | {"validation": "passed", "validation_note": None})
+    # In this order, a winner is always in one file or the other.
+    _write(writer.folder, rejected)
+    writer.close()
+    _write(writer.folder, {key: row for key, row in rejected.items() if key not in restored})
+
+
+def _write(folder: Path, rows: Mapping[tuple[Any, ...], Row]) -> None:
+    if not rows:
+        (folder / REJECTED).unlink(missing_ok=True)
+        return
+    with replacing(folder / REJECTED) as file:
+        table = pa.Table.from_pylist(list(rows.values()), schema.RESULT_SCHEMA)
+        pq.write_table(table, file, compression="zstd")
+
+
+def _key(row: Row) -> tuple[Any, ...]:
+    return tuple(row[name] for name in schema.SEARCH_KEY)
+
+
+def _search(row: Row) -> tuple[Any, ...]:
+    return tuple(row[name] for name in _SAME_SEARCH)
+
+
+def _as_baseline(folder: Path, row: Row) -> Row:
+    recipe, stored = Recipe((row["baseline"],)), PurePosixPath(row["baseline_object_file"])
+    settings = (folder / stored.with_name(schema.BENCHMARK_SETTINGS)).read_text()
+    costs = {f"best_{x}": row[f"baseline_{x}"] for x in ("cost", "instructions", "bytes")}
+    return row | {
+        **costs,
+        "ratio": 1.0,
+        "ratio_low": None,
+        "ratio_high": None,
+        "actions": recipe.actions,
+        "recipe": recipe.to_json(),
+        "pipeline": Benchmark.from_json(settings, b"").pipeline(recipe.actions),
+        "best_file": str(stored.with_suffix(".bc")),
+        "object_file": str(stored),
+        "command_file": str(stored.with_suffix(".sh")),
+    }
