@@ -11,26 +11,33 @@ from cgray.env.registration import register_when_imported
 
 if TYPE_CHECKING:
     from cgray import wrappers
+    from cgray.checks.check import Check, Verdict
+    from cgray.compilers.artifact import Artifact
     from cgray.datasets.user_files import ClangInvocation, make_benchmark
     from cgray.env.backend import EpisodeError
     from cgray.env.environment import LlvmEnv
     from cgray.env.factory import make, make_vec
     from cgray.env.rewards import Reward
     from cgray.env.state import EnvState, ValidationResult
+    from cgray.evaluation.objective import Objective
     from cgray.programs.benchmark import Benchmark
 
 __all__ = [
+    "Artifact",
     "Benchmark",
     "BenchmarkInitError",
     "CgrayError",
+    "Check",
     "ClangInvocation",
     "CompileError",
     "EnvState",
     "EpisodeError",
     "LlvmEnv",
+    "Objective",
     "Reward",
     "UsageError",
     "ValidationResult",
+    "Verdict",
     "make",
     "make_benchmark",
     "make_vec",
@@ -38,6 +45,10 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Artifact": "compilers.artifact",
+    "Check": "checks.check",
+    "Objective": "evaluation.objective",
+    "Verdict": "checks.check",
     "Benchmark": "programs.benchmark",
     "ClangInvocation": "datasets.user_files",
     "EnvState": "env.state",

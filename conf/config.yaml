@@ -1,7 +1,6 @@
 defaults:
   - schema
   - algorithm: greedy
-  - objective: instructions
   - cluster: private
   - _self_
 
@@ -12,6 +11,15 @@ exclude: ""  # Files to leave alone, as a list of folders and patterns: exclude=
 # What keeps units with the project's compiler, but makes no difference to yours: flags, patterns
 # of flags, and functions that your link provides. harmless=-mfix-*,memmove
 harmless: ""
+
+# What to minimise: instructions (of IR), size (of text and data), runtime, a metric that measure
+# gives, or your own package:Class.
+objective: instructions
+baseline: ""  # Clang's level to beat, Oz or O3. By default that is O3 for runtime, and otherwise Oz.
+# A shell command whose last line is a JSON object of a candidate's metrics. {} is as for check.
+# at_most.METRIC=1.05 then lets a winner's metric be at most that multiple of the baseline's.
+measure: ""
+noisy: ""  # The metrics that vary from run to run.
 
 # For each search, which ends at whichever comes first. Giving one lifts the other's default.
 budget:

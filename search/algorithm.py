@@ -16,6 +16,9 @@ class Problem:
     baseline: Evaluation
     """Clang's own pipeline, which is the result to beat."""
     objective: str
+    """Its name."""
+    is_screened: bool = True
+    """Whether costs come from the compiler alone. Only then are there `function_costs`."""
     functions: Mapping[str, int] = field(default_factory=dict)
     """The unoptimised input's functions, and their instructions."""
     calls: tuple[tuple[str, str, int], ...] = ()

@@ -59,7 +59,7 @@ class Auto(Planned):
         for_modules.favour(sequences)
         for_functions.favour(mined.functions)
 
-        width, static = max(2, self.lookahead // 8), problem.objective != "runtime"
+        width, static = max(2, self.lookahead // 8), problem.is_screened
         self._modules = ModuleSearch(rng, for_modules, sequences, width)
         self._inlining = InliningSearch(rng, problem, width // 2)
         self._functions = FunctionSearch(rng, for_functions, mined.functions, self.lookahead)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from cgray.evaluation.goal import Goal
 from cgray.evaluation.task import Limits
 from search.driver.pairs import Pair, Score, Terms, score_all
 from search.driver.programs import Compiling
@@ -27,4 +28,6 @@ def evaluate(
     read as it is needed, and may be endless. A bad pair is a failed score, never an exception.
     """
     limits = Limits(limit_seconds, limit_memory_mb)
-    return score_all(pairs, Terms(objective, limits, Compiling(copt), Cluster(workers, address)))
+    return score_all(
+        pairs, Terms(Goal.of(objective), limits, Compiling(copt), Cluster(workers, address))
+    )

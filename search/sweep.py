@@ -1,9 +1,11 @@
 """Benchmarks × algorithms × seeds, on one cluster, into one run folder."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from cgray.checks.check import Check
+from cgray.evaluation.objective import Objective
 from cgray.programs.benchmark import Benchmark
 from search.algorithm import Algorithm
 
@@ -18,7 +20,11 @@ def sweep(
     *,
     seeds: int | Iterable[int] = 1,
     seed: int = 0,
-    objective: str = "instructions",
+    objective: str | Objective = "instructions",
+    measure: str = "",
+    at_most: Mapping[str, float] | None = None,
+    noisy: Sequence[str] = (),
+    baseline: str = "",
     evaluations: int | None = None,
     seconds: float | None = None,
     passes: Sequence[str] = ("default",),
@@ -30,7 +36,7 @@ def sweep(
     exclude: Sequence[str] = (),
     harmless: Sequence[str] = (),
     share: str = "equal",
-    check: str = "",
+    check: str | Check = "",
     check_local: bool = False,
     check_seconds: float = 600.0,
     limit_seconds: float = 30.0,
@@ -77,7 +83,13 @@ def sweep(
             cluster=settings.Cluster(workers, address),
             out=None if out is None else Path(out).expanduser(),
             resume=resume,
-            check=settings.check(check, check_local, check_seconds),
+            check=check,
+            check_local=check_local,
+            check_seconds=check_seconds,
+            measure=measure,
+            at_most=at_most or {},
+            noisy=(noisy,) if isinstance(noisy, str) else tuple(noisy),
+            baseline=baseline,
             share=share,
             exclude=(exclude,) if isinstance(exclude, str) else tuple(exclude),
             harmless=(harmless,) if isinstance(harmless, str) else tuple(harmless),

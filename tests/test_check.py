@@ -16,6 +16,7 @@ from cgray.base.errors import CgrayError
 from cgray.checks.command import Check, Checker, CheckError
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.evaluator import Evaluator
+from cgray.evaluation.goal import Goal
 from cgray.evaluation.task import Task
 from search.driver.programs import Compiling, list_programs
 
@@ -57,7 +58,9 @@ def checker():
 def built(text, **keys):
     Path("a.c").write_text(text)
     benchmark = next(list_programs(["a.c"], Compiling(**keys), "Oz")).read().compile()
-    return benchmark, Evaluator(Task(benchmark, "size")).build(Recipe(("Oz",)), check=False).code
+    return benchmark, Evaluator(Task(benchmark, Goal.of("size"))).build(
+        Recipe(("Oz",)), check=False
+    ).code
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from cgray.base.errors import UsageError
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.evaluator import Evaluator
+from cgray.evaluation.goal import Goal
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.toolchain import clang, cross, triples
@@ -55,7 +56,7 @@ def test_the_size_is_that_of_the_targets_object(compiled, tmp_path, target, cpu,
     if not shutil.which("llvm-size-22"):
         pytest.skip("needs llvm-size-22")
     benchmark = compiled(SOURCE, target=target, cpu=cpu)
-    build = Evaluator(Task(benchmark, "size")).build(Recipe(("Oz",)))
+    build = Evaluator(Task(benchmark, Goal.of("size"))).build(Recipe(("Oz",)))
     assert (build.validation, build.note[:22]) == ("unchecked", "this machine can't run")
     (path := tmp_path / "a.o").write_bytes(build.code)
     assert kind in subprocess.check_output(["llvm-readobj-22", path], text=True).lower()
@@ -73,7 +74,11 @@ def test_the_size_is_that_of_the_targets_object(compiled, tmp_path, target, cpu,
 def test_assembly_is_counted_in_screening(compiled, target, width, template):
     def screened(count):
         text = template.format(f'__asm__(".rept {count}\\n nop\\n .endr")')
-        return Evaluator(Task(compiled(text, target=target), "size")).screen(Recipe(("Oz",))).cost
+        return (
+            Evaluator(Task(compiled(text, target=target), Goal.of("size")))
+            .screen(Recipe(("Oz",)))
+            .cost
+        )
 
     assert screened(41) - screened(1) == 40 * width
 
@@ -81,7 +86,7 @@ def test_assembly_is_counted_in_screening(compiled, target, width, template):
 def test_wrong_assembly_is_reported_before_a_search(compiled):
     benchmark = compiled('void f(void) { __asm__("frob"); }', target="thumbv7m-none-eabi")
     with Supervisor() as supervisor, pytest.raises(OSError, match="invalid instruction"):
-        supervisor.survey(Task(benchmark, "size"))
+        supervisor.survey(Task(benchmark, Goal.of("size")))
 
 
 def test_the_cpu_shapes_the_code(compiled):

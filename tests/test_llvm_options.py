@@ -13,6 +13,7 @@ import cgray
 from cgray.base import choice
 from cgray.compilers import replay
 from cgray.compilers.recipe import Recipe
+from cgray.evaluation.goal import Goal
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.programs.benchmark import Benchmark
@@ -57,7 +58,7 @@ def test_one_worker_screens_and_builds_each_with_its_own(pair):
     allocator = cgray.make_benchmark(QSORT, ["-mllvm", "-regalloc=basic"])
     with Supervisor() as supervisor:
         for benchmark in (allocator, pair[1], pair[0], pair[1]):
-            task = Task(benchmark, "size")
+            task = Task(benchmark, Goal.of("size"))
             survey = supervisor.survey(task)
             assert (survey.baseline.size, survey.offset) == (by_clang(benchmark.flags), 0)
             recipe = Recipe(["sroa", "inline", "Oz"])

@@ -12,21 +12,22 @@ from unittest import mock
 
 import pandas as pd
 import pytest
+from cgray.evaluation.timing import Heat, Laps, Pace, Stopwatch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from search.loop.timed_lanes import MOST_ROUNDS, TimedLane, object_state
 
 from cgray.base.errors import BenchmarkInitError, UsageError
 from cgray.cluster.workers import Fleet
 from cgray.datasets.user_files import make_benchmark
-from cgray.evaluation.outcomes import Build, Evaluation
-from cgray.evaluation.timing import Heat, Laps, Pace, Stopwatch
+from cgray.evaluation.builds import Build
+from cgray.evaluation.outcomes import Evaluation
 from cgray.programs.levels import require_level
 from cgray.toolchain import headers, machine_lock, zig
 from search import Algorithm, Recipe
 from search.cli.summary import print_summary
 from search.driver.scheduler import Crew
 from search.loop import races
-from search.loop.timed_lanes import MOST_ROUNDS, TimedLane, object_state
 from search.loop.worker import Worker
 from search.results import load
 from search.results.report import page

@@ -15,6 +15,13 @@ class UsageError(CgrayError, ValueError):
 class CompileError(CgrayError, OSError):
     """Clang or the linker refused its input. The message holds the diagnostics."""
 
+    @property
+    def reason(self) -> str:
+        """The tool's first error, without its place or the heading."""
+        lines = str(self).splitlines()
+        errors = [line.rpartition("error: ")[2] for line in lines if "error: " in line]
+        return [*errors, *lines[1:], *lines, ""][0]
+
 
 class BenchmarkInitError(CgrayError, OSError):
     """LLVM can't load a benchmark."""

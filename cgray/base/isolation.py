@@ -20,11 +20,13 @@ import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import GeneratorType
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar, TypeVarTuple
 
 from cgray.base import choice, orphans, scratch
 
 T = TypeVar("T")
+R = TypeVar("R")
+Args = TypeVarTuple("Args")
 
 _LENGTH = struct.Struct("!Q")
 _START_SECONDS = 120.0
@@ -49,13 +51,13 @@ class ChildDied(Exception):
         return self.message
 
 
-class Child:
+class Child(Generic[T]):
     """Runs `factory(*args)` in a new process and calls its methods there. Not thread-safe.
 
     When it is closed, or its caller dies, all that it started ends and its files are removed.
     """
 
-    def __init__(self, factory: Callable[..., object], *args: Any, memory: int | None = None):
+    def __init__(self, factory: Callable[..., T], *args: Any, memory: int | None = None):
         inherited = {**os.environ, choice.INHERITED: choice.chosen()}
         with self._connect(memory) as (channel, lifeline, stderr):
             process = subprocess.Popen(
@@ -64,11 +66,11 @@ class Child:
                 stdout=subprocess.DEVNULL,
                 stderr=stderr,
                 pass_fds=(channel, lifeline),
-                env={**inherited, "TMPDIR": str(self._link.scratch)},
+                env={**inherited, "TMPDIR": str(self._connection.scratch)},
                 # Its own group: Ctrl-C is the caller's to handle, and one signal ends it all.
                 start_new_session=True,
             )
-            self._link.process, self._link.pid = process, process.pid
+            self._connection.process, self._connection.pid = process, process.pid
         self._request((factory, args))
         self._reply(_START_SECONDS)
 
@@ -76,27 +78,29 @@ class Child:
         """An exact copy of the process. Either of the two may outlive the other."""
         other = object.__new__(type(self))
         with other._connect(self.memory) as descriptors:
-            self._request((_FORK, str(other._link.scratch)))
+            self._request((_FORK, str(other._connection.scratch)))
             with contextlib.suppress(ConnectionError):
                 socket.send_fds(self._socket, [b"."], descriptors)
-        other._link.pid = self._reply(_START_SECONDS)[1]
+        other._connection.pid = self._reply(_START_SECONDS)[1]
         other._reply(_START_SECONDS)
         return other
 
     @property
     def pid(self) -> int:
-        return self._link.pid
+        return self._connection.pid
 
     @property
     def alive(self) -> bool:
         return self._end.alive
 
-    def call(self, method: str, *args: Any, timeout: float) -> Any:
-        """Call a method. Its exceptions are raised here."""
+    def call(self, method: Callable[[T, *Args], R], *args: *Args, timeout: float) -> R:
+        """Call a method, or any function of the object. Its exceptions are raised here."""
         self._request((method, args))
         return self._reply(timeout)[1]
 
-    def stream(self, method: str, *args: Any, timeout: float) -> Iterator[Any]:
+    def stream(
+        self, method: Callable[[T, *Args], Iterator[R]], *args: *Args, timeout: float
+    ) -> Iterator[R]:
         """Call a generator method, allowing `timeout` for each item. Read it to the end."""
         self._request((method, args))
         while (reply := self._reply(timeout))[0] == "item":
@@ -122,12 +126,14 @@ class Child:
         theirs.setblocking(True)
         lifeline, held = os.pipe()
         with scratch.needing_room():
-            self._link = _Link(self._socket, held, Path(tempfile.mkdtemp(prefix="cgray-")))
-        self._end = weakref.finalize(self, self._link.end)
+            self._connection = _Connection(
+                self._socket, held, Path(tempfile.mkdtemp(prefix="cgray-"))
+            )
+        self._end = weakref.finalize(self, self._connection.end)
         self._poll = select.poll()
         self._poll.register(self._socket, select.POLLIN)
         try:
-            with theirs, (self._link.scratch / "stderr").open("ab", buffering=0) as stderr:
+            with theirs, (self._connection.scratch / "stderr").open("ab", buffering=0) as stderr:
                 yield theirs.fileno(), lifeline, stderr.fileno()
         finally:
             os.close(lifeline)
@@ -163,15 +169,17 @@ class Child:
                 raise ChildDied("oom", f"LLVM used more than {self.memory >> 20} MiB")
 
     def _death(self) -> ChildDied:
-        code = self._link.exit_code()
+        code = self._connection.exit_code()
         how = signal.Signals(-code).name if code < 0 else f"exit status {code or 'unknown'}"
         if code in (-signal.SIGKILL, -signal.SIGTERM):
             return ChildDied("killed", f"LLVM's process was killed ({how})")
-        lines = (self._link.scratch / "stderr").read_text(errors="replace").strip().splitlines()
+        lines = (
+            (self._connection.scratch / "stderr").read_text(errors="replace").strip().splitlines()
+        )
         return ChildDied("crash", " ".join([f"LLVM stopped ({how}).", *lines[-1:]])[:1000])
 
 
-class _Link:
+class _Connection:
     """What the caller holds of a child. A fork has no `process`: its parent is another child."""
 
     def __init__(self, channel: socket.socket, held: int, folder: Path) -> None:
@@ -250,7 +258,7 @@ def _main() -> None:
                     channel, lifeline, value = _fork(channel, lifeline, args)
                     folder = folder if value else args
                 else:
-                    value = getattr(served, target)(*args)
+                    value = target(served, *args)
                 if isinstance(value, GeneratorType):
                     for item in value:
                         _answer(channel, "item", item)
@@ -333,7 +341,7 @@ def isolated(
     if getattr(_shared, "owner", None) != owner or not _shared.child.alive:
         _shared.child, _shared.owner = Child(_Caller), owner
     _shared.child.memory = memory
-    return _shared.child.call("apply", function, args, timeout=timeout)
+    return _shared.child.call(_Caller.apply, function, args, timeout=timeout)
 
 
 def contained(function: Callable[..., T], *args: Any) -> T:
@@ -341,4 +349,4 @@ def contained(function: Callable[..., T], *args: Any) -> T:
     if _in_child:
         return function(*args)
     with contextlib.closing(Child(_Caller)) as child:
-        return child.call("apply", function, args, timeout=float("inf"))
+        return child.call(_Caller.apply, function, args, timeout=float("inf"))

@@ -7,8 +7,8 @@ from pathlib import Path
 from cgray.base.errors import CompileError
 from cgray.cc import compiler
 from cgray.cc.compilation import Compilation
+from cgray.checks.contract import objects
 from cgray.checks.contract.imports import Link
-from cgray.checks.contract.objects import ObjectContract
 from cgray.toolchain import elf
 
 _STACK_NOTE = ".note.GNU-stack"
@@ -25,7 +25,7 @@ def with_stack_note_of(reference: bytes, code: bytes) -> bytes:
 
 def objections(own: Compilation | None, reference: bytes, code: bytes, link: Link) -> list[str]:
     """To shipping `code` in the place of `reference`."""
-    found = ObjectContract(reference).breaches(code, link)
+    found = objects.breaches(reference, code, link)
     # Linking a unit alone may fail for reasons of its own, which the plain object then shares.
     if own and (trouble := _trouble(own, code)) and len(trouble) > len(_trouble(own, reference)):
         found.append(f"its linker does not take clang's object: {trouble[0]}")

@@ -1,1 +1,1 @@
-"""Private. Starting Ray, the actors that hold LLVM, and sharing work among them."""
+"""Private. Starts Ray, and sends batches of work to its actors. It knows nothing of compilers."""

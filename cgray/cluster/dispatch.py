@@ -1,216 +1,273 @@
-"""Sharing workers among searches: batching, affinity, work stealing and retries."""
+"""Sharing workers among queues of work: batching, affinity, work stealing and retries.
+
+Each queue has a context, such as a program, which all its calls need. A worker holds the last few
+contexts that it was sent, and is then sent only their keys.
+"""
 
 import asyncio
 import contextlib
+import heapq
+import itertools
 import math
 import time
 import uuid
-from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, TypeVarTuple
 
 from cachetools import LRUCache
 
-from cgray.checks.command import Check, judged
-from cgray.cluster.handles import Link, Lost
-from cgray.cluster.mailbox import Errands
-from cgray.compilers.recipe import Recipe
-from cgray.evaluation.outcomes import Build, Evaluation
-from cgray.evaluation.supervisor import HELD_TASKS
-from cgray.evaluation.task import Task
-from search.loop.worker import NotHeld
+from cgray.cluster.handles import Handle, Lost
+
+HELD_CONTEXTS = 4
+FIRST = -1
+"""The rank of a call that something is waiting for."""
 
 # With a second batch waiting, a worker never idles for a round trip.
 _IN_FLIGHT = 2
-# A Ray call costs over a millisecond, which is more than a pass on a small program.
+# A Ray call costs over a millisecond, which is more than many items take.
 _BATCH_SECONDS = 0.2
 
 
+class Context(Protocol):
+    @property
+    def key(self) -> str: ...
+
+
+class Holder:
+    """The base class of workers."""
+
+    def __init__(self) -> None:
+        self.contexts: LRUCache[str, Any] = LRUCache(HELD_CONTEXTS)
+        self.deadlines: LRUCache[str, float] = LRUCache(64)
+
+
+W = TypeVar("W", bound=Holder)
+C = TypeVar("C", bound=Context | None)
+R = TypeVar("R")
+Item = TypeVar("Item")
+Args = TypeVarTuple("Args")
+
+
+class _NotHeld(Exception):
+    """The worker was sent only a context's key, and needs the context."""
+
+
 class _Request(NamedTuple):
-    method: str
+    rank: int
+    number: int
+    method: Callable[..., Any]
     args: tuple[Any, ...]
+    is_item: bool
     answer: asyncio.Future[Any]
 
 
-class _Seat:
-    """A worker, and what the pool knows of it."""
+class _WorkerState:
+    """What the dispatcher knows of a worker."""
 
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    def __init__(self, handle: Handle[Any]) -> None:
+        self.handle = handle
         self.busy = 0
-        self.held: LRUCache[str, bool] = LRUCache(HELD_TASKS)
-        self.last: Lane | None = None
+        self.held: LRUCache[str, bool] = LRUCache(HELD_CONTEXTS)
+        self.last: Queue[Any, Any] | None = None
 
 
-class Lane:
-    """One search's queue. Its work stays on one worker, whose caches are warm, unless some idle."""
+class Queue(Generic[W, C]):
+    """Its work stays on one worker, whose caches are warm, unless others are idle.
 
-    def __init__(self, pool: "Pool", task: Task | None, deadline: float) -> None:
-        self.name = uuid.uuid4().hex
-        self.task = task
-        self.key = task.key if task else ""
-        self.deadline = deadline
-        self.waiting: deque[_Request] = deque()
-        self.running = 0
-        self.home: _Seat | None = None
-        self.seconds_each = _BATCH_SECONDS / 2
-        self._pool = pool
+    Lower ranks go first, and equal ones in the order that they came.
+    """
 
-    def screen(self, recipe: Recipe) -> asyncio.Future[Evaluation]:
-        return self.request("screen", recipe)
+    def __init__(self, dispatcher: "Dispatcher[W]", context: C, deadline: float) -> None:
+        self.context, self.deadline = context, deadline
+        self._name, self._key = uuid.uuid4().hex, getattr(context, "key", "")
+        self._dispatcher, self._numbers = dispatcher, itertools.count()
+        self._waiting: list[_Request] = []
+        self._running = 0
+        self._home: _WorkerState | None = None
+        self._seconds_each = _BATCH_SECONDS / 2
 
-    def build(self, recipe: Recipe) -> asyncio.Future[Build]:
-        """It jumps the queue, as the search is waiting for it."""
-        built = self.request("build", recipe, first=True)
-        if self.task and self.task.check:
-            return asyncio.ensure_future(self._checked(built, self.task.check))
-        return built
+    def call(
+        self, method: Callable[[W, C, *Args], R], *args: *Args, rank: int = FIRST
+    ) -> asyncio.Future[R]:
+        """`worker.method(context, *args)`."""
+        return self._add(rank, method, args, is_item=False)
 
-    async def check(self, method: str, check: Check, code: bytes) -> Any:
-        """Call a method of `Checker`, on a worker or on the submitting machine."""
-        assert self.task
-        if check.local:
-            return await self._pool.errands.ask(method, self.task.benchmark, check, code)
-        return await self.request("check", method, check, code, first=True)
+    def batch(
+        self, method: Callable[[W, C, Sequence[Item], float], list[R]], item: Item, rank: int = 0
+    ) -> asyncio.Future[R]:
+        """One item of a batch, which is dropped once the deadline has passed.
 
-    async def _checked(self, built: asyncio.Future[Build], check: Check) -> Build:
-        if (build := await built).evaluation.status != "ok":
-            return build
-        return judged(build, await self.check("failure", check, build.code))
-
-    def request(self, method: str, *args: Any, first: bool = False) -> asyncio.Future[Any]:
-        request = _Request(method, args, asyncio.get_running_loop().create_future())
-        (self.waiting.appendleft if first else self.waiting.append)(request)
-        self._pool.wake()
-        return request.answer
+        `method` gets the batch and its seconds left, and may answer only the first few items.
+        """
+        return self._add(rank, method, (item,), is_item=True)
 
     @property
     def workers(self) -> int:
-        return self._pool.workers_per_lane
+        """Its share of them."""
+        return self._dispatcher.workers_per_queue
 
-    @property
-    def has_work(self) -> bool:
-        # What is cancelled or too late must not hold up a build that waits behind it.
-        late = time.monotonic() >= self.deadline
-        while self.waiting and (
-            self.waiting[0].answer.done() or (late and self.waiting[0].method == "screen")
-        ):
-            self.waiting.popleft()
-        return bool(self.waiting)
+    def _add(
+        self, rank: int, method: Callable[..., Any], args: tuple[Any, ...], *, is_item: bool
+    ) -> asyncio.Future[Any]:
+        answer = asyncio.get_running_loop().create_future()
+        request = _Request(rank, next(self._numbers), method, args, is_item, answer)
+        heapq.heappush(self._waiting, request)
+        self._dispatcher.wake()
+        return answer
 
-    def take(self, workers: int) -> list[_Request]:
-        """The next batch, small enough to leave some for each of this lane's workers."""
-        batch = [self.waiting.popleft()]
-        if batch[0].method == "screen":
-            share = math.ceil((len(self.waiting) + self.running + 1) / (_IN_FLIGHT * workers))
-            size = min(share, _BATCH_SECONDS / self.seconds_each)
-            while len(batch) < size and self.waiting and self.waiting[0].method == "screen":
-                batch.append(self.waiting.popleft())
-        self.running += len(batch)
+    def _has_work(self) -> bool:
+        # What is cancelled or too late must not hold up a call that waits behind it.
+        waiting, is_late = self._waiting, time.monotonic() >= self.deadline
+        while waiting and (waiting[0].answer.done() or (is_late and waiting[0].is_item)):
+            heapq.heappop(waiting)
+        return bool(waiting)
+
+    def _take(self) -> list[_Request]:
+        """The next batch, small enough to leave some for each of this queue's workers."""
+        waiting = self._waiting
+        batch = [heapq.heappop(waiting)]
+        share = math.ceil((len(waiting) + self._running + 1) / (_IN_FLIGHT * self.workers))
+        size = min(share, _BATCH_SECONDS / self._seconds_each) if batch[0].is_item else 1
+        while len(batch) < size and waiting and waiting[0].method is batch[0].method:
+            batch.append(heapq.heappop(waiting))
+        self._running += len(batch)
         return batch
 
 
-class Pool:
+class Dispatcher(Generic[W]):
     def __init__(self) -> None:
         self.lost: list[str] = []
-        self.errands = Errands()
-        self._seats: dict[str, _Seat] = {}
-        self._lanes: list[Lane] = []
+        """The workers that have died."""
+        self._workers: dict[str, _WorkerState] = {}
+        self._queues: list[Queue[W, Any]] = []
         self._calls: set[asyncio.Task[None]] = set()
         self._awake = False
 
-    def assign(self, links: Iterable[Link]) -> None:
+    def assign(self, handles: Iterable[Handle[W]]) -> None:
         """Use these workers from now on. Others finish what they have."""
-        self._seats = {link.name: self._seats.get(link.name) or _Seat(link) for link in links}
+        self._workers = {x.name: self._workers.get(x.name) or _WorkerState(x) for x in handles}
         self.wake()
 
     @contextlib.contextmanager
-    def lane(self, task: Task | None = None, deadline: float = math.inf) -> Iterator[Lane]:
-        """No candidate is screened after `deadline`, on the monotonic clock."""
-        lane = Lane(self, task, deadline)
-        self._lanes.append(lane)
+    def queue(self, context: C, deadline: float = math.inf) -> Iterator[Queue[W, C]]:
+        """`deadline` is on the monotonic clock."""
+        queue = Queue(self, context, deadline)
+        self._queues.append(queue)
         try:
-            yield lane
+            yield queue
         finally:
-            self._lanes.remove(lane)
+            self._queues.remove(queue)
 
     @property
-    def workers_per_lane(self) -> int:
-        return max(1, len(self._seats) // max(1, len(self._lanes)))
+    def workers_per_queue(self) -> int:
+        return max(1, len(self._workers) // max(1, len(self._queues)))
 
     def wake(self) -> None:
-        # Waiting a turn lets a search finish asking, so that its candidates form batches.
+        # Waiting a turn lets a caller finish adding items, so that they form batches.
         if not self._awake:
             self._awake = True
             asyncio.get_running_loop().call_soon(self._dispatch)
 
     def _dispatch(self) -> None:
         self._awake = False
-        for lane in self._lanes:
-            if lane.home is None or lane.home.link.name not in self._seats:
-                lane.home = self._choose_home(lane)
-        homes = {lane.home for lane in self._lanes}
-        workers = self.workers_per_lane
+        for queue in self._queues:
+            if queue._home is None or queue._home.handle.name not in self._workers:
+                queue._home = self._choose_home(queue)
+        homes = {queue._home for queue in self._queues}
         for depth in range(_IN_FLIGHT):
-            for seat in self._seats.values():
-                if seat.busy <= depth and (chosen := self._choose_lane(seat, seat in homes)):
-                    seat.busy += 1
-                    seat.last = chosen
-                    call = asyncio.create_task(self._send(seat, chosen, chosen.take(workers)))
+            for worker in self._workers.values():
+                if worker.busy <= depth and (chosen := self._choose_queue(worker, worker in homes)):
+                    worker.busy += 1
+                    worker.last = chosen
+                    call = asyncio.create_task(self._send(worker, chosen, chosen._take()))
                     self._calls.add(call)
                     call.add_done_callback(self._calls.discard)
 
-    def _choose_home(self, new: Lane) -> _Seat | None:
-        def burden(seat: _Seat) -> tuple[int, bool, int]:
-            lanes = sum(lane.home is seat for lane in self._lanes)
-            return lanes, new.key not in seat.held, seat.busy
+    def _choose_home(self, new: Queue[W, Any]) -> _WorkerState | None:
+        def burden(worker: _WorkerState) -> tuple[int, bool, int]:
+            queues = sum(queue._home is worker for queue in self._queues)
+            return queues, new._key not in worker.held, worker.busy
 
-        return min(self._seats.values(), key=burden, default=None)
+        return min(self._workers.values(), key=burden, default=None)
 
-    def _choose_lane(self, seat: _Seat, is_home: bool) -> Lane | None:
-        ready = [lane for lane in self._lanes if lane.has_work]
-        if own := [lane for lane in ready if lane.home is seat]:
-            return min(own, key=lambda lane: lane.running)
-        if not is_home and seat.last in ready:
-            return seat.last
-        if seat.busy:
+    def _choose_queue(self, worker: _WorkerState, is_home: bool) -> Queue[W, Any] | None:
+        ready = [queue for queue in self._queues if queue._has_work()]
+        if own := [queue for queue in ready if queue._home is worker]:
+            return min(own, key=lambda queue: queue._running)
+        if not is_home and worker.last in ready:
+            return worker.last
+        if worker.busy:
             return None
         # Steal, but not from a worker that is about to take the work itself.
-        behind = [lane for lane in ready if lane.home and lane.home.busy]
-        return max(behind, key=lambda x: (x.key in seat.held, len(x.waiting)), default=None)
+        behind = [queue for queue in ready if queue._home and queue._home.busy]
+        return max(behind, key=lambda x: (x._key in worker.held, len(x._waiting)), default=None)
 
-    async def _send(self, seat: _Seat, lane: Lane, batch: list[_Request]) -> None:
+    async def _send(
+        self, worker: _WorkerState, queue: Queue[W, Any], batch: list[_Request]
+    ) -> None:
         answers: list[Any] = []
         try:
-            answers = await self._call(seat, lane, batch)
+            answers = await self._call(worker, queue, batch)
             for request, answer in zip(batch, answers, strict=False):
                 if not request.answer.done():
                     request.answer.set_result(answer)
-        except NotHeld:
-            seat.held.pop(lane.key, None)
+        except _NotHeld:
+            worker.held.pop(queue._key, None)
         except Lost:
-            if self._seats.pop(seat.link.name, None):
-                self.lost.append(seat.link.name)
+            if self._workers.pop(worker.handle.name, None):
+                self.lost.append(worker.handle.name)
         except Exception as error:
             answers = [error]
             if not batch[0].answer.done():
                 batch[0].answer.set_exception(error)
-        lane.waiting.extendleft(reversed(batch[len(answers) :]))
-        lane.running -= len(batch)
-        seat.busy -= 1
+        for request in batch[len(answers) :]:
+            heapq.heappush(queue._waiting, request)
+        queue._running -= len(batch)
+        worker.busy -= 1
         self.wake()
 
-    async def _call(self, seat: _Seat, lane: Lane, batch: list[_Request]) -> list[Any]:
-        method, args, _ = batch[0]
-        if lane.task is None:
-            return [await seat.link.call(method, *args)]
-        task = lane.key if seat.held.get(lane.key) else lane.task
-        seat.held[lane.key] = True
-        if method != "screen":
-            return [await seat.link.call(method, task, *args)]
-        recipes = [request.args[0] for request in batch]
-        left = lane.deadline - time.monotonic()
-        done, seconds = await seat.link.call(method, task, recipes, lane.name, left)
+    async def _call(
+        self, worker: _WorkerState, queue: Queue[W, Any], batch: list[_Request]
+    ) -> list[Any]:
+        context = queue._key if worker.held.get(queue._key) else queue.context
+        if queue.context:
+            worker.held[queue._key] = True
+        if not (first := batch[0]).is_item:
+            return [await worker.handle.call(_run_call, context, first.method, first.args)]
+        items, left = [request.args[0] for request in batch], queue.deadline - time.monotonic()
+        args = context, first.method, items, queue._name, left
+        done, seconds = await worker.handle.call(_run_batch, *args)
         if done:
-            lane.seconds_each = 0.7 * lane.seconds_each + 0.3 * seconds / len(done) + 1e-6
+            queue._seconds_each = 0.7 * queue._seconds_each + 0.3 * seconds / len(done) + 1e-6
         return done
+
+
+def _held(worker: Holder, context: Context | str | None) -> Any:
+    if isinstance(context, str):
+        if context not in worker.contexts:
+            raise _NotHeld
+        return worker.contexts[context]
+    if context:
+        worker.contexts[context.key] = context
+    return context
+
+
+def _run_call(
+    worker: Holder, context: Any, method: Callable[..., Any], args: tuple[Any, ...]
+) -> Any:
+    return method(worker, _held(worker, context), *args)
+
+
+def _run_batch(
+    worker: Holder,
+    context: Any,
+    method: Callable[..., Any],
+    items: list[Any],
+    queue: str,
+    left: float,
+) -> tuple[list[Any], float]:
+    """The answers, and the seconds that they took."""
+    start = time.monotonic()
+    # This batch may have waited behind a slow one, which knew the deadline better.
+    deadline = worker.deadlines[queue] = min(start + left, worker.deadlines.get(queue, math.inf))
+    return method(worker, _held(worker, context), items, deadline - start), time.monotonic() - start

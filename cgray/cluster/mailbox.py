@@ -1,61 +1,50 @@
-"""Checks that a coordinator leaves for the submitting machine, which may have the only board."""
+"""Calls from an actor to an object on the submitting machine, which an actor can't call."""
 
 import asyncio
-import contextlib
 import itertools
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar, TypeVarTuple
 
-from cgray.checks.command import Checker
-from cgray.cluster.handles import Link, Lost
+T = TypeVar("T")
+R = TypeVar("R")
+Args = TypeVarTuple("Args")
 
 
-class Errand(NamedTuple):
+class Letter(NamedTuple):
+    rank: int
     number: int
-    method: str
-    """Of `Checker`."""
+    method: Callable[..., Any]
     args: tuple[Any, ...]
 
 
-class Errands:
-    """The coordinator's side. The submitter collects them, as an actor can't call it."""
+class Mailbox(Generic[T]):
+    """The submitter takes one letter at a time, so none is stale by when it runs."""
 
     def __init__(self) -> None:
         self._numbers = itertools.count()
-        self._waiting: list[Errand] = []
+        self._letters: asyncio.PriorityQueue[Letter] = asyncio.PriorityQueue()
         self._answers: dict[int, asyncio.Future[Any]] = {}
 
-    async def ask(self, method: str, *args: Any) -> Any:
-        errand = Errand(next(self._numbers), method, args)
-        self._waiting.append(errand)
-        self._answers[errand.number] = answer = asyncio.get_running_loop().create_future()
+    async def call(self, method: Callable[[T, *Args], R], *args: *Args, rank: int = 0) -> R:
+        """Lower ranks go first."""
+        letter = Letter(rank, next(self._numbers), method, args)
+        self._letters.put_nowait(letter)
+        self._answers[letter.number] = answer = asyncio.get_running_loop().create_future()
         try:
             return await answer
         finally:
-            del self._answers[errand.number]
+            del self._answers[letter.number]
 
-    def take(self) -> list[Errand]:
-        waiting, self._waiting = self._waiting, []
-        return [errand for errand in waiting if errand.number in self._answers]
+    async def take(self) -> Letter:
+        """Wait for a letter whose sender still wants an answer."""
+        while (letter := await self._letters.get()).number not in self._answers:
+            pass
+        return letter
 
-    def answer(self, number: int, result: Any) -> None:
+    def answer(self, number: int, result: object) -> None:
+        """An exception is raised in the sender."""
         if (answer := self._answers.get(number)) and not answer.done():
-            (answer.set_exception if isinstance(result, Exception) else answer.set_result)(result)
-
-
-class Runner:
-    """The submitter's side."""
-
-    def __init__(self) -> None:
-        self.queue: asyncio.Queue[tuple[Link, Errand]] = asyncio.Queue()
-
-    async def serve(self) -> None:
-        """One at a time, until it is cancelled."""
-        with contextlib.closing(Checker()) as checker:
-            while True:
-                coordinator, errand = await self.queue.get()
-                try:
-                    result = await asyncio.to_thread(getattr(checker, errand.method), *errand.args)
-                except Exception as error:
-                    result = error
-                with contextlib.suppress(Lost):
-                    await coordinator.call("answer", errand.number, result)
+            if isinstance(result, Exception):
+                answer.set_exception(result)
+            else:
+                answer.set_result(result)

@@ -2,57 +2,59 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import Generic, Protocol, TypeVar
 
-from cgray.base.choice import chosen
-from cgray.base.errors import CgrayError
-from cgray.cluster.handles import ActorLink, DirectLink, Link, Lost, ThreadLink
-from cgray.llvm.versions import identity
-from search.loop.worker import Worker
+from cgray.cluster.handles import ActorHandle, DirectHandle, Handle, Lost, ThreadHandle
 
 _WATCH_SECONDS = 1.0
-_RETIRE_SECONDS = 1.0
+_CLOSE_SECONDS = 1.0
 _STRAGGLER_SECONDS = 1.0
 
 
-class Fleet:
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
+T = TypeVar("T")
+W = TypeVar("W", bound=Closable)
+
+
+class WorkerPool(Generic[W]):
     """One worker in this process, for `workers=0`."""
 
-    def __init__(self) -> None:
-        self.workers: dict[str, Link] = {}
+    def __init__(self, kind: type[W]) -> None:
+        self.workers: dict[str, Handle[W]] = {}
         self.machines = 1
+        self._kind = kind
 
     async def maintain(self, changed: Callable[[], None]) -> None:
-        link = ThreadLink(Worker())
-        self.workers[link.name] = link
+        """Start workers, and call `changed` whenever there are more."""
+        handle = ThreadHandle(self._kind(), self._kind.close)
+        self.workers[handle.name] = handle
         changed()
 
-    def start(self, kind: type) -> Link:
+    def start(self, kind: type[T]) -> Handle[T]:
         """Another object, such as a coordinator, which needs no core of its own."""
-        return DirectLink(kind())
+        return DirectHandle(kind())
 
     def drop(self, name: str) -> None:
-        if link := self.workers.pop(name, None):
-            link.kill()
+        if handle := self.workers.pop(name, None):
+            handle.kill()
 
     async def close(self) -> None:
         for name in list(self.workers):
             self.drop(name)
 
 
-def _count_machines() -> int:
-    import ray
-
-    working = (node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU"))
-    return len({node["NodeManagerHostname"] for node in working}) or 1
-
-
-class RayFleet(Fleet):
-    def __init__(self, limit: int | None) -> None:
-        super().__init__()
-        self._limit = limit
-        self._engine, self._identity = chosen(), identity()
-        self._starting: dict[str, Link] = {}
+class RayWorkerPool(WorkerPool[W]):
+    def __init__(
+        self, kind: type[W], limit: int | None, vet: Callable[[Handle[W]], Awaitable[None]]
+    ) -> None:
+        """`vet` is given each new worker, and raises if its node is unfit."""
+        super().__init__(kind)
+        self._limit, self._vet = limit, vet
+        self._starting: dict[str, Handle[W]] = {}
 
     async def maintain(self, changed: Callable[[], None]) -> None:
         import ray
@@ -66,38 +68,38 @@ class RayFleet(Fleet):
                 # Ask for one at least, so that an autoscaler sees demand.
                 wanted = self._limit or max(cpus, 1)
                 for _ in range(wanted - len(self.workers) - len(self._starting)):
-                    link = ActorLink(Worker, cpus=1)
-                    self._starting[link.name] = link
-                    group.create_task(self._admit(link, changed))
+                    handle = ActorHandle(self._kind, cpus=1)
+                    self._starting[handle.name] = handle
+                    group.create_task(self._admit(handle, changed))
                 await asyncio.sleep(_WATCH_SECONDS)
 
-    def start(self, kind: type) -> Link:
-        return ActorLink(kind, cpus=0)
+    def start(self, kind: type[T]) -> Handle[T]:
+        return ActorHandle(kind, cpus=0)
 
     async def close(self) -> None:
         # A worker that is simply killed leaves its child's scratch folder behind.
-        retiring = asyncio.gather(
-            *(link.call("retire") for link in self.workers.values()), return_exceptions=True
-        )
+        closing = (handle.call(self._kind.close) for handle in self.workers.values())
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(retiring, _RETIRE_SECONDS)
+            await asyncio.wait_for(asyncio.gather(*closing, return_exceptions=True), _CLOSE_SECONDS)
         self.workers |= self._starting
         await super().close()
 
-    async def _admit(self, link: Link, changed: Callable[[], None]) -> None:
+    async def _admit(self, handle: Handle[W], changed: Callable[[], None]) -> None:
         try:
-            theirs = await link.call("identity", self._engine)
+            await self._vet(handle)
         except Lost:
-            self._starting.pop(link.name).kill()
+            self._starting.pop(handle.name).kill()
             return
-        ours = self._identity
-        if different := [name for name in ours if theirs.get(name) != ours[name]]:
-            details = "; ".join(f"{x} {theirs.get(x)} there, {ours[x]} here" for x in different)
-            raise CgrayError(
-                f"A node differs from this machine: {details}. Install the same on every node."
-            )
-        self.workers[link.name] = self._starting.pop(link.name)
+        self.workers[handle.name] = self._starting.pop(handle.name)
         if self._starting:
-            # One that joined after a lone search was prepared would set itself up on its clock.
+            # Wait for the other workers, so that a late one's start-up is not charged to the
+            # budget of a search that has begun.
             await asyncio.sleep(_STRAGGLER_SECONDS)
         changed()
+
+
+def _count_machines() -> int:
+    import ray
+
+    working = (node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU"))
+    return len({node["NodeManagerHostname"] for node in working}) or 1

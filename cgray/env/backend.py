@@ -1,13 +1,14 @@
 """The ways to reach a `Session`: in this process, in a child, or on a Ray actor."""
 
-from collections.abc import Sequence
-from typing import Any, Literal, Protocol, Self, get_args
+from collections.abc import Callable
+from typing import Literal, Protocol, Self, TypeVar, TypeVarTuple, get_args
 
 from cgray.base.errors import CgrayError, unknown
 from cgray.base.isolation import Child
-from cgray.env.session import Probe, Session
-from cgray.programs.benchmark import Benchmark
+from cgray.env.session import Session
 
+R = TypeVar("R")
+Args = TypeVarTuple("Args")
 Transport = Literal["subprocess", "inprocess", "ray"]
 
 
@@ -25,7 +26,7 @@ class Backend(Protocol):
     @property
     def alive(self) -> bool: ...
 
-    def call(self, method: str, *args: Any, timeout: float) -> Any: ...
+    def call(self, method: Callable[[Session, *Args], R], *args: *Args, timeout: float) -> R: ...
 
     def fork(self) -> Self: ...
 
@@ -38,24 +39,15 @@ class InProcess:
     def __init__(self) -> None:
         self.alive = True
         self._session = Session()
-        self._actions: list[str] = []
 
-    def call(self, method: str, *args: Any, timeout: float) -> Any:
-        return getattr(self, method)(*args)
-
-    def reset(self, benchmark: Benchmark | None, probes: Sequence[Probe]) -> list[Any]:
-        self._actions = []
-        return self._session.reset(benchmark, probes)
-
-    def step(self, actions: Sequence[str], probes: Sequence[Probe]) -> list[Any]:
-        self._actions += actions
-        return self._session.step(actions, probes)
+    def call(self, method: Callable[[Session, *Args], R], *args: *Args, timeout: float) -> R:
+        return method(self._session, *args)
 
     def fork(self) -> Self:
         """Replays the episode, as a clone of the module would not be exact."""
         other = type(self)()
-        other.reset(self._session.benchmark, ())
-        other.step(self._actions, ())
+        other._session.reset(self._session.benchmark, ())
+        other._session.step(self._session.actions, ())
         return other
 
     def close(self) -> None:

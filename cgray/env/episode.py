@@ -4,14 +4,14 @@ import contextlib
 import copy
 import subprocess
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 from gymnasium.error import ResetNeeded
 
 from cgray.base.errors import BenchmarkInitError, CompileError
 from cgray.base.isolation import ChildDied
-from cgray.checks.run import REFERENCE_SECONDS, Verdict
+from cgray.checks.check import Verdict
 from cgray.env.backend import Backend, EpisodeError, Transport, open_backend
 from cgray.env.rewards import Reward, builtin_rewards
 from cgray.env.session import Probe, Session
@@ -20,6 +20,7 @@ from cgray.llvm.engine import LlvmError
 from cgray.observations.spec import ObservationSpec
 from cgray.programs.benchmark import Benchmark
 from cgray.toolchain import linker
+from cgray.toolchain.execution import REFERENCE_SECONDS
 
 _FAILURES = (EpisodeError, LlvmError, CompileError, subprocess.TimeoutExpired)
 _CHECK_SECONDS = linker.TIMEOUT_SECONDS + 20 * REFERENCE_SECONDS
@@ -57,7 +58,7 @@ class Episode:
         try:
             if not reused:
                 self._backend = open_backend(self._transport, self._memory)
-            values = self._request("reset", None if known else benchmark, specs)
+            values = self._request(Session.reset, None if known else benchmark, specs)
         except (ChildDied, *_FAILURES) as error:
             self._loaded = None
             if reused and getattr(error, "cause", "") == "killed":  # Perhaps while it was idle.
@@ -82,9 +83,9 @@ class Episode:
         self.actions += actions
         try:
             if any(spec.extra_seconds for spec in needed):  # A pass gets none of that time.
-                self._request("step", passes, ())
+                self._request(Session.step, passes, ())
                 passes = []
-            values = self._request("step", passes, needed)
+            values = self._request(Session.step, passes, needed)
             return values[: len(specs)], self._earn(rewards, actions, values[len(specs) :]), {}
         except _FAILURES as error:
             self._loaded = None
@@ -99,7 +100,7 @@ class Episode:
 
     def observe(self, specs: Sequence[ObservationSpec]) -> list[Any]:
         self._require_running()
-        return self._request("step", (), specs)
+        return self._request(Session.step, (), specs)
 
     def reward(self, reward: Reward) -> float:
         return self._earn([reward], [], self.observe(self.needs([reward])))[0]
@@ -109,7 +110,7 @@ class Episode:
 
     def measure(self, probe: Probe, extra_seconds: float = 0) -> Any:
         self._require_running()
-        return self._call("step", (), [probe], extra_seconds)[0]
+        return self._call(Session.step, (), [probe], extra_seconds)[0]
 
     def verdict(self) -> Verdict:
         return self.measure((Session.verdict,), _CHECK_SECONDS)
@@ -134,13 +135,17 @@ class Episode:
         if not self.running:
             raise ResetNeeded("No episode is running. Call `env.reset()` first.")
 
-    def _request(self, method: str, argument: Any, specs: Sequence[ObservationSpec]) -> list[Any]:
+    def _request(
+        self, method: Callable[..., list[Any]], argument: Any, specs: Sequence[ObservationSpec]
+    ) -> list[Any]:
         probes = list({spec.probe: None for spec in specs})
         extra_seconds = sum(spec.extra_seconds for spec in specs)
         found = dict(zip(probes, self._call(method, argument, probes, extra_seconds), strict=True))
         return [spec.translate(found[spec.probe]) for spec in specs]
 
-    def _call(self, method: str, argument: Any, probes: list[Probe], extra: float) -> list[Any]:
+    def _call(
+        self, method: Callable[..., list[Any]], argument: Any, probes: list[Probe], extra: float
+    ) -> list[Any]:
         assert self._backend
         if extra and self._transport == "subprocess" and self._linkable is not self.benchmark:
             self._linkable = self.benchmark

@@ -1,51 +1,46 @@
 """Environments on Ray actors. LLVM runs in a child of the actor, so a crash spares the actor."""
 
 import contextlib
-import functools
+import copy
 import itertools
 import threading
 import weakref
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeVar, TypeVarTuple
 
 from cgray.base.isolation import Child, ChildDied
-from cgray.cluster.launch import connect, restore_home
+from cgray.cluster.handles import ActorHandle, Lost
+from cgray.cluster.launch import connect
+from cgray.env.session import Session
+
+R = TypeVar("R")
+Args = TypeVarTuple("Args")
 
 # How much longer than a call's own limit an actor may take to start or to answer.
 _PATIENCE_SECONDS = 300.0
 
 
-class EnvironmentHost:
-    """The actor's side. It holds an environment's backend and its forks, by number."""
+class Environments:
+    """The actor's side. It holds an environment's session and its forks, by number."""
 
     def __init__(self) -> None:
-        restore_home()
-        self._sessions: dict[int, Child] = {}
-        self._session_numbers = itertools.count()
+        self._sessions: dict[int, Child[Session]] = {}
+        self._numbers = itertools.count()
 
-    def serve_environment(self, request: str, *args: Any) -> tuple[Any, Exception | None]:
-        """Errors are returned, as Ray would wrap and log one that was raised."""
-        try:
-            return getattr(self, f"_{request}_session")(*args), None
-        except Exception as error:
-            return None, error
+    def open(self, memory: int | None) -> int:
+        return self._add(Child(Session, memory=memory))
 
-    def _open_session(self, memory: int | None) -> int:
-        from cgray.env.session import Session
-
-        return self._add_session(Child(Session, memory=memory))
-
-    def _call_session(self, number: int, method: str, args: tuple[Any, ...], limit: float) -> Any:
+    def call(self, number: int, method: Callable[..., R], args: tuple[Any, ...], limit: float) -> R:
         return self._sessions[number].call(method, *args, timeout=limit)
 
-    def _fork_session(self, number: int) -> int:
-        return self._add_session(self._sessions[number].fork())
+    def fork(self, number: int) -> int:
+        return self._add(self._sessions[number].fork())
 
-    def _close_session(self, number: int) -> None:
+    def close(self, number: int) -> None:
         self._sessions.pop(number).close()
 
-    def _add_session(self, child: Child) -> int:
-        number = next(self._session_numbers)
-        self._sessions[number] = child
+    def _add(self, child: Child[Session]) -> int:
+        self._sessions[number := next(self._numbers)] = child
         return number
 
 
@@ -76,46 +71,40 @@ class Remote:
 
     def __init__(self, memory: int | None) -> None:
         _require_ray()
-        self._actor = _actor_class().remote()
-        self._hold(_ask(self._actor, "open", memory))
+        # It reserves no CPU: with more environments than CPUs, the last would wait for ever.
+        self._actor = ActorHandle(Environments, cpus=0)
+        self._hold(_ask(self._actor, Environments.open, memory))
 
     @property
     def alive(self) -> bool:
         return self._end.alive
 
-    def call(self, method: str, *args: Any, timeout: float) -> Any:
-        return self._ask("call", method, args, timeout, timeout=timeout)
+    def call(self, method: Callable[[Session, *Args], R], *args: *Args, timeout: float) -> R:
+        with self._closing_on_loss():
+            request = self._number, method, args, timeout
+            return _ask(self._actor, Environments.call, *request, timeout=timeout)
 
     def fork(self) -> Self:
-        other = object.__new__(type(self))
-        other._actor = self._actor
-        other._hold(self._ask("fork"))
+        other = copy.copy(self)
+        with self._closing_on_loss():
+            other._hold(_ask(self._actor, Environments.fork, self._number))
         return other
 
     def close(self) -> None:
         self._end()
-        self._actor = None
+        vars(self).pop("_actor", None)
 
     def _hold(self, number: int) -> None:
         self._number = number
         self._end = weakref.finalize(self, _close, self._actor, number)
 
-    def _ask(self, request: str, *args: Any, timeout: float = 0) -> Any:
+    @contextlib.contextmanager
+    def _closing_on_loss(self) -> Iterator[None]:
         try:
-            return _ask(self._actor, request, self._number, *args, timeout=timeout)
+            yield
         except (ChildDied, KeyboardInterrupt):
             self.close()
             raise
-
-
-@functools.cache
-def _actor_class() -> Any:
-    import ray
-
-    from search.loop.worker import Worker
-
-    # It reserves no CPU: with more environments than CPUs, the last would wait for ever.
-    return ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(Worker)
 
 
 def _require_ray() -> None:
@@ -125,22 +114,21 @@ def _require_ray() -> None:
         raise ChildDied("killed", "Ray has been shut down. Close the environment, then reset it")
 
 
-def _ask(actor: Any, *request: Any, timeout: float = 0) -> Any:
-    import ray
-
+def _ask(
+    actor: ActorHandle[Environments],
+    method: Callable[[Environments, *Args], R],
+    *args: *Args,
+    timeout: float = 0,
+) -> R:
     _require_ray()
     try:
-        reply = actor.serve_environment.remote(*request)
-        value, error = ray.get(reply, timeout=timeout + _PATIENCE_SECONDS)
-    except ray.exceptions.RayError as lost:
-        raise ChildDied("killed", f"The Ray actor was lost ({type(lost).__name__})") from None
-    if error:
-        raise error
-    return value
+        return actor.call_blocking(method, *args, timeout=timeout + _PATIENCE_SECONDS)
+    except Lost as lost:
+        raise ChildDied("killed", f"The Ray actor was lost ({lost})") from None
 
 
-def _close(actor: Any, number: int) -> None:
+def _close(actor: ActorHandle[Environments], number: int) -> None:
     import ray
 
     if ray.is_initialized():  # Or the call would start a new cluster.
-        actor.serve_environment.remote("close", number)
+        actor.send(Environments.close, number)

@@ -12,13 +12,17 @@ from cachetools import LRUCache
 from cgray.base.choice import using
 from cgray.base.errors import CompileError
 from cgray.base.files import digest
-from cgray.checks.run import Reference, Verdict
+from cgray.checks.behaviour import LinkedProgram
+from cgray.checks.built_in import BuiltInChecks
+from cgray.checks.check import Verdict
+from cgray.compilers import artifact
+from cgray.compilers.artifact import Artifact
+from cgray.compilers.recipe import Recipe
 from cgray.llvm import walker
 from cgray.llvm.engine import LlvmError, engine
 from cgray.llvm.module import Module
 from cgray.programs.benchmark import Benchmark
-from cgray.toolchain import headers
-from cgray.toolchain.execution import execute
+from cgray.toolchain import headers, machine_lock
 from cgray.toolchain.objects import sizes
 
 T = TypeVar("T")
@@ -27,7 +31,7 @@ Probe = tuple[Any, ...]
 
 RUN_SECONDS = 60.0
 _REMEMBERED_FACTS = 20_000
-_REMEMBERED_REFERENCES = 16
+_REMEMBERED_CHECKS = 16
 
 
 class Session:
@@ -35,15 +39,16 @@ class Session:
 
     benchmark: Benchmark
     module: Module
+    actions: list[str]
 
     def __init__(self) -> None:
         self._facts: LRUCache[tuple[Any, ...], Any] = LRUCache(_REMEMBERED_FACTS)
-        self._references: LRUCache[str, Reference] = LRUCache(_REMEMBERED_REFERENCES)
+        self._checks: LRUCache[str, BuiltInChecks] = LRUCache(_REMEMBERED_CHECKS)
 
     def reset(self, benchmark: Benchmark | None, probes: Sequence[Probe]) -> list[Any]:
         """Start again, on the same benchmark if none is given."""
         self.close()
-        self.benchmark = benchmark or self.benchmark
+        self.benchmark, self.actions = benchmark or self.benchmark, []
         # Parsed afresh: passes could treat a clone differently, and `opt` would then disagree.
         with using(self.benchmark.engine):
             self.module = Module(self.benchmark.bitcode)
@@ -52,6 +57,7 @@ class Session:
 
     def step(self, actions: Sequence[str], probes: Sequence[Probe]) -> list[Any]:
         """Run passes, then take measurements. With no actions, nothing changes."""
+        self.actions += actions
         for action in actions:
             self.module.run(self.benchmark.pipeline([action]), self.benchmark.target)
         with using(self.benchmark.engine):
@@ -113,8 +119,7 @@ class Session:
         """Whether the unoptimised program links and runs to its end on this machine."""
 
         def attempt() -> int:
-            program = self._build(self.benchmark.bitcode)
-            return int(execute(program, self.benchmark.execution, RUN_SECONDS).finished)
+            return int(self._build(self.benchmark.bitcode).run(RUN_SECONDS).finished)
 
         return self.is_buildable() and self._remember(("runnable",), attempt)
 
@@ -128,29 +133,28 @@ class Session:
     def run_seconds(self, warmups: int, runs: int) -> list[float]:
         if not self.is_runnable():
             return []
-        program, seconds = self._build(self.bitcode()), []
-        for _ in range(warmups + runs):
-            run = execute(program, self.benchmark.execution, RUN_SECONDS)
-            if not run.finished:
-                raise LlvmError(f"The optimised program {run.ending}.")
-            seconds.append(run.seconds)
+        with machine_lock.compiling():
+            program, seconds = self._build(self.bitcode()), []
+        with machine_lock.timing():
+            for _ in range(warmups + runs):
+                if not (run := program.run(RUN_SECONDS)).finished:
+                    raise LlvmError(f"The optimised program {run.ending}.")
+                seconds.append(run.seconds)
         return seconds[warmups:]
 
     def verdict(self) -> Verdict:
-        """Whether the module still does what the unoptimised program does."""
+        """Whether the module passes the checks that a search's candidate must."""
         benchmark = self.benchmark
-        if (reference := self._references.get(benchmark.key)) is None:
-            reference = Reference(benchmark)
-            reference.trust_baseline(benchmark.to_object(self.bitcode(benchmark.level)))
-            self._references[benchmark.key] = reference
+        if (checks := self._checks.get(benchmark.key)) is None:
+            checks = BuiltInChecks(_is_smaller)
+            checks.start(artifact.build(benchmark, Recipe((benchmark.level,))))
+            self._checks[benchmark.key] = checks
         try:
             self.module.verify()
-            code = benchmark.to_object(self.bitcode())
+            count = self.module.instruction_count()
+            return checks.check(artifact.generate(benchmark, Recipe(), self.bitcode(), count))
         except (LlvmError, CompileError) as error:
             return Verdict("miscompile", str(error))
-        if lost := reference.exported - self.module.exported_symbols():
-            return Verdict("miscompile", f"it no longer has {min(lost)}")
-        return reference.check(code)
 
     def _standard(self, level: str) -> Module:
         module = Module(self.benchmark.bitcode)
@@ -158,11 +162,15 @@ class Session:
             module.run(self.benchmark.pipeline([level]), self.benchmark.target)
         return module
 
-    def _build(self, bitcode: bytes) -> bytes:
-        return self.benchmark.link(self.benchmark.to_object(bitcode))
+    def _build(self, bitcode: bytes) -> LinkedProgram:
+        return LinkedProgram(self.benchmark, self.benchmark.to_object(bitcode))
 
     def _remember(self, fact: tuple[Any, ...], compute: Callable[[], T]) -> T:
         key = (self.benchmark.key, *fact)
         if (value := self._facts.get(key)) is None:
             value = self._facts[key] = compute()
         return value
+
+
+def _is_smaller(candidate: Artifact, baseline: Artifact) -> bool:
+    return any(candidate.metrics[name] < baseline.metrics[name] for name in baseline.metrics)

@@ -22,7 +22,7 @@ def validate(replay: "LlvmEnv", state: EnvState) -> ValidationResult:
         )
     found: dict[str, Any] = {"benchmark_semantics_validated": verdict.outcome != "unchecked"}
     errors = []
-    if verdict.outcome == "miscompile":
+    if verdict.failed:
         found["benchmark_semantics_validation_failed"] = True
         errors.append(f"The program is miscompiled: {verdict.note}.")
     else:

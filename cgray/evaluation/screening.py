@@ -46,7 +46,7 @@ class Screener:
         self._benchmark, self._by_size = benchmark, by_size
         self._states = States(benchmark)
         self._sizes: LRUCache[tuple[object, ...], int] = LRUCache(_REMEMBERED_SIZES)
-        self._emitter: tuple[tuple[str, ...], Child] | None = None
+        self._emitter: tuple[tuple[str, ...], Child[_Emitter]] | None = None
 
     def screen(self, recipe: Recipe) -> Evaluation:
         steps: list[Step] = [Mark(recipe.inlining)] if recipe.inlining else []
@@ -101,6 +101,6 @@ class Screener:
             self._emitter = options, Child(_Emitter, self._benchmark, options)
         try:
             # The supervisor keeps the time.
-            return self._emitter[1].call("size", bitcode, timeout=float("inf"))
+            return self._emitter[1].call(_Emitter.size, bitcode, timeout=float("inf"))
         except ChildDied as death:
             raise CompileError(str(death)) from None

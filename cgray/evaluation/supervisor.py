@@ -1,8 +1,8 @@
 """Evaluators in a child process, so that an abort, hang or leak costs one logged failure."""
 
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from cachetools import LRUCache
 
@@ -10,9 +10,12 @@ from cgray.base.choice import using
 from cgray.base.errors import BenchmarkInitError, CgrayError
 from cgray.base.isolation import Child, ChildDied
 from cgray.compilers.recipe import Recipe
+from cgray.evaluation.builds import Build, Survey
 from cgray.evaluation.evaluator import Evaluator
-from cgray.evaluation.outcomes import Build, Evaluation, Survey
+from cgray.evaluation.outcomes import Evaluation
 from cgray.evaluation.task import Limits, Task
+
+R = TypeVar("R")
 
 HELD_TASKS = 4
 # Set-up is no candidate's fault, and on a new machine it may have to build libc++.
@@ -22,7 +25,7 @@ _BUILD_EXTRA_SECONDS = 180.0
 _GRACE_SECONDS = 0.5
 
 
-class _Host:
+class _Evaluators:
     """The child's side."""
 
     def __init__(self) -> None:
@@ -32,10 +35,13 @@ class _Host:
         return self._evaluators.get(key) is not None
 
     def load(self, task: Task) -> None:
-        self._evaluators[task.key] = Evaluator(task)
+        self._evaluators[task.evaluator_key] = Evaluator(task)
 
-    def call(self, key: str, method: str, *args: Any) -> Any:
-        return getattr(self._evaluators[key], method)(*args)
+    def set_up(self, key: str, step: Callable[[Evaluator], R]) -> R:
+        return step(self._evaluators[key])
+
+    def build(self, key: str, recipe: Recipe, check: bool) -> Build:
+        return self._evaluators[key].build(recipe, check)
 
     def screen(self, key: str, recipes: Sequence[Recipe], seconds: float) -> Iterator[Evaluation]:
         deadline = time.monotonic() + seconds
@@ -49,7 +55,7 @@ class Supervisor:
     """Not thread-safe."""
 
     def __init__(self) -> None:
-        self._child: Child | None = None
+        self._child: Child[_Evaluators] | None = None
         self._closed = False
         self._memory = 0
         self._key = self._engine = ""
@@ -68,7 +74,7 @@ class Supervisor:
             self._child.close()
 
     def survey(self, task: Task) -> Survey:
-        survey: Survey = self._set_up(task, "survey")
+        survey = self._set_up(task, Evaluator.survey)
         for name, build in (("input", survey.initial), ("baseline", survey.baseline)):
             if build.evaluation.status != "ok":
                 problem = build.evaluation.error
@@ -93,9 +99,11 @@ class Supervisor:
             if spent >= cutoff or (done and spent >= seconds):
                 break
             timeout = min(task.limits.seconds, cutoff - spent + _GRACE_SECONDS)
-            args = task.key, recipes[len(done) :], min(seconds, cutoff) - spent
+            args = task.evaluator_key, recipes[len(done) :], min(seconds, cutoff) - spent
             try:
-                for evaluation in self._holding(task).stream("screen", *args, timeout=timeout):
+                for evaluation in self._holding(task).stream(
+                    _Evaluators.screen, *args, timeout=timeout
+                ):
                     done.append(evaluation)  # One by one, so that a death keeps the rest.
             except ChildDied as death:
                 if death.cause == "timeout" and timeout < task.limits.seconds:
@@ -110,24 +118,30 @@ class Supervisor:
         timeout = task.limits.seconds + (_BUILD_EXTRA_SECONDS if check else 0)
         for last_try in (False, True):
             if check:
-                self._set_up(task, "prepare_checks")
+                self._set_up(task, Evaluator.prepare_checks)
             try:
                 child = self._holding(task)
-                return child.call("call", task.key, "build", recipe, check, timeout=timeout)
+                return child.call(
+                    _Evaluators.build, task.evaluator_key, recipe, check, timeout=timeout
+                )
             except ChildDied as death:
                 if _is_conclusive(death) or last_try:
                     return Build(_failure(recipe, death))
         raise AssertionError
 
-    def _set_up(self, task: Task, method: str, tries: int = 2) -> Any:
+    def _set_up(self, task: Task, step: Callable[[Evaluator], R], tries: int = 2) -> R:
         try:
-            return self._holding(task).call("call", task.key, method, timeout=_SET_UP_SECONDS)
+            return self._holding(task).call(
+                _Evaluators.set_up, task.evaluator_key, step, timeout=_SET_UP_SECONDS
+            )
         except ChildDied as death:
             if _is_conclusive(death) or tries == 1:
                 raise BenchmarkInitError(f"Could not set up {task.benchmark}: {death}") from None
-        return self._set_up(task, method, tries - 1)
+        return self._set_up(task, step, tries - 1)
 
-    def start(self, engine: str, limits: Limits, options: tuple[str, ...] = ()) -> Child:
+    def start(
+        self, engine: str, limits: Limits, options: tuple[str, ...] = ()
+    ) -> Child[_Evaluators]:
         """Have a process ready, which otherwise costs the first candidate a moment."""
         memory = limits.memory_mb << 20
         # LLVM reads a few options, such as -regalloc, once in a process, so no reset undoes them.
@@ -141,17 +155,17 @@ class Supervisor:
             if self._child:
                 self._child.close()
             with using(engine):
-                self._child = child = Child(_Host, memory=memory)
+                self._child = child = Child(_Evaluators, memory=memory)
             self._memory, self._key, self._engine = memory, "", engine
             self._options = options
         return child
 
-    def _holding(self, task: Task) -> Child:
+    def _holding(self, task: Task) -> Child[_Evaluators]:
         child = self.start(task.benchmark.engine, task.limits, task.benchmark.target.options)
-        if self._key != task.key:
-            if not child.call("holds", task.key, timeout=_SET_UP_SECONDS):
-                child.call("load", task, timeout=_SET_UP_SECONDS)
-            self._key = task.key
+        if self._key != task.evaluator_key:
+            if not child.call(_Evaluators.holds, task.evaluator_key, timeout=_SET_UP_SECONDS):
+                child.call(_Evaluators.load, task.for_evaluator(), timeout=_SET_UP_SECONDS)
+            self._key = task.evaluator_key
         return child
 
 

@@ -4,13 +4,11 @@ import functools
 from dataclasses import dataclass, field
 
 from cgray.base.files import digest
-from cgray.checks.command import Check
-from cgray.evaluation.timing import Pace
+from cgray.compilers.artifact import Artifact
+from cgray.evaluation.goal import Goal
+from cgray.evaluation.objective import Metric
+from cgray.evaluation.sampling import Calibration
 from cgray.programs.benchmark import Benchmark
-from cgray.toolchain.clang import Level
-
-LEVELS: dict[str, Level] = {"instructions": "Oz", "size": "Oz", "runtime": "O3"}
-"""Each objective's baseline."""
 
 
 @dataclass(frozen=True)
@@ -24,15 +22,29 @@ class Limits:
 @dataclass(frozen=True)
 class Task:
     benchmark: Benchmark
-    objective: str
+    goal: Goal
     limits: Limits = field(default_factory=Limits)
     offset: float = 0.0
     """From the benchmark's `Survey`."""
-    pace: Pace | None = None
-    """For `runtime`. A `Stopwatch` gives those costs, and the evaluator counts instructions."""
-    check: Check | None = None
-    """The user's own, which a `Lane` runs on each build."""
+    baseline: Artifact | None = None
+    """The goal is started on it, which adds to its metrics."""
+    calibration: Calibration | None = None
+    """For a noisy objective."""
+    preparation: str = ""
+    """Names the one start of its goal, which the workers' copies must all be from."""
+
+    @functools.cached_property
+    def evaluator_key(self) -> str:
+        """The same before and after it is prepared, so that LLVM's caches stay warm."""
+        return digest(self.benchmark.key, self.goal.screened_by, self.limits)
 
     @functools.cached_property
     def key(self) -> str:
-        return digest(self.benchmark.key, self.objective, self.limits)
+        return f"{self.evaluator_key}{self.preparation}"
+
+    def for_evaluator(self) -> "Task":
+        """Without the user's code, which has no place in LLVM's process."""
+        metric = Metric(self.goal.screened_by)
+        return Task(
+            self.benchmark, Goal(metric.name, metric, self.goal.level), self.limits, self.offset
+        )

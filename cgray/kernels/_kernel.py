@@ -15,7 +15,6 @@ from llvmlite import ir
 from numpy.typing import ArrayLike, NDArray
 
 from cgray.base.errors import BenchmarkInitError, UsageError, unknown
-from cgray.checks.run import REFERENCE_SECONDS
 from cgray.kernels._loading import as_program, load_file, load_text, module_text
 from cgray.kernels._names import write_dump
 from cgray.kernels._types import ir_type
@@ -23,7 +22,7 @@ from cgray.programs.benchmark import Benchmark
 from cgray.programs.harness import c_string, compile_harness, is_for_host, with_harness
 from cgray.programs.program import Program
 from cgray.toolchain import clang, linker
-from cgray.toolchain.execution import Execution, execute
+from cgray.toolchain.execution import REFERENCE_SECONDS, Execution, execute
 
 Array = NDArray[Any]
 

@@ -1,29 +1,25 @@
 """Private. What is installed here, for a run's record and for telling nodes apart."""
 
-import contextlib
 import importlib.metadata
 import platform
 from pathlib import Path
 
 from cgray.base.choice import cached_per_engine, chosen
 from cgray.base.files import digest
-from cgray.base.isolation import Child
+from cgray.base.isolation import contained
 from cgray.llvm.engine import engine
 from cgray.toolchain import clang
 
 
-class _Probe:
-    def version(self) -> str:
-        return engine().version
+def _llvm_version() -> str:
+    return engine().version
 
 
 @cached_per_engine
 def versions() -> dict[str, str]:
-    with contextlib.closing(Child(_Probe)) as child:
-        llvm = child.call("version", timeout=120)
     return {
         "cgray": importlib.metadata.version("cgray"),
-        "llvm": llvm,
+        "llvm": contained(_llvm_version),
         "clang": clang.version(),
         "python": platform.python_version(),
     }

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from cgray.base.choice import BUNDLED, using
 from cgray.base.files import cached, digest
-from cgray.checks.run import REFERENCE_SECONDS
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.program import Program
 from cgray.toolchain import clang, headers, triples, zig
-from cgray.toolchain.execution import execute
+from cgray.toolchain.execution import REFERENCE_SECONDS, execute
 
 _SOURCES = Path(__file__).with_name("harnesses")
 _FLAGS = ("-std=gnu23", "-O2", "-fPIC", "-fno-strict-aliasing", "-w")

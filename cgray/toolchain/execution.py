@@ -23,6 +23,8 @@ from cgray.base.errors import UsageError
 from cgray.base.files import digest
 from cgray.base.isolation import contained
 
+REFERENCE_SECONDS = 20.0
+"""The limit for one run of an unoptimised program."""
 MEMORY_BYTES = 8 << 30
 OUTPUT_BYTES = 256 << 20
 DISK_FULL = "the temporary folder, TMPDIR, is full"

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
 from cgray.base.files import cache_folder
-from cgray.toolchain.clang import Level
 
 
-def compiling(level: Level = "O3") -> AbstractContextManager[None]:
-    """Waits until nothing is being timed. Work against -Oz is of another run, and never waits."""
-    return _turn(fcntl.LOCK_SH) if level == "O3" else contextlib.nullcontext()
+def compiling(is_timed: bool = True) -> AbstractContextManager[None]:
+    """Waits until nothing is being timed. The work of a run that times nothing never waits."""
+    return _turn(fcntl.LOCK_SH) if is_timed else contextlib.nullcontext()
 
 
 def timing() -> AbstractContextManager[None]:

@@ -50,7 +50,7 @@ class ValidateBenchmarkAfterEveryStep(Wrapper):
             verdict = self._llvm._episode.verdict()
         except EpisodeError as error:
             return {"error_type": error.cause, "error_details": str(error)}
-        if verdict.outcome != "miscompile":
+        if not verdict.failed:
             return {"validation": verdict.outcome}
         details = f"The program is miscompiled: {verdict.note}."
         return {"validation": "miscompile", "error_type": "miscompile", "error_details": details}

@@ -29,11 +29,12 @@ MAX_COMBINATIONS = 10_000
 
 # Hydra's grammar would reject or change paths and commands, so it never sees these.
 _AS_TYPED = (
+    *("objective", "measure", "noisy", "baseline"),
     *("benchmark", "algorithms", "seeds", "passes", "out", "copt", "cluster.address"),
     *("program.args", "program.stdin", "program.inputs", "program.outputs"),
     *("target", "cpu", "sysroot", "check", "engine", "share", "exclude", "harmless"),
 )
-_GROUPS = ("objective", "cluster")
+_GROUPS = ("cluster",)
 _TYPED = {
     "budget.evaluations": "a whole number",
     "budget.seconds": "a number",
@@ -71,6 +72,10 @@ class _Cluster:
 class _Schema:
     benchmark: str
     exclude: str
+    objective: str
+    measure: str
+    noisy: str
+    baseline: str
     harmless: str
     budget: _Budget
     share: str
@@ -91,7 +96,6 @@ class _Schema:
     limits: _Limits
     cluster: _Cluster
     program: dict[str, str] = field(default_factory=dict)
-    objective: dict[str, str] = field(default_factory=dict)
     algorithm: dict[str, Any] = field(default_factory=dict)
 
 
@@ -100,11 +104,13 @@ def expand(keys: Mapping[str, str], *, multirun: bool) -> list[dict[str, str]]:
     choices = {}
     for key, value in keys.items():
         known = (*_AS_TYPED, *_GROUPS, *_TYPED)
-        if key not in known and not key.startswith("algorithm."):
+        if key not in known and not key.startswith(("algorithm.", "at_most.")):
             raise unknown("key", key, known, _ADVICE.get(key, "--help lists them."))
         choices[key] = [value]
         if key in (*_GROUPS, *_TYPED):
             choices[key] = [_text(choice) for choice in _values(key, value)]
+        elif key == "objective":
+            choices[key] = split_list(value) or [value]
         if len(choices[key]) > 1 and not multirun:
             other = " Or use seeds= for several in one run." * (key == "seed")
             raise UsageError(f"{key} takes one value. Add --multirun for a run with each.{other}")
@@ -133,7 +139,19 @@ def resolve(keys: Mapping[str, str]) -> dict[str, Any]:
         section, _, name = key.rpartition(".")
         value = keys[key] if keys[key] != "null" else None
         (config[section] if section else config)[name] = value
+    config["at_most"] = {
+        key.removeprefix("at_most."): _multiple(key, text)
+        for key, text in keys.items()
+        if key.startswith("at_most.")
+    }
     return config
+
+
+def _multiple(key: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise UsageError(f"{key} must be a number, not {text!r}.") from None
 
 
 def to_settings(config: Mapping[str, Any]) -> settings.Settings:
@@ -144,7 +162,7 @@ def to_settings(config: Mapping[str, Any]) -> settings.Settings:
         benchmarks=tuple(with_listed(_paths(config["benchmark"]))),
         algorithms=algorithms.variants(config["algorithms"]),
         seeds=settings.seeds(_seeds(config["seeds"] or ""), config["seed"]),
-        objective=config["objective"]["name"],
+        objective=config["objective"],
         budget=settings.budget(**config["budget"]),
         passes=settings.passes(split_list(config["passes"] or "")),
         limits=Limits(**config["limits"]),
@@ -159,7 +177,11 @@ def to_settings(config: Mapping[str, Any]) -> settings.Settings:
         cluster=settings.Cluster(workers=config["workers"], **config["cluster"]),
         out=Path(config["out"]).expanduser() if config["out"] else None,
         resume=config["resume"],
-        check=settings.check(config["check"], config["check_local"], config["check_seconds"]),
+        check=config["check"] or "",
+        measure=config["measure"] or "",
+        baseline=config["baseline"] or "",
+        **{key: config[key] for key in ("check_local", "check_seconds", "at_most")},
+        noisy=tuple(split_list(config["noisy"] or "")),
         share=config["share"] or "",
         exclude=tuple(split_list(config["exclude"] or "")),
         harmless=tuple(split_list(config["harmless"] or "")),

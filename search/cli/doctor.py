@@ -15,6 +15,7 @@ from cgray.base.errors import CgrayError, UsageError, unknown
 from cgray.base.files import cache_folder, cache_problem
 from cgray.base.isolation import ChildDied
 from cgray.compilers.recipe import Recipe
+from cgray.evaluation.goal import Goal
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.llvm.versions import versions
@@ -96,7 +97,9 @@ def _trial(engine: str) -> _Finding:
     try:
         with choice.using(choice.pin(engine)), Supervisor() as supervisor:
             found = versions()
-            build = supervisor.build(Task(source.read().compile(), "size"), Recipe(("Oz",)))
+            build = supervisor.build(
+                Task(source.read().compile(), Goal.of("size")), Recipe(("Oz",))
+            )
         if build.validation != "passed":
             raise UsageError(f"A test program failed: {build.evaluation.error or build.note}")
     except (CgrayError, ChildDied, OSError) as error:

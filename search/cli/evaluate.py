@@ -58,7 +58,9 @@ def main(argv: list[str]) -> int:
     assert chosen.out
     if chosen.out.exists() and not (chosen.resume and chosen.out.is_file()):
         raise UsageError(f"{chosen.out} exists. Add resume=true, or choose another out=.")
-    terms = Terms(chosen.objective, chosen.limits, chosen.compiling, chosen.cluster, chosen.check)
+    if chosen.project_check:
+        raise UsageError("check= needs {} here, which stands for each built candidate.")
+    terms = Terms(chosen.goal, chosen.limits, chosen.compiling, chosen.cluster)
     pairs = read_pairs(source)
     with _writing(chosen.out):
         statuses = _score_file(pairs, terms, chosen.out)

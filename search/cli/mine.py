@@ -26,7 +26,7 @@ def main(argv: list[str]) -> int:
     if line.words or not chosen.out or "benchmark" not in given:
         raise UsageError("Give programs and a folder, as in: cgray mine benchmark=src out=mined")
     library = mine(chosen, chosen.out)
-    write_whole(path := chosen.out / "library.json", to_json({chosen.objective: library}))
+    write_whole(path := chosen.out / "library.json", to_json({chosen.goal.name: library}))
     print(
         f"{len(library.modules)} sequences for modules, {len(library.functions)} for functions "
         f"and {len(library.codegen)} sets of code generation options are in {path}"

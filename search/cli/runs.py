@@ -24,20 +24,14 @@ def print_help(
     usage: str, algorithms: list[str], defaults: Mapping[str, str] | None = None
 ) -> None:
     """`defaults` are the command's own, where they differ from those in conf/."""
-    conf, own = conf_folder(), {"objective": "instructions", **(defaults or {})}
+    conf, own = conf_folder(), defaults or {}
     print(
         usage,
         _OPTIONS,
         "Keys and their defaults. Write a nested one as budget.seconds=60.",
         sep="\n",
     )
-    choices = (
-        f"{path.stem}: {path.read_text().splitlines()[0].removeprefix('# ')}"
-        for path in sorted((conf / "objective").glob("*.yaml"))
-    )
-    print(
-        "".join(f"\n# {choice}" for choice in choices), f"objective: {own['objective']}\n", sep="\n"
-    )
+    print()
     if "algorithms" in own:
         print(f"algorithms: {own['algorithms']}\n")
     text = (conf / "config.yaml").read_text().partition("\n\n")[2]

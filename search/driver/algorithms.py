@@ -2,14 +2,13 @@
 
 import contextlib
 import dataclasses
-import importlib
-import inspect
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cgray.base import plugins
 from cgray.base.errors import UsageError, unknown
 from search.algorithm import Algorithm
 
@@ -32,26 +31,13 @@ class Variant(NamedTuple):
 
 
 def find_class(name: str) -> type[Algorithm]:
-    module_name, colon, attribute = BUILT_IN.get(name, name).partition(":")
-    if not (colon and module_name):
+    if ":" not in (full := BUILT_IN.get(name, name))[1:]:
         raise unknown("algorithm", name, BUILT_IN, "Name your own as package:Class.")
-    # Last, so that a user's search.py or random.py can't hide ours or Python's.
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
-    try:
-        module = importlib.import_module(module_name)
-    except (ImportError, SyntaxError) as error:
-        raise UsageError(f"Could not import the algorithm {name}: {error}.") from None
-    if not hasattr(module, attribute):
-        raise unknown(f"class of {module_name}", attribute, dir(module))
-    found = getattr(module, attribute)
-    if not (isinstance(found, type) and issubclass(found, Algorithm)) or inspect.isabstract(found):
-        raise UsageError(f"{name} must be a subclass of search.Algorithm that defines ask().")
-    return found
+    return plugins.find_class(full, Algorithm, "search.Algorithm")  # type: ignore[type-abstract]
 
 
 def name_of(algorithm: Algorithm) -> str:
-    full = f"{type(algorithm).__module__}:{type(algorithm).__qualname__}"
+    full = plugins.name_of(algorithm)
     return next((name for name, target in BUILT_IN.items() if target == full), full)
 
 
@@ -93,12 +79,13 @@ def _check(name: str, algorithm: Algorithm) -> None:
 
 
 @contextlib.contextmanager
-def sent_by_value(algorithms: Iterable[Algorithm]) -> Iterator[None]:
-    """Ray sends the code of users' algorithms, and of their modules, which other nodes lack."""
-    from ray import cloudpickle
+def sent_by_value(instances: Iterable[object]) -> Iterator[None]:
+    """Ray sends the code of users' classes, and of their modules, which other nodes lack."""
+    import cloudpickle
+    import ray.cloudpickle
 
-    packages = {type(algorithm).__module__.partition(".")[0] for algorithm in algorithms}
-    packages -= {"search", "__main__"}
+    packages = {type(x).__module__.partition(".")[0] for x in instances if x}
+    packages -= {"search", "cgray", "__main__"}
     installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
     modules = []
     for name, module in list(sys.modules.items()) if packages else ():
@@ -108,9 +95,11 @@ def sent_by_value(algorithms: Iterable[Algorithm]) -> Iterator[None]:
         is_local = path.suffix == ".py" and path.is_relative_to(Path.cwd())
         if name in packages or (is_local and not any(map(path.is_relative_to, installed))):
             modules.append(module)
-            cloudpickle.register_pickle_by_value(module)
+            for pickler in (cloudpickle, ray.cloudpickle):
+                pickler.register_pickle_by_value(module)
     try:
         yield
     finally:
         for module in set(modules):
-            cloudpickle.unregister_pickle_by_value(module)
+            for pickler in (cloudpickle, ray.cloudpickle):
+                pickler.unregister_pickle_by_value(module)

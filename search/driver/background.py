@@ -2,16 +2,21 @@
 
 import asyncio
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from cgray.base.choice import chosen
+from cgray.base.errors import CgrayError
+from cgray.cluster.handles import Handle
 from cgray.cluster.launch import connect
-from cgray.cluster.workers import Fleet, RayFleet
-from search.algorithm import Algorithm
+from cgray.cluster.workers import RayWorkerPool, WorkerPool
+from cgray.llvm.versions import identity
 from search.driver.algorithms import sent_by_value
 from search.driver.settings import Cluster
+from search.loop.worker import Worker
 
 T = TypeVar("T")
 
@@ -20,12 +25,23 @@ _UNWINDING_SECONDS = 10.0
 
 
 @contextlib.contextmanager
-def open_fleet(cluster: Cluster, algorithms: Iterable[Algorithm] = ()) -> Iterator[Fleet]:
+def open_pool(cluster: Cluster, plugins: Iterable[object] = ()) -> Iterator[WorkerPool[Worker]]:
+    """`plugins` are the algorithms, objective and check, whose code the nodes may lack."""
     if cluster.workers == 0:
-        yield Fleet()
+        yield WorkerPool(Worker)
     else:
-        with connect(cluster.address, cluster.workers), sent_by_value(algorithms):
-            yield RayFleet(cluster.workers)
+        with connect(cluster.address, cluster.workers), sent_by_value(plugins):
+            vet = functools.partial(_require_same, chosen(), identity())
+            yield RayWorkerPool(Worker, cluster.workers, vet)
+
+
+async def _require_same(engine: str, ours: dict[str, str], worker: Handle[Worker]) -> None:
+    theirs = await worker.call(Worker.identity, engine)
+    if different := [name for name in ours if theirs.get(name) != ours[name]]:
+        details = "; ".join(f"{x} {theirs.get(x)} there, {ours[x]} here" for x in different)
+        raise CgrayError(
+            f"A node differs from this machine: {details}. Install the same on every node."
+        )
 
 
 @contextlib.contextmanager

@@ -1,63 +1,86 @@
-"""The actor that runs search loops, apart from LLVM and from the submitting process."""
+"""The actor that runs searches, apart from LLVM and from the submitting process."""
 
+import asyncio
 import contextlib
+import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import pyarrow as pa
 
-from cgray.cluster.dispatch import Pool
-from cgray.cluster.handles import Link
-from cgray.cluster.mailbox import Errand
+from cgray.cluster.dispatch import Dispatcher
+from cgray.cluster.handles import Handle
+from cgray.cluster.mailbox import Letter, Mailbox
+from cgray.compilers.recipe import Recipe
+from cgray.evaluation.builds import Build
+from cgray.evaluation.goal import Goal
+from cgray.evaluation.task import Limits, Task
+from cgray.programs.program import Program
+from search.loop.preparing import Prepared, prepare
+from search.loop.repair import Repair
+from search.loop.scorer import Machines
+from search.loop.stages import Assignment, Search, Standing
+from search.loop.worker import Worker
+from search.store.artifacts import Finished
 from search.store.log import Outbox
-
-
-class Standing(NamedTuple):
-    """A search in progress."""
-
-    done: float
-    """The share of its budget that is spent."""
-    ratio: float
-    stage: str = ""
-    """What it is doing, such as "minimising". Empty while it evaluates candidates."""
-    detail: str = ""
 
 
 class Report(NamedTuple):
     rows: pa.RecordBatch | None
     standings: list[Standing]
     lost_workers: list[str]
-    errands: list[Errand]
-
-
-class Job(Protocol):
-    async def run(self, coordinator: "Coordinator") -> Any: ...
 
 
 class Coordinator:
+    """The first four methods are the jobs that a scheduler gives it."""
+
     def __init__(self) -> None:
-        self.pool = Pool()
-        self.outbox = Outbox()
-        self.searches: set[Callable[[], Standing]] = set()
+        self._machines, self._outbox = Machines(Dispatcher(), Mailbox()), Outbox()
+        self._standings: set[Callable[[], Standing]] = set()
+
+    async def prepare(
+        self, program: Program, goal: Goal, limits: Limits, budget: float | None
+    ) -> Prepared:
+        return await prepare(self._machines, program, goal, limits, budget)
+
+    async def search(self, assignment: Assignment) -> Finished:
+        sink = functools.partial(self._outbox.add, assignment.key)
+        search = Search(assignment, self._machines, sink)
+        with self._showing(search.standing):
+            return await search.run()
+
+    async def repair(
+        self, assignment: Assignment, evaluations: int, seconds: float
+    ) -> pa.RecordBatch | None:
+        repair = Repair(assignment, self._machines)
+        with self._showing(repair.standing):
+            return await repair.run(evaluations, seconds)
+
+    async def build(self, task: Task, recipes: Sequence[Recipe]) -> list[Build]:
+        """Without their bitcode and objects."""
+        with self._machines.scorer(task) as scorer:
+            builds = await asyncio.gather(*map(scorer.build, recipes))
+        return [dataclasses.replace(build, bitcode=b"", code=b"") for build in builds]
+
+    async def assign(self, workers: Sequence[Handle[Worker]]) -> None:
+        self._machines.dispatcher.assign(workers)
+
+    async def collect(self) -> Report:
+        dispatcher = self._machines.dispatcher
+        lost, dispatcher.lost = dispatcher.lost, []
+        return Report(self._outbox.take(), [standing() for standing in self._standings], lost)
+
+    async def take_letter(self) -> Letter:
+        return await self._machines.mailbox.take()
+
+    async def answer_letter(self, number: int, result: object) -> None:
+        self._machines.mailbox.answer(number, result)
 
     @contextlib.contextmanager
-    def showing(self, standing: Callable[[], Standing]) -> Iterator[None]:
-        self.searches.add(standing)
+    def _showing(self, standing: Callable[[], Standing]) -> Iterator[None]:
+        self._standings.add(standing)
         try:
             yield
         finally:
-            self.searches.discard(standing)
-
-    async def assign(self, workers: Sequence[Link]) -> None:
-        self.pool.assign(workers)
-
-    async def run(self, job: Job) -> Any:
-        return await job.run(self)
-
-    async def collect(self) -> Report:
-        lost, self.pool.lost = self.pool.lost, []
-        standings = [standing() for standing in self.searches]
-        return Report(self.outbox.take(), standings, lost, self.pool.errands.take())
-
-    async def answer(self, errand: int, result: Any) -> None:
-        self.pool.errands.answer(errand, result)
+            self._standings.discard(standing)

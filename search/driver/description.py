@@ -11,6 +11,7 @@ from typing import Any
 
 import psutil
 
+from cgray.base import plugins
 from cgray.base.errors import UsageError
 from cgray.checks.command import PLACEHOLDER
 from cgray.llvm.passes import default_passes
@@ -21,6 +22,7 @@ from search.driver.settings import Settings
 from search.store.schema import FORMAT_VERSION
 
 _PLAIN_KEYS = (
+    *("measure", "at_most", "noisy", "baseline"),
     *("objective", "budget", "limits", "copt", "program", "target", "cpu", "sysroot"),
     *("check", "check_local", "check_seconds", "engine", "share", "exclude", "harmless"),
 )
@@ -80,14 +82,18 @@ def _config(settings: Settings) -> dict[str, Any]:
             for name, label, algorithm in settings.algorithms
         ],
         "seeds": settings.seeds,
-        "objective": settings.objective,
+        "objective": settings.goal.name,
+        "measure": settings.measure,
+        "at_most": settings.at_most,
+        "noisy": settings.noisy,
+        "baseline": settings.baseline,
         "budget": dataclasses.asdict(settings.budget),
         "limits": dataclasses.asdict(settings.limits),
         **compiling,
         "program": program,
-        "check": settings.check.command if settings.check else "",
-        "check_local": settings.check and settings.check.local,
-        "check_seconds": settings.check and settings.check.seconds,
+        "check": check if isinstance(check := settings.check, str) else plugins.name_of(check),
+        "check_local": settings.check_local,
+        "check_seconds": settings.check_seconds,
         "share": settings.share,
         "exclude": settings.exclude,
         "harmless": settings.harmless,
@@ -130,9 +136,14 @@ def _changes(old: Mapping[str, Any], new: Mapping[str, Any], llvm: str) -> Itera
     if llvm != versions()["llvm"]:
         yield f"LLVM was {llvm} and is now {versions()['llvm']}"
     now = dict(_flatten(new))
-    if PLACEHOLDER not in old["check"] + new["check"]:
+    checks = old["check"], new["check"]
+    if not any(PLACEHOLDER in x or plugins.is_class_name(x) for x in checks):
         now["check"] = old["check"]  # A project's check has no part in the log.
-    for key, value in _flatten(old):
+    # A key that a run is too old to have was at its default.
+    unset = {"measure": "", "noisy": [], "baseline": ""}
+    if old.get("at_most", {}) != new["at_most"]:
+        yield f"at_most was {old.get('at_most', {})}, not {new['at_most']}"
+    for key, value in _flatten({**unset, **old, "at_most": {}}):
         if key.partition(".")[0] not in _MAY_GROW + _MAY_CHANGE and now.get(key) != value:
             yield (
                 "passes differs"

@@ -29,7 +29,7 @@ _Gains = dict[tuple[str, ...], dict[Hashable, float]]
 
 def mine(settings: Settings, folder: Path) -> Library:
     """Both of its runs go under `folder`, and are resumed if they are there."""
-    if settings.objective == "runtime":
+    if not settings.goal.screened_by:
         raise UsageError("A library is mined for objective=instructions or objective=size.")
     found = run(dataclasses.replace(settings, out=folder / "searches", resume=True))
     winners = pq.read_table(found / schema.RESULTS).sort_by(

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import functools
 import os
 import queue
 import shlex
@@ -13,28 +14,29 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache
 
 from cgray.base.errors import UsageError, unknown
-from cgray.checks.command import Check
-from cgray.cluster.workers import Fleet
+from cgray.cluster.workers import WorkerPool
 from cgray.compilers.recipe import Recipe
 from cgray.compilers.written import Written, to_recipe
 from cgray.datasets import is_collection
-from cgray.evaluation.outcomes import Build
-from cgray.evaluation.task import LEVELS, Limits, Task
+from cgray.evaluation.builds import Build
+from cgray.evaluation.goal import Goal
+from cgray.evaluation.objective import SCREENED_METRICS
+from cgray.evaluation.outcomes import ratio
+from cgray.evaluation.task import Limits
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.program import Program
 from cgray.toolchain import front_end
-from search.driver.background import in_background, open_fleet
-from search.driver.checking import FitJob
+from search.driver.background import in_background, open_pool
 from search.driver.coordinator import Coordinator
-from search.driver.jobs import Prepared, PrepareJob, ratio
 from search.driver.programs import Compiling, list_programs
-from search.driver.scheduler import Crew
+from search.driver.scheduler import Scheduler
 from search.driver.settings import Cluster
 from search.driver.submitter import SKIPPABLE
+from search.loop.preparing import Prepared
+from search.loop.worker import Worker
 
 # Pairs are grouped by program within this many.
 _READ_AHEAD = 10_000
-_OBJECTIVES = ("instructions", "size")
 _CHUNK = 8
 _POLL_SECONDS = 0.02
 
@@ -60,34 +62,22 @@ class Score:
 
 @dataclass(frozen=True)
 class Terms:
-    objective: str
+    goal: Goal
     limits: Limits
     compiling: Compiling
     cluster: Cluster
-    check: Check | None = None
 
     def __post_init__(self) -> None:
-        if self.objective not in _OBJECTIVES:
-            raise unknown("objective", self.objective, _OBJECTIVES, "Use instructions or size.")
-        if self.check and "{}" not in self.check.command:
-            raise UsageError("check= needs {} here, which stands for each built candidate.")
+        if not self.goal.screened_by:
+            raise unknown(
+                "objective", self.goal.name, SCREENED_METRICS, "Use instructions or size."
+            )
 
     def read(self, benchmark: str | Benchmark) -> Program:
         if isinstance(benchmark, str) and is_collection(benchmark):
             raise UsageError(f"{benchmark} is a dataset, not one benchmark.")
         with front_end.limited(self.limits.seconds, self.limits.memory_mb):
-            return next(list_programs([benchmark], self.compiling, LEVELS[self.objective])).read()
-
-
-@dataclass(frozen=True)
-class _BuildJob:
-    task: Task
-    recipes: list[Recipe]
-
-    async def run(self, coordinator: Coordinator) -> list[Build]:
-        with coordinator.pool.lane(self.task) as lane:
-            builds = await asyncio.gather(*map(lane.build, self.recipes))
-        return [dataclasses.replace(build, bitcode=b"", code=b"") for build in builds]
+            return next(list_programs([benchmark], self.compiling, self.goal.level)).read()
 
 
 class _Ready(NamedTuple):
@@ -101,12 +91,12 @@ class _Work(NamedTuple):
 
 
 def score_all(pairs: Iterable[Pair], terms: Terms) -> Generator[Score, None, None]:
-    scorer = _Scorer(terms)
+    scorer = _PairScorer(terms)
     with contextlib.ExitStack() as stack:
         with terms.compiling.using_engine():  # Only here, as the caller runs between yields.
             terms.compiling.check_files()
-            fleet = stack.enter_context(open_fleet(terms.cluster))
-        outcome = stack.enter_context(in_background(lambda: scorer.run(fleet)))
+            pool = stack.enter_context(open_pool(terms.cluster, [terms.goal.check]))
+        outcome = stack.enter_context(in_background(lambda: scorer.run(pool)))
         outcome.add_done_callback(lambda _: scorer.scores.put(None))
         owed = 0
         copt = {word.removeprefix("-mllvm=") for word in shlex.split(terms.compiling.copt)}
@@ -133,7 +123,7 @@ def score_all(pairs: Iterable[Pair], terms: Terms) -> Generator[Score, None, Non
             yield take()
 
 
-class _Scorer:
+class _PairScorer:
     """It runs on the event loop's thread, until it is cancelled."""
 
     def __init__(self, terms: Terms) -> None:
@@ -145,22 +135,25 @@ class _Scorer:
         self._waiting: dict[str | Benchmark, list[Recipe]] = {}
         self._prepared: LRUCache[str | Benchmark, asyncio.Task[_Ready]] = LRUCache(256)
 
-    async def run(self, fleet: Fleet) -> Score:
+    async def run(self, pool: WorkerPool[Worker]) -> Score:
         sharing = self._terms.cluster.workers_per_coordinator
-        self._crew = Crew(fleet, lambda _: None, jobs_per_worker=2, workers_per_coordinator=sharing)
-        async with self._crew.working(), asyncio.TaskGroup() as group:
-            active: set[asyncio.Task[None]] = set()
+        self._scheduler = Scheduler(
+            pool, lambda _: None, jobs_per_worker=2, workers_per_coordinator=sharing
+        )
+        async with self._scheduler.working():
             while True:
                 while not self.pairs.empty():
                     self._accept(*self.pairs.get())
-                active = {task for task in active if not task.done()}
-                while self._waiting and len(active) <= self._crew.capacity:
-                    benchmark, recipes = next(iter(self._waiting.items()))
-                    active.add(group.create_task(self._score(benchmark, recipes[:_CHUNK])))
-                    del recipes[:_CHUNK]
-                    if not recipes:
-                        del self._waiting[benchmark]
-                await asyncio.sleep(_POLL_SECONDS)
+                if not self._waiting:
+                    await asyncio.sleep(_POLL_SECONDS)
+                    continue
+                benchmark, recipes = next(iter(self._waiting.items()))
+                await self._scheduler.start(
+                    functools.partial(self._score, benchmark, recipes[:_CHUNK])
+                )
+                del recipes[:_CHUNK]
+                if not recipes:
+                    del self._waiting[benchmark]
 
     def _accept(self, identifier: Hashable, work: _Work) -> None:
         if known := self._known.get(work):
@@ -176,7 +169,8 @@ class _Scorer:
             self._prepared[benchmark] = asyncio.create_task(self._prepare(benchmark))
         try:
             ready = await self._prepared[benchmark]
-            builds = await self._crew.run(lambda: _BuildJob(ready.prepared.task, recipes))
+            task = ready.prepared.task
+            builds = await self._scheduler.run(lambda x: x.call(Coordinator.build, task, recipes))
             scores = [_to_score(str(benchmark), ready, build) for build in builds]
         except SKIPPABLE as error:
             scores = [Score(None, str(benchmark), "invalid", error=str(error))] * len(recipes)
@@ -188,9 +182,8 @@ class _Scorer:
     async def _prepare(self, benchmark: str | Benchmark) -> _Ready:
         terms = self._terms
         program = await asyncio.to_thread(terms.read, benchmark)
-        prepared = await self._crew.run(lambda: PrepareJob(program, terms.objective, terms.limits))
-        if check := terms.check:
-            prepared = await self._crew.run(lambda: FitJob(prepared, check))
+        given = program, terms.goal, terms.limits, None
+        prepared = await self._scheduler.run(lambda x: x.call(Coordinator.prepare, *given))
         return _Ready(prepared, program.fingerprint())
 
 

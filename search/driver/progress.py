@@ -15,7 +15,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from cgray.base.terminal import escaped_output, unescaped
-from search.driver.coordinator import Standing
+from search.loop.stages import Standing
 
 _LINE_SECONDS = 10.0
 _RATE_SECONDS = 10.0

@@ -11,12 +11,11 @@ from pathlib import Path
 from cgray.base.errors import CgrayError, UsageError
 from cgray.base.files import NO_ROOM, cache_problem, is_about_cache
 from search.driver import description
-from search.driver.background import in_background, open_fleet
-from search.driver.checking import require_passing
+from search.driver.background import in_background, open_pool
+from search.driver.preflight import require_searchable
 from search.driver.progress import display
 from search.driver.settings import Settings
 from search.driver.submitter import Submitter
-from search.driver.timed import require_timeable
 from search.store import schema
 from search.store.log import SearchKey
 from search.store.writer import RunWriter, lock, read_manifest
@@ -41,9 +40,7 @@ def _run(settings: Settings, progress: bool, begun: Callable[[Path], object]) ->
     for program in alone:
         benchmark = program.compile()
         benchmark.prepare_linker()
-        require_passing(benchmark, project.searching)
-        if settings.objective == "runtime":
-            require_timeable(benchmark, settings.limits, settings.budget)
+        require_searchable(benchmark, settings)
 
     folder = settings.out or new_folder()
     with _writing(folder), lock(folder):
@@ -58,11 +55,12 @@ def _run(settings: Settings, progress: bool, begun: Callable[[Path], object]) ->
                 submitter.require_unchanged(program)
             begun(folder)
             programs = project.programs()
-            algorithms = [variant.algorithm for variant in settings.algorithms]
+            goal = settings.goal
+            plugins = [goal.objective, goal.check, *(x.algorithm for x in settings.algorithms)]
             with (
                 display(progress) as show,
-                open_fleet(project.searching.cluster, algorithms) as fleet,
-                in_background(lambda: submitter.run(fleet, programs, show)) as outcome,
+                open_pool(project.searching.cluster, plugins) as pool,
+                in_background(lambda: submitter.run(pool, programs, show)) as outcome,
             ):
                 outcome.result()
         if not (writer.results.read() or project.is_left_alone):

@@ -1,14 +1,18 @@
 """All that a run is asked to do, checked before any of it starts."""
 
+import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cgray.base.errors import UsageError, unknown
+from cgray.base.shell import DEFAULT_SECONDS, ShellCommand
 from cgray.base.terminal import encodable
-from cgray.checks.command import Check
-from cgray.evaluation.task import LEVELS, Limits
+from cgray.checks.check import Check
+from cgray.evaluation.goal import Goal
+from cgray.evaluation.objective import Objective
+from cgray.evaluation.task import Limits
 from cgray.llvm.passes import catalogue, default_passes, find_pass, is_pipeline_text
 from cgray.programs.benchmark import Benchmark
 from search.driver.algorithms import Variant
@@ -41,7 +45,7 @@ class Settings:
     benchmarks: tuple[str | Benchmark, ...]
     algorithms: tuple[Variant, ...]
     seeds: tuple[int, ...]
-    objective: str
+    objective: str | Objective
     budget: Budget
     passes: tuple[str, ...]
     limits: Limits = field(default_factory=Limits)
@@ -49,14 +53,20 @@ class Settings:
     cluster: Cluster = field(default_factory=Cluster)
     out: Path | None = None
     resume: bool = False
-    check: Check | None = None
+    check: str | Check = ""
+    check_local: bool = False
+    check_seconds: float = DEFAULT_SECONDS
+    measure: str = ""
+    at_most: Mapping[str, float] = field(default_factory=dict)
+    noisy: tuple[str, ...] = ()
+    baseline: str = ""
     share: str = "equal"
     exclude: tuple[str, ...] = ()
     harmless: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.objective not in LEVELS:
-            raise unknown("objective", self.objective, LEVELS)
+        require_positive("check_seconds", self.check_seconds)
+        self.goal  # noqa: B018
         if self.share not in SHARES:
             raise unknown("share", self.share, SHARES, "Choose equal or bytes.")
         for key in ("benchmarks", "algorithms", "seeds", "passes"):
@@ -71,6 +81,18 @@ class Settings:
         if self.resume and self.out is None:
             raise UsageError("resume=true needs out=, the folder of the run to continue.")
 
+    @functools.cached_property
+    def goal(self) -> Goal:
+        names = ("check", "check_local", "check_seconds", "measure", "at_most", "noisy", "baseline")
+        return Goal.of(self.objective, **{name: getattr(self, name) for name in names})
+
+    @property
+    def project_check(self) -> ShellCommand | None:
+        """A check without `{}`. It builds for itself, through `cgray-cc`, after the searches."""
+        if self.goal.check or not (self.check and isinstance(self.check, str)):
+            return None
+        return ShellCommand("check", self.check, float(self.check_seconds))
+
 
 def require_positive(key: str, value: float | None) -> None:
     if value is not None and not 0 < value < min(math.inf, 2**63):
@@ -81,13 +103,6 @@ def budget(evaluations: int | None, seconds: float | None) -> Budget:
     """Giving one lifts the other's default."""
     given = Budget(evaluations, seconds)
     return DEFAULT_BUDGET if given == Budget() else given
-
-
-def check(command: str | None, local: bool, seconds: float) -> Check | None:
-    require_positive("check_seconds", seconds)
-    if local and not command:
-        raise UsageError("check_local=true needs check=, the command to run.")
-    return Check(command, local, float(seconds)) if command else None
 
 
 def seeds(count_or_list: int | Iterable[int], first: int) -> tuple[int, ...]:

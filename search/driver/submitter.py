@@ -1,6 +1,7 @@
 """The submitting process: it schedules searches, and writes what comes back."""
 
 import asyncio
+import functools
 import math
 import subprocess
 import time
@@ -12,18 +13,19 @@ import pyarrow as pa
 from cgray.base.errors import CgrayError, UsageError
 from cgray.base.files import NO_ROOM, is_about_cache
 from cgray.base.terminal import encodable
-from cgray.cluster.workers import Fleet
+from cgray.cluster.workers import WorkerPool
 from cgray.programs.program import Program
 from search.algorithm import Algorithm
-from search.driver.checking import FitJob
-from search.driver.jobs import Prepared, PrepareJob, SearchJob
+from search.driver.coordinator import Coordinator
 from search.driver.programs import Listed
 from search.driver.progress import Progress
-from search.driver.repair import RepairJob, intact_rows
-from search.driver.scheduler import Crew
+from search.driver.scheduler import Scheduler
 from search.driver.settings import Settings
-from search.driver.timed import TimedPrepareJob, TimedSearchJob
 from search.loop.ask_tell import Budget
+from search.loop.preparing import Prepared
+from search.loop.repair import intact_rows
+from search.loop.stages import Assignment
+from search.loop.worker import Worker
 from search.store.artifacts import Artifacts
 from search.store.log import SearchKey
 from search.store.schema import SEARCH_KEY
@@ -55,9 +57,6 @@ def _as_value(error: Exception) -> str:
 class Submitter:
     def __init__(self, settings: Settings, writer: RunWriter, programs: int) -> None:
         self._settings, self._writer = settings, writer
-        self._timed = timed = settings.objective == "runtime"
-        self._prepare_job = TimedPrepareJob if timed else PrepareJob
-        self._search_job = TimedSearchJob if timed else SearchJob
         self._each = len(settings.algorithms) * len(settings.seeds)
         self._progress = Progress(programs * self._each)
         self._fingerprints = {
@@ -81,27 +80,26 @@ class Submitter:
             )
 
     async def run(
-        self, fleet: Fleet, programs: Iterable[Listed], show: Callable[[float, str], None]
+        self,
+        pool: WorkerPool[Worker],
+        programs: Iterable[Listed],
+        show: Callable[[float, str], None],
     ) -> None:
-        self._crew = Crew(
-            fleet,
+        settings, is_on_clock = self._settings, bool(self._settings.budget.seconds)
+        self._scheduler = Scheduler(
+            pool,
             self._on_rows,
             # A search on the clock gets a worker to itself, or its budget would mean little.
-            jobs_per_worker=1 if self._settings.budget.seconds else 2,
-            workers_per_coordinator=self._settings.cluster.workers_per_coordinator,
-            # And if it times programs, a machine, as those take turns.
-            one_job_per_machine=self._timed and bool(self._settings.budget.seconds),
+            jobs_per_worker=1 if is_on_clock else 2,
+            workers_per_coordinator=settings.cluster.workers_per_coordinator,
+            # If its cost is noisy it gets a machine, as the samples on one machine take turns.
+            one_job_per_machine=is_on_clock and settings.goal.objective.noisy,
         )
-        async with self._crew.working(), asyncio.TaskGroup() as group:
+        async with asyncio.TaskGroup() as group:
             ticking = group.create_task(self._tick(show))
-            active: set[asyncio.Task[None]] = set()
-            for listed in programs:
-                while len(active) > self._crew.capacity + 1:
-                    _, active = await asyncio.wait(
-                        active, timeout=_TICK_SECONDS, return_when=asyncio.FIRST_COMPLETED
-                    )
-                active.add(group.create_task(self._benchmark(listed)))
-            await asyncio.gather(*active)
+            async with self._scheduler.working():
+                for listed in programs:
+                    await self._scheduler.start(functools.partial(self._benchmark, listed))
             ticking.cancel()
 
     def _on_rows(self, rows: pa.RecordBatch) -> None:
@@ -111,7 +109,7 @@ class Submitter:
     async def _tick(self, show: Callable[[float, str], None]) -> None:
         flushed = time.monotonic()
         while True:
-            show(*self._progress.describe(self._crew.workers, self._crew.standings))
+            show(*self._progress.describe(self._scheduler.workers, self._scheduler.standings))
             await asyncio.sleep(_TICK_SECONDS)
             if time.monotonic() - flushed >= _FLUSH_SECONDS:
                 flushed = time.monotonic()
@@ -132,15 +130,12 @@ class Submitter:
                 self._writer.benchmarks.add(listing)
             return None
         try:
-            job = self._prepare_job(program, settings.objective, settings.limits, budget)
-            prepared: Prepared = await self._crew.run(lambda: job)
-            if settings.check:
-                fitting = FitJob(prepared, settings.check)
-                prepared = await self._crew.run(lambda: fitting)
+            terms = program, settings.goal, settings.limits, budget.seconds
+            prepared = await self._scheduler.run(lambda x: x.call(Coordinator.prepare, *terms))
         except Exception as error:
             return self._skip(listed.name, error)
         self._writer.benchmarks.add(listing)
-        artifacts = await asyncio.to_thread(Artifacts, self._writer.folder, prepared)
+        artifacts = await asyncio.to_thread(Artifacts, self._writer.folder, *prepared)
         async with asyncio.TaskGroup() as group:
             for key, algorithm in wanted.items():
                 group.create_task(self._search(key, algorithm, prepared, artifacts, budget))
@@ -178,23 +173,23 @@ class Submitter:
         problem = prepared.problem(settings.passes)
         tries = 0
 
-        def make_job() -> SearchJob:
+        def assign() -> Assignment:
             nonlocal tries
             if tries:  # Its coordinator was lost, so it goes on from all that arrived.
                 writer.flush()
             tries += 1
             log = writer.evaluations.log(key)
-            return self._search_job(key, prepared.task, algorithm, problem, budget, log)
+            return Assignment(key, prepared.task, algorithm, problem, budget, log)
 
         earlier = self._earlier.get(key, _Result())
         try:
             if not writer.evaluations.is_whole(key, earlier.evaluations):
-                repaired = await self._repair(make_job(), earlier)
+                repaired = await self._repair(assign(), earlier)
                 if repaired and earlier.budget == budget:
                     writer.evaluations.forget(key)
                     self._progress.finish(earlier.ratio)
                     return
-            finished = await self._crew.run(make_job)
+            finished = await self._scheduler.run(lambda x: x.call(Coordinator.search, assign()))
         except UsageError:  # The run can't be resumed as it was asked to be.
             raise
         except Exception as error:
@@ -202,19 +197,21 @@ class Submitter:
             self._progress.finish(math.nan)
             return
         extended = key in self._earlier
-        row = await asyncio.to_thread(artifacts.row, key, finished, budget, extended)
-        writer.results.add(row)
+        row = await asyncio.to_thread(artifacts.row, key, finished, extended)
+        spent = {"budget_evaluations": budget.evaluations, "budget_seconds": budget.seconds}
+        writer.results.add(row | spent)
         writer.evaluations.forget(key)
         self._progress.finish(row["ratio"])
 
-    async def _repair(self, search: SearchJob, earlier: _Result) -> bool:
+    async def _repair(self, search: Assignment, earlier: _Result) -> bool:
         """Fill the gaps in a log. Failing that, cut it at the first, to go on from there."""
         shards = self._writer.evaluations
-        # Timings never repeat, so the rows after a gap could not follow from new ones.
-        if not self._timed:
+        # Noisy costs never repeat, so the rows after a gap could not follow from new ones.
+        if not search.task.calibration:
             seconds = earlier.seconds if earlier.budget == search.budget else math.inf
-            job = RepairJob(search, earlier.evaluations, seconds)
-            if (rows := await self._crew.run(lambda: job)) is not None:
+            terms = search, earlier.evaluations, seconds
+            rows = await self._scheduler.run(lambda x: x.call(Coordinator.repair, *terms))
+            if rows is not None:
                 self._on_rows(rows)
                 shards.flush()
                 return True

@@ -1,4 +1,4 @@
-"""One search. It is given a lane to evaluate on and a sink to log to, and knows nothing of Ray."""
+"""Asking an algorithm for candidates, and telling it their scores. It knows nothing of Ray."""
 
 import asyncio
 import copy
@@ -11,14 +11,16 @@ import traceback
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from cachetools import LRUCache
 
 from cgray.base.errors import CgrayError, UsageError
 from cgray.compilers.recipe import Recipe
-from cgray.evaluation.outcomes import Build, Evaluation
+from cgray.evaluation.builds import Build
+from cgray.evaluation.outcomes import Evaluation
 from search.algorithm import Algorithm, Problem
+from search.store.log import LogEntry
 
 T = TypeVar("T")
 
@@ -41,22 +43,14 @@ class Budget:
         return Budget(evaluations, self.seconds and self.seconds * share)
 
 
-class Scorer(Protocol):
-    """A pool's lane, or something in front of one."""
+class Scoring(Protocol):
+    """What the loop needs of a `Scorer`."""
 
     deadline: float
 
     def screen(self, recipe: Recipe) -> asyncio.Future[Evaluation]: ...
 
     def build(self, recipe: Recipe) -> Awaitable[Build]: ...
-
-
-class Entry(NamedTuple):
-    """A line of the log: what the algorithm was told."""
-
-    evaluation: Evaluation
-    checked: bool
-    elapsed: float
 
 
 class Loop:
@@ -68,26 +62,25 @@ class Loop:
         algorithm: Algorithm,
         problem: Problem,
         seed: int,
-        log: Iterator[Entry],
-        sink: Callable[[int, Entry], None],
+        sink: Callable[[int, LogEntry], None],
     ) -> None:
         self.best = problem.baseline
         self.best_build: Build | None = None
         """None if the leader is the baseline, or came from the log."""
+        self.objects = {} if problem.is_screened else {self.best.state: self.best}
+        """By state, what was told of each object, unless costs are only screened."""
         self.told = 0
-        self.stage = ("", "")
-        """For the progress line, once the search is past asking: what it does, and how far on."""
-        self._name, self._sink, self._log = name, sink, log
+        self._name, self._sink = name, sink
         self._algorithm = _guarded("Copying the algorithm", copy.deepcopy, algorithm)
         _guarded("start()", self._algorithm.start, problem, random.Random(seed))
         self._window: deque[Recipe] = deque()
         self._judged: LRUCache[str, Evaluation] = LRUCache(_REMEMBERED)
         self._failed: LRUCache[Recipe, Evaluation] = LRUCache(_REMEMBERED)
 
-    async def replay(self, evaluations: int | None) -> float:
+    async def replay(self, log: Iterator[LogEntry], evaluations: int | None) -> float:
         """Tell the algorithm what an earlier run logged. Returns the seconds spent then."""
         elapsed = 0.0
-        for entry in self._log:
+        for entry in log:
             if not await self.retell(entry, evaluations):
                 raise UsageError(
                     f"Can't resume {self._name}: the algorithm now asks for something else "
@@ -96,7 +89,7 @@ class Loop:
             elapsed = entry.elapsed
         return elapsed
 
-    async def retell(self, entry: Entry, evaluations: int | None) -> bool:
+    async def retell(self, entry: LogEntry, evaluations: int | None) -> bool:
         """Tell one logged entry. False if the algorithm asked for something else."""
         if self.told:
             self._fill(evaluations)
@@ -109,32 +102,32 @@ class Loop:
         return True
 
     async def run(
-        self, lane: Scorer, evaluations: int | None, start: float, until: int = sys.maxsize
+        self, scorer: Scoring, evaluations: int | None, start: float, until: int = sys.maxsize
     ) -> None:
-        """Search until the budget or the lane's deadline. `start` is on the monotonic clock.
+        """Search until the budget or the scorer's deadline. `start` is on the monotonic clock.
 
         `until` pauses it at that many evaluations, without changing what the algorithm is asked.
         """
         if not self.told:
-            self._record(Entry(self.best, True, 0.0))
+            self._record(LogEntry(self.best, True, 0.0))
         scores: deque[asyncio.Future[Evaluation] | Evaluation] = deque()
-        while time.monotonic() < lane.deadline and self.told < until:
+        while time.monotonic() < scorer.deadline and self.told < until:
             self._fill(evaluations)
             for place in range(len(scores), min(len(self._window), until - self.told)):
                 recipe = self._window[place]
-                scores.append(self._failed.get(recipe) or lane.screen(recipe))
+                scores.append(self._failed.get(recipe) or scorer.screen(recipe))
             if not scores:
                 return
             score = scores.popleft()
             try:
-                async with asyncio.timeout(seconds_until(lane.deadline)):
+                async with asyncio.timeout(seconds_until(scorer.deadline)):
                     screened = score if isinstance(score, Evaluation) else await score
-                    evaluation, checked = await self._judge(screened, lane)
+                    evaluation, checked = await self._judge(screened, scorer)
             except TimeoutError:
                 return
             self._window.popleft()
             self._tell(evaluation, checked)
-            self._record(Entry(evaluation, checked, time.monotonic() - start))
+            self._record(LogEntry(evaluation, checked, time.monotonic() - start))
 
     def _fill(self, evaluations: int | None) -> None:
         room = min(self._algorithm.lookahead, (evaluations or math.inf) - self.told)
@@ -145,18 +138,18 @@ class Loop:
             _require_recipe(recipe)
             self._window.append(recipe)
 
-    async def _judge(self, screened: Evaluation, lane: Scorer) -> tuple[Evaluation, bool]:
+    async def _judge(self, screened: Evaluation, scorer: Scoring) -> tuple[Evaluation, bool]:
         """Deleting needed code makes a program smaller, so nothing may lead unchecked."""
         if not screened.beats(self.best):
             return screened, False
         if known := self._judged.get(screened.state):
             return dataclasses.replace(known, recipe=screened.recipe), False
-        build = await lane.build(screened.recipe)
+        build = await scorer.build(screened.recipe)
         real = build.evaluation
         if real.beats(self.best):
             self.best_build = build
         return dataclasses.replace(
-            screened, status=real.status, cost=real.cost, error=real.error
+            screened, status=real.status, cost=real.cost, error=real.error, metrics=real.metrics
         ), True
 
     def _tell(self, evaluation: Evaluation, checked: bool) -> None:
@@ -166,9 +159,11 @@ class Loop:
                 self.best = evaluation
         elif evaluation.status in ("crash", "timeout", "oom") and not evaluation.state:
             self._failed[evaluation.recipe] = evaluation
+        if self.objects and evaluation.state and (checked or evaluation.state not in self.objects):
+            self.objects[evaluation.state] = evaluation
         _guarded("tell()", self._algorithm.tell, evaluation)
 
-    def _record(self, entry: Entry) -> None:
+    def _record(self, entry: LogEntry) -> None:
         self._sink(self.told, entry)
         self.told += 1
 

@@ -7,11 +7,10 @@ import functools
 import sys
 from collections.abc import Callable
 
-from cgray.cluster.dispatch import Lane
 from cgray.compilers.recipe import Recipe, count_parts, without
-from cgray.evaluation.outcomes import Build, Evaluation
-from search.loop.ask_tell import seconds_until
-from search.loop.timed_lanes import ObjectLane
+from cgray.evaluation.builds import Build
+from cgray.evaluation.outcomes import Evaluation
+from search.loop.ask_tell import Scoring, seconds_until
 
 _BUILDS = 4
 _LEAST_TRIALS = 16
@@ -29,18 +28,18 @@ class Allowance:
         self._tried, self._show = 0, show
         show("")
 
-    async def screen(self, lane: Lane | ObjectLane, recipe: Recipe) -> Evaluation:
+    async def screen(self, scorer: Scoring, recipe: Recipe) -> Evaluation:
         self.left -= 1
-        evaluation = await lane.screen(recipe)
+        evaluation = await scorer.screen(recipe)
         self._tried += 1
         self._show(f"trial {self._tried:,}{self._limit}")
         return evaluation
 
 
 async def minimise(
-    winner: Build, lane: Lane | ObjectLane, allowance: Allowance, *, same_code: bool = False
+    winner: Build, scorer: Scoring, allowance: Allowance, *, same_code: bool = False
 ) -> Build:
-    """A shorter recipe with the same cost or code, checked again, found by the lane's deadline."""
+    """A shorter recipe with the same cost or code, checked again, found by the deadline."""
     same = _same_state if same_code else _same
     # Asking for each function's cost is no part of how the code is made.
     plain = dataclasses.replace(winner.evaluation.recipe, itemised=False)
@@ -48,17 +47,22 @@ async def minimise(
     winner = dataclasses.replace(winner, evaluation=told)
     steps: list[Recipe] = []
     with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds_until(lane.deadline)):
-            await _shrink(winner.evaluation.recipe, lane, allowance, steps, same)
-    lane.waiting.clear()
+        async with asyncio.timeout(seconds_until(scorer.deadline)):
+            await _shrink(winner.evaluation.recipe, scorer, allowance, steps, same)
     # The shortest nearly always holds. If its real cost differs, bisect back towards the winner.
     low, high, place = 0, len(steps), len(steps) - 1
     for _ in range(_BUILDS):
         if low >= high:
             break
-        build = await lane.build(steps[place])
-        if build.code == winner.code if same_code else _same(build.evaluation, winner.evaluation):
-            winner, low = build, place + 1
+        build = await scorer.build(steps[place])
+        is_same = (
+            build.code == winner.code if same_code else _same(build.evaluation, winner.evaluation)
+        )
+        if is_same and build.is_ok:
+            # The same object has the same cost, which a measurement need not take again.
+            told = dataclasses.replace(winner.evaluation, recipe=steps[place])
+            winner = dataclasses.replace(build, evaluation=told) if same_code else build
+            low = place + 1
         else:
             high = place
         place = (low + high) // 2
@@ -67,13 +71,13 @@ async def minimise(
 
 async def _shrink(
     recipe: Recipe,
-    lane: Lane | ObjectLane,
+    scorer: Scoring,
     allowance: Allowance,
     steps: list[Recipe],
     same: Callable[[Evaluation, Evaluation], bool],
 ) -> None:
     """Add ever shorter recipes to `steps`, until no single part can go or the trials are spent."""
-    screen = functools.partial(allowance.screen, lane)
+    screen = functools.partial(allowance.screen, scorer)
     target = await screen(recipe)
     while target.status == "ok":
         # Try each piece alone, all at once. Only the harmless ones are then tried together.

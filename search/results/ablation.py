@@ -3,17 +3,19 @@
 import contextlib
 import dataclasses
 import math
-import statistics
 from collections.abc import Iterator
 
 import pandas as pd
 
 from cgray.base.errors import CgrayError, UsageError, unknown
 from cgray.compilers.recipe import Recipe
-from cgray.evaluation.outcomes import Build, Evaluation
+from cgray.evaluation.builds import Build
+from cgray.evaluation.goal import BUILT_IN
+from cgray.evaluation.outcomes import Evaluation
+from cgray.evaluation.sampling import Rounds
 from cgray.evaluation.supervisor import Supervisor
-from cgray.evaluation.timing import Heat, Stopwatch
-from cgray.programs.benchmark import Benchmark
+from cgray.evaluation.task import Task
+from cgray.evaluation.tester import Tester
 from search.results.notes import annotated, some
 from search.results.run import Run
 from search.results.scoring import labelled
@@ -61,6 +63,8 @@ def _replays(
     supervisor: Supervisor, folder: Folder, row: Row, notes: list[str]
 ) -> Iterator[tuple[object, ...]]:
     task, recipe = stored_task(folder, row), stored_recipe(folder, row)
+    if task.goal.name not in BUILT_IN:
+        raise UsageError(f"{task.goal.name} is an objective of your own, which no analysis runs.")
     whole = supervisor.build(task, recipe, check=False)
     if (cost := whole.evaluation.cost) is None:
         problem = whole.evaluation.error
@@ -68,8 +72,8 @@ def _replays(
     parts = list(_parts(recipe))
     builds = [supervisor.build(task, shorter, check=False) for _, shorter in parts]
     found = [build.evaluation for build in builds]
-    if task.objective == "runtime":
-        cost, found = _timed(task.benchmark, whole, builds)
+    if task.goal.objective.noisy:
+        cost, found = _timed(task, whole, builds)
     elif cost != row["best_cost"]:
         notes.append(
             f"The winner of {row['benchmark']} costs {cost:g} here, not {row['best_cost']:g}."
@@ -95,21 +99,18 @@ def _parts(recipe: Recipe) -> Iterator[tuple[str, Recipe]]:
         yield f"(codegen {option})", dataclasses.replace(recipe, codegen=rest)
 
 
-def _timed(
-    benchmark: Benchmark, whole: Build, builds: list[Build]
-) -> tuple[float, list[Evaluation]]:
+def _timed(task: Task, whole: Build, builds: list[Build]) -> tuple[float, list[Evaluation]]:
     """The winner's seconds, and the builds' from racing each of them against it."""
     built = [build for build in builds if build.evaluation.status == "ok"]
-    with contextlib.closing(Stopwatch()) as stopwatch:
-        pace = stopwatch.calibrate(benchmark, whole.code, None)
-        heat = Heat(pace, tuple(build.code for build in built), _TIMED_ROUNDS)
-        raced = iter(stopwatch.time(benchmark, heat))
+    with contextlib.closing(Tester()) as tester:
+        task = dataclasses.replace(task, baseline=whole.artifact(task.benchmark))
+        task, seconds = tester.start_objective(task, None)
+        raced = iter(tester.sample(task, built, Rounds(_TIMED_ROUNDS)))
     found = []
     for build in builds:
         if (evaluation := build.evaluation).status == "ok":
-            laps, cost = next(raced), None
-            if laps.status == "ok":
-                cost = pace.seconds * math.exp(-statistics.median(laps.gains))
-            evaluation = Evaluation(evaluation.recipe, laps.status, cost, laps.error)
+            samples = next(raced)
+            cost = seconds / samples.ratio if samples.status == "ok" else None
+            evaluation = Evaluation(evaluation.recipe, samples.status, cost, samples.error)
         found.append(evaluation)
-    return pace.seconds, found
+    return seconds, found

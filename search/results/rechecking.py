@@ -4,48 +4,58 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from cgray.base import plugins
 from cgray.base.errors import UsageError
-from cgray.checks.command import DEFAULT_SECONDS, PLACEHOLDER, Check, Checker, judged
-from cgray.evaluation.outcomes import Build
-from cgray.programs.benchmark import Benchmark
+from cgray.base.shell import DEFAULT_SECONDS
+from cgray.checks.command import PLACEHOLDER
+from cgray.evaluation.builds import Build
+from cgray.evaluation.goal import Goal
+from cgray.evaluation.task import Task
+from cgray.evaluation.tester import Tester
 
 Manifest = Mapping[str, Any]
 
 
 class Rechecker:
     def __init__(self, wanted: str | bool) -> None:
-        """`wanted` is a command, True for each run's own, or False for none."""
-        self._given = Check(wanted) if isinstance(wanted, str) else None
-        if self._given and PLACEHOLDER not in self._given.command:
+        """`wanted` is a value of `check=`, True for each run's own, or False for none."""
+        if isinstance(wanted, str) and not _is_of_one_file(wanted):
             raise UsageError('The check needs {} where the built file goes, as in "qemu-arm {}".')
-        self._stored = wanted is True
-        self._checker = Checker()
-        self._fitted: dict[tuple[str, Check], Check] = {}
+        self._wanted, self._tester = wanted, Tester()
+        self._started: dict[str, Task] = {}
 
-    def judge(
-        self, manifest: Manifest, benchmark: Benchmark, best: Build, baseline: Build
-    ) -> Build:
-        if (check := self._check(manifest)) is None:
+    def judge(self, manifest: Manifest, task: Task, best: Build, baseline: Build) -> Build:
+        if not (check := self._check(manifest)):
             return best
-        if (key := (benchmark.key, check)) not in self._fitted:
-            self._fitted[key] = self._checker.fit(benchmark, check, baseline.code)
-        return judged(best, self._checker.failure(benchmark, self._fitted[key], best.code))
+        seconds = manifest.get("config", {}).get("check_seconds") or DEFAULT_SECONDS
+        goal, reference = (
+            Goal.of(check=check, check_seconds=seconds),
+            baseline.artifact(task.benchmark),
+        )
+        task = Task(task.benchmark, goal, baseline=reference, preparation=f"{check} {seconds}")
+        if task.key not in self._started:
+            self._started[task.key] = dataclasses.replace(
+                task, goal=self._tester.start_check(task)[0]
+            )
+        return self._tester.check(self._started[task.key], best)
 
     def notes(self, manifests: Mapping[str, Manifest]) -> Iterator[str]:
         for name, manifest in manifests.items():
-            if (command := _command(manifest)) and self._check(manifest) is None:
-                advice = " Add --stored-check if you trust it." * (PLACEHOLDER in command)
+            if (command := _command(manifest)) and not self._check(manifest):
+                advice = " Add --stored-check if you trust it." * _is_of_one_file(command)
                 yield f"{name} was checked with {command!r}, which was not run again.{advice}"
 
     def close(self) -> None:
-        self._checker.close()
+        self._tester.close()
 
-    def _check(self, manifest: Manifest) -> Check | None:
-        check, command = self._given, _command(manifest)
-        if self._stored and PLACEHOLDER in command:
-            check = Check(command)
-        seconds = manifest.get("config", {}).get("check_seconds") or DEFAULT_SECONDS
-        return check and dataclasses.replace(check, seconds=seconds)
+    def _check(self, manifest: Manifest) -> str:
+        if isinstance(self._wanted, str):
+            return self._wanted
+        return _command(manifest) if self._wanted and _is_of_one_file(_command(manifest)) else ""
+
+
+def _is_of_one_file(check: str) -> bool:
+    return PLACEHOLDER in check or plugins.is_class_name(check)
 
 
 def _command(manifest: Manifest) -> str:

@@ -12,7 +12,7 @@ import pandas as pd
 from cgray.base import choice
 from cgray.base.errors import CgrayError, UsageError
 from cgray.compilers.recipe import Recipe
-from cgray.evaluation.outcomes import Build
+from cgray.evaluation.builds import Build
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.llvm.passes import without_fixpoint_check
@@ -109,7 +109,7 @@ class _Checker:
             if problems := list(self._problems(row, task, recipe, best)):
                 return "failed", "; ".join(problems)
             baseline = self._build(task, Recipe((task.benchmark.level,)), check=False)
-            best = self._rechecker.judge(self._folder.manifest, task.benchmark, best, baseline)
+            best = self._rechecker.judge(self._folder.manifest, task, best, baseline)
             if best.evaluation.status != "ok":
                 return "failed", best.evaluation.error
         except CgrayError as error:
@@ -127,18 +127,19 @@ class _Checker:
             return
         baseline = self._build(task, Recipe((task.benchmark.level,)), check=False)
         initial = self._build(task, Recipe(), check=False)
-        timed = row["objective"] == "runtime"  # Times differ between machines, and between runs.
+        # A time differs between machines, and a user's own measurement is not run again.
+        is_measured = not task.goal.screened_by
         for name, build in {"initial": initial, "baseline": baseline, "best": best}.items():
             if build.evaluation.cost is None:
                 yield f"the {name} program no longer builds: {build.evaluation.error}"
                 continue
             measured: dict[str, float] = {"instructions": build.instructions, "bytes": build.size}
-            measured |= {} if timed else {"cost": build.evaluation.cost}
+            measured |= {} if is_measured else {"cost": build.evaluation.cost}
             for kind, now in measured.items():
                 if (then := row[f"{name}_{kind}"]) is not None and then != now:
                     yield f"{name}_{kind} is {now:.10g}, not the recorded {then:.10g}"
         costs = np.array([row[f"{name}_cost"] for name in ("initial", "baseline", "best")], float)
-        if not (timed or math.isclose(METRICS["ratio"](*costs), row["ratio"] or 0)):
+        if not (is_measured or math.isclose(METRICS["ratio"](*costs), row["ratio"] or 0)):
             yield f"the recorded ratio, {row['ratio']}, does not follow from the recorded costs"
         recorded = row["pipeline"] and without_fixpoint_check(row["pipeline"])
         if recorded not in (None, task.benchmark.pipeline(recipe.actions)):

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cgray.base.errors import UsageError
 from cgray.compilers.recipe import Recipe
+from cgray.evaluation.goal import Goal
 from cgray.evaluation.task import Limits, Task
 from cgray.programs.benchmark import Benchmark
 from search.results.scoring import ARENA
@@ -36,7 +37,7 @@ def stored_task(folder: Folder, row: Row) -> Task:
         benchmark = Benchmark.from_json(text.decode(), bitcode)
     with reading(folder.path / MANIFEST):
         limits = Limits(**folder.manifest["config"].get("limits", {}))
-    return Task(benchmark, row["objective"], limits)
+    return Task(benchmark, Goal.stored(row["objective"], benchmark.level), limits)
 
 
 def stored_recipe(folder: Folder, row: Row) -> Recipe:

@@ -1,19 +1,34 @@
 """A finished search as files in `artifacts/` and a row of `results.parquet`."""
 
+import dataclasses
 import re
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cgray.base.files import digest, write_whole
-from cgray.evaluation.outcomes import Build
+from cgray.evaluation.builds import Build, Survey
+from cgray.evaluation.outcomes import Evaluation, ratio
+from cgray.evaluation.task import Task
 from cgray.programs.benchmark import Benchmark
-from search.driver.jobs import Finished, Prepared, ratio
-from search.loop.ask_tell import Budget
 from search.store import schema
 from search.store.log import SearchKey
 
 _PLAIN = re.compile(r"[a-z0-9_][a-z0-9_.=-]{0,59}")
+
+
+class Finished(NamedTuple):
+    """What came of a search."""
+
+    winner: Build | None
+    """None if nothing beat the baseline."""
+    baseline: Evaluation
+    timing_note: str | None = None
+    """For a noisy cost: the evidence in words, and the ends of the ratio's interval."""
+    ratio_low: float | None = None
+    ratio_high: float | None = None
+    evaluations: int = 0
+    seconds: float = 0.0
 
 
 def _file_name(text: str) -> str:
@@ -46,20 +61,18 @@ set -e
 class Artifacts:
     """One benchmark's folder."""
 
-    def __init__(self, run: Path, prepared: Prepared) -> None:
-        self._run = run
-        self._task, self._survey = prepared
-        self._benchmark = benchmark = prepared.task.benchmark
+    def __init__(self, run: Path, task: Task, survey: Survey) -> None:
+        self._run, self._task, self._survey = run, task, survey
+        self._benchmark = benchmark = task.benchmark
         self._folder = Path(schema.ARTIFACTS, _file_name(benchmark.name))
         self._input = self._write("input.bc", benchmark.bitcode)
         self._write(schema.BENCHMARK_SETTINGS, benchmark.to_json().encode())
         self._baseline = self._store("baseline", self._survey.baseline)
 
-    def row(
-        self, key: SearchKey, finished: Finished, budget: Budget, extended: bool
-    ) -> dict[str, Any]:
+    def row(self, key: SearchKey, finished: Finished, extended: bool) -> dict[str, Any]:
         """Store a winner. An `extended` search keeps the files that its old row names."""
-        initial, baseline = self._survey.initial, self._survey.baseline
+        initial = self._survey.initial
+        baseline = dataclasses.replace(self._survey.baseline, evaluation=finished.baseline)
         best, stored = baseline, self._baseline
         if finished.winner:
             words = [key.algorithm, key.variant, f"seed{key.seed}"]
@@ -72,20 +85,17 @@ class Artifacts:
             row[f"{name}_instructions"] = build.instructions
             row[f"{name}_bytes"] = build.size
         return row | {
-            "objective": self._task.objective,
+            "objective": self._task.goal.name,
             "baseline": self._benchmark.level,
             "ratio": ratio(baseline.evaluation.cost, best.evaluation.cost),
             "actions": best.evaluation.recipe.actions,
             "recipe": best.evaluation.recipe.to_json(),
             "validation": best.validation,
             "validation_note": best.note or None,
-            "evaluations": finished.evaluations,
-            "seconds": finished.seconds,
-            "budget_evaluations": budget.evaluations,
-            "budget_seconds": budget.seconds,
             "input_file": self._input,
             "baseline_object_file": self._baseline["object_file"],
-            **finished.columns,
+            "metrics": list((best.evaluation.metrics or {}).items()),
+            **dict(zip(finished._fields[2:], finished[2:], strict=True)),
         }
 
     def _store(self, stem: str, build: Build) -> dict[str, str]:

@@ -40,6 +40,7 @@ EVALUATION_SCHEMA = _schema(
         # Null when `actions` is the whole recipe.
         "recipe": _TEXT,
         "function_costs": pa.map_(_TEXT, _COUNT),
+        "metrics": pa.map_(_TEXT, _NUMBER),
     }
 )
 
@@ -52,10 +53,10 @@ RESULT_SCHEMA = _schema(
         "baseline_cost": _NUMBER,
         "best_cost": _NUMBER,
         "ratio": _NUMBER,
-        # With objective=runtime, a confidence interval for `ratio`. Otherwise null.
+        # For a noisy objective, a confidence interval for `ratio`. Otherwise null.
         "ratio_low": _NUMBER,
         "ratio_high": _NUMBER,
-        # With objective=runtime, the evidence in words. It may start "no significant gain".
+        # For a noisy objective, the evidence in words. It may start "no significant gain".
         "timing_note": _TEXT,
         "initial_instructions": _COUNT,
         "baseline_instructions": _COUNT,
@@ -78,6 +79,7 @@ RESULT_SCHEMA = _schema(
         "baseline_object_file": _TEXT,
         # A script that makes the winner with stock LLVM. Null when `pipeline` is.
         "command_file": _TEXT,
+        "metrics": pa.map_(_TEXT, _NUMBER),
     }
 )
 

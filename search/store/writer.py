@@ -72,6 +72,9 @@ class Ledger:
         self._next_merge = 0.0
         if not path.exists():
             write_table(path, columns.empty_table())
+        for file in (path, *parts.glob(f"{path.stem}-*")):
+            if pq.read_schema(file).names != columns.names:  # It is from before a column was added.
+                write_table(file, pa.Table.from_pylist(_read_table(file).to_pylist(), columns))
         self.merge()
 
     def read(self, *columns: str) -> list[dict[str, Any]]:

@@ -3,25 +3,21 @@
 import contextlib
 import json
 import os
-import subprocess
 import sys
 import sysconfig
-import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from cgray.base.isolation import Child, ChildDied
+from cgray.base.shell import ShellCommand
 from cgray.cc import recipes
 from cgray.cc.recipes import Recipes
-from cgray.checks.command import Check, CheckError
+from cgray.checks.check import CheckError
 from search.tune.bisection import bisect
 
 FOLDER = "check"
 MAX_TRIALS = 200
 FAILED = "its winner failed the check"
-_LOG_BYTES = 8 << 20
-_SHOWN_LINES = 8
 _REBUILD = "Make it rebuild from clean, as `make -B` and `cmake --build DIR --clean-first` do."
 
 
@@ -43,7 +39,7 @@ class _Trial(NamedTuple):
 
 
 class ProjectCheck:
-    def __init__(self, check: Check, run: Path, quiet: bool) -> None:
+    def __init__(self, check: ShellCommand, run: Path, quiet: bool) -> None:
         self._check, self._quiet = check, quiet
         # One path for all trials, so that rewriting it makes an incremental build start again.
         self._file = run.absolute() / FOLDER / recipes.FILE_NAME
@@ -116,48 +112,7 @@ class ProjectCheck:
         return _Trial(failure, compiled, self._refused)
 
     def _execute(self, log: Path) -> str:
-        check = self._check
         path = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
-        added = {"CGRAY_RUN": str(self._file), "PATH": path}
-        # Closing the child ends whatever the command started.
-        with contextlib.closing(Child(_Shell)) as child:
-            try:
-                status = child.call("run", check, added, log, timeout=check.seconds)
-                how = f"exited with status {status}" if status else ""
-            except ChildDied as death:
-                late = f"ran for more than check_seconds={check.seconds:g}"
-                how = late if death.cause == "timeout" else "was killed"
-        if not how:
-            return ""
-        lines = log.read_text(errors="replace").strip().splitlines()[-_SHOWN_LINES:]
-        return "\n".join([f"`{check.command[:200]}` {how}. See {log}", *(x[:200] for x in lines)])
-
-
-class _Shell:
-    """The child's side."""
-
-    def run(self, check: Check, added: Mapping[str, str], log: Path) -> int:
-        process = subprocess.Popen(
-            check.command,
-            shell=True,
-            cwd=check.directory,
-            env={**os.environ, **added},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        )
-        assert process.stdout
-        log.touch()
-        reader = threading.Thread(target=_copy, args=(process.stdout.fileno(), log), daemon=True)
-        reader.start()
-        status = process.wait()
-        reader.join(1)  # Something that it left in the background may hold the pipe open.
-        return status
-
-
-def _copy(pipe: int, log: Path) -> None:
-    """The log starts again when it is full, as a miscompiled program may print without end."""
-    with log.open("ab", buffering=0) as file:
-        while chunk := os.read(pipe, 1 << 16):
-            if file.tell() > _LOG_BYTES:
-                file.truncate(0)
-            file.write(chunk)
+        return self._check.run(
+            variables={"CGRAY_RUN": str(self._file), "PATH": path}, log=log
+        ).failure

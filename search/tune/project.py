@@ -16,7 +16,6 @@ from cgray.base.files import write_whole
 from cgray.cc import database, recipes
 from cgray.cc.recipes import Recipes
 from cgray.datasets import is_collection
-from cgray.evaluation.task import LEVELS
 from cgray.programs.program import Program
 from cgray.toolchain import clang
 from search.driver.programs import Listed, count_programs
@@ -37,11 +36,11 @@ class Project:
 
     def __init__(self, settings: Settings, *, quiet: bool) -> None:
         self._settings, self._quiet = settings, quiet
-        level = LEVELS[settings.objective]
+        level = settings.goal.level
         self._terms = Terms(settings.compiling, level, settings.harmless, settings.limits)
         specs, self._earlier = settings.benchmarks, _fingerprints(settings)
-        self._check = settings.check if settings.check and settings.check.is_for_project else None
-        self.searching = dataclasses.replace(settings, check=None) if self._check else settings
+        self._check = settings.project_check
+        self.searching = settings
         """The settings for its searches."""
         others = [spec for spec in specs if not database.is_database(spec)]
         self.total = count_programs(others)
@@ -131,7 +130,7 @@ class Project:
             size = rehearse(member, way, self._terms, self._recipes({}), folder / recipes.FILE_NAME)
             if isinstance(size, str):
                 note = note or size
-            elif self._settings.objective != "size" or size < (member.own_bytes or size + 1):
+            elif self._settings.goal.screened_by != "size" or size < (member.own_bytes or size + 1):
                 return way._replace(size=size), ""
         return unit, note
 

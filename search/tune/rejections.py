@@ -83,6 +83,10 @@ def _as_baseline(folder: Path, row: Row) -> Row:
     return row | {
         **costs,
         "ratio": 1.0,
+        "metrics": [
+            ("instructions", row["baseline_instructions"]),
+            ("size", row["baseline_bytes"]),
+        ],
         "ratio_low": None,
         "ratio_high": None,
         "actions": recipe.actions,

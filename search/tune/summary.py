@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from search.store.writer import read_manifest
+from cgray.cc import recipes
 from search.tune.shipping import UNITS
 
 _MOST_LISTED = 10
@@ -16,8 +16,7 @@ _MOST_REASONS, _MOST_NAMES = 20, 3
 
 
 def print_project(folder: Path) -> None:
-    manifest = read_manifest(folder)
-    if not (manifest and (folder / UNITS).exists()):
+    if not (folder / UNITS).exists():
         return
     rows = pq.ParquetFile(folder / UNITS).read().to_pylist()
     searched = [row for row in rows if row["best_bytes"] is not None]
@@ -35,7 +34,7 @@ def print_project(folder: Path) -> None:
         print("\nNothing was tuned, so a build through cgray-cc is the plain build.")
         return
     own = " and ".join(sorted({row["compiler"] for row in searched if row["compiler"]}))
-    baseline = "-O3" if manifest["config"]["objective"] == "runtime" else "-Oz"
+    baseline = f"-{recipes.read(folder / recipes.FILE_NAME).baseline}"
     labels = {
         "compiler_bytes": f"{own}, as built",
         "compiler_os_bytes": f"{own} -Os",

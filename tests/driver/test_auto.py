@@ -11,6 +11,7 @@ from cgray.base.errors import UsageError
 from cgray.compilers import codegen, replay
 from cgray.datasets.user_files import as_benchmark
 from cgray.evaluation.evaluator import Evaluator
+from cgray.evaluation.goal import Goal
 from cgray.evaluation.task import Task
 from cgray.llvm.functions import instruction_counts
 from cgray.llvm.passes import default_passes, is_function_action
@@ -68,7 +69,7 @@ def test_inlining_is_decided_for_a_callee_or_for_one_call(source):
 
 @pytest.mark.parametrize("options", [(), ("no-machine-licm", "no-minsize")])
 def test_a_function_tried_alone_costs_what_it_does_in_place(source, options):
-    evaluator = Evaluator(Task(as_benchmark(source), "size"))
+    evaluator = Evaluator(Task(as_benchmark(source), Goal.of("size")))
     baseline = evaluator.survey().baseline.size
     recipe = dataclasses.replace(OZ, functions=(("total", ("reg2mem",)),), codegen=options)
     real = evaluator.build(recipe).size
@@ -79,13 +80,13 @@ def test_a_function_tried_alone_costs_what_it_does_in_place(source, options):
 def test_a_function_is_itemised_under_its_own_name_and_not_an_alias(tmp_path):
     text = 'int real(int x) { return x * x; } int alias(int) __attribute__((alias("real")));'
     (tmp_path / "a.c").write_text(text)
-    evaluator = Evaluator(Task(as_benchmark(tmp_path / "a.c"), "size"))
+    evaluator = Evaluator(Task(as_benchmark(tmp_path / "a.c"), Goal.of("size")))
     assert list(evaluator.screen(dataclasses.replace(OZ, itemised=True)).function_costs) == ["real"]
 
 
 def test_a_module_pass_is_refused_for_one_function(source):
     recipe = dataclasses.replace(OZ, functions=(("total", ("globaldce",)),))
-    evaluator = Evaluator(Task(as_benchmark(source), "size"))
+    evaluator = Evaluator(Task(as_benchmark(source), Goal.of("size")))
     assert evaluator.screen(recipe).status == evaluator.build(recipe).evaluation.status == "invalid"
 
 
@@ -103,7 +104,7 @@ def exported_and_unwound(code, tmp_path):
 
 
 def test_each_code_generation_option_keeps_behaviour_symbols_and_unwind_tables(source, tmp_path):
-    evaluator = Evaluator(Task(as_benchmark(source), "size"))
+    evaluator = Evaluator(Task(as_benchmark(source), Goal.of("size")))
     for option in codegen.OPTIONS:
         build = evaluator.build(dataclasses.replace(OZ, codegen=(option,)))
         assert build.validation == "passed", option
@@ -118,7 +119,7 @@ def test_a_short_start_keeps_behaviour_symbols_and_unwind_tables(objective, tmp_
     (tmp_path / "a.c").write_text(f"#include <stdio.h>\n{body}\n{main}")
     benchmark, recipe = as_benchmark(tmp_path / "a.c"), Recipe(STARTS[objective])
     assert any(name.startswith("outlined") for name in counts(benchmark, recipe))
-    build = Evaluator(Task(benchmark, objective)).build(recipe)
+    build = Evaluator(Task(benchmark, Goal.of(objective))).build(recipe)
     assert build.validation == "passed"
     assert exported_and_unwound(build.code, tmp_path) == ({"main", "f0", "f1", "f2", "f3"}, True)
 

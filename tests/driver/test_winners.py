@@ -9,6 +9,7 @@ import pytest
 
 from cgray.datasets.user_files import as_benchmark, make_benchmark
 from cgray.evaluation.evaluator import Evaluator
+from cgray.evaluation.goal import Goal
 from cgray.evaluation.task import Task
 from cgray.llvm.module import Module
 from search import Algorithm, Recipe
@@ -53,7 +54,10 @@ def test_each_algorithm_beats_clang_on_qsort(tmp_path, algorithm):
     assert log.cost.min() == row.best_cost
     leads = log.cost < log.cost.cummin().ffill().shift()
     assert log.checked[leads].all()
-    evaluator, actions = Evaluator(Task(as_benchmark("qsort"), "instructions")), list(row.actions)
+    evaluator, actions = (
+        Evaluator(Task(as_benchmark("qsort"), Goal.of("instructions"))),
+        list(row.actions),
+    )
     for place in range(len(actions)):
         shorter = Recipe(actions[:place] + actions[place + 1 :])
         assert evaluator.screen(shorter).cost != row.best_cost

@@ -7,9 +7,10 @@ from elftools.elf.elffile import ELFFile
 
 from cgray import make_benchmark
 from cgray.checks.contract.imports import Link
-from cgray.checks.contract.objects import ObjectContract
+from cgray.checks.contract.objects import breaches
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.evaluator import Evaluator
+from cgray.evaluation.goal import Goal
 from cgray.evaluation.task import Task
 from cgray.toolchain import clang, elf
 
@@ -65,7 +66,7 @@ BREACHES = {
 def test_a_breach_is_invalid_with_its_reason(name, tmp_path):
     source, flags, actions, reason = BREACHES[name]
     (tmp_path / "a.c").write_text(source)
-    evaluator = Evaluator(Task(make_benchmark(tmp_path / "a.c", flags), "instructions"))
+    evaluator = Evaluator(Task(make_benchmark(tmp_path / "a.c", flags), Goal.of("instructions")))
     told = evaluator.build(Recipe(actions)).evaluation
     assert told.status == "invalid" and reason in told.error
     assert evaluator.build(Recipe(["Oz", "Oz"])).evaluation.status == "ok"
@@ -76,7 +77,7 @@ def test_code_is_not_inlined_out_of_its_section(tmp_path):
         f'__attribute__((section(".ram"))) static void erase(void) {BODY}\n'
         "void once(void) { erase(); }\nvoid twice(void) { erase(); erase(); }"
     )
-    evaluator = Evaluator(Task(make_benchmark(tmp_path / "a.c", M4), "size"))
+    evaluator = Evaluator(Task(make_benchmark(tmp_path / "a.c", M4), Goal.of("size")))
     recipe = Recipe.from_json(
         '{"version": 1, "actions": ["Oz"], "inlining": '
         '[{"callee": "erase", "inline": true, "caller": "twice", "call": 1}]}'
@@ -114,9 +115,9 @@ def test_code_is_not_inlined_out_of_its_section(tmp_path):
 def test_each_change_to_an_object_is_named(before, after, breach):
     flags = [*M4.split(), "-ffreestanding", "-fstack-protector-strong"]
     reference, candidate = (clang.compile_c(x.encode() + b"\n", flags) for x in (before, after))
-    contract, link = ObjectContract(reference), Link.of(flags)
-    assert contract.breaches(candidate, link) == [breach]
-    assert contract.breaches(reference, link) == []
+    link = Link.of(flags)
+    assert breaches(reference, candidate, link) == [breach]
+    assert breaches(reference, reference, link) == []
 
 
 def test_what_a_link_has_follows_from_what_it_needs():

@@ -12,6 +12,7 @@ from cgray.base.errors import CgrayError, UsageError
 from cgray.base.isolation import isolated
 from cgray.compilers.recipe import Recipe
 from cgray.datasets.user_files import make_benchmark
+from cgray.evaluation.goal import Goal
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.llvm import walker
@@ -175,7 +176,7 @@ class TestConformance:
 
 
 def test_a_build_is_run_and_a_lost_symbol_is_caught(benchmark):
-    task = Task(benchmark, "size")
+    task = Task(benchmark, Goal.of("size"))
     with Supervisor() as supervisor:
         assert supervisor.build(task, Recipe(("mem2reg", "Oz"))).validation == "passed"
         broken = supervisor.build(task, Recipe(("module(internalize,globaldce)",)))
@@ -209,7 +210,7 @@ def test_cxx_links_against_the_systems_own_library(tmp_path):
     )
     benchmark = make_benchmark(path, engine=require("system-19"))
     with Supervisor() as supervisor:
-        build = supervisor.build(Task(benchmark, "size"), Recipe(("Oz",)))
+        build = supervisor.build(Task(benchmark, Goal.of("size")), Recipe(("Oz",)))
     assert (build.validation, build.note, benchmark.libcxx) == ("passed", "", False)
 
 

@@ -6,6 +6,7 @@ from cgray.base.errors import UsageError
 from cgray.compilers.recipe import Inlining, Recipe
 from cgray.compilers.written import to_recipe
 from cgray.datasets.user_files import as_benchmark
+from cgray.evaluation.goal import Goal
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.llvm.passes import without_fixpoint_check
@@ -56,7 +57,7 @@ def test_only_an_unasked_fixpoint_check_is_dropped(text, expected):
 
 
 def test_pipeline_text_needs_no_fixed_point():
-    task = Task(as_benchmark("sudoku"), "instructions")
+    task = Task(as_benchmark("sudoku"), Goal.of("instructions"))
     recipes = [to_recipe("instcombine,sroa"), to_recipe("function(instcombine,sroa)")]
     with Supervisor() as supervisor:
         built = [supervisor.build(task, recipe, check=False).evaluation for recipe in recipes]

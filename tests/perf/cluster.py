@@ -17,13 +17,13 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+from search.driver.jobs import Finished, PrepareJob
 
 from cgray.cluster.handles import ActorLink
 from cgray.cluster.launch import connect
 from cgray.cluster.workers import RayFleet
 from search.driver import algorithms, description, settings
 from search.driver.coordinator import Report
-from search.driver.jobs import Finished, PrepareJob
 from search.driver.programs import Compiling, list_programs
 from search.driver.submitter import Submitter
 from search.store.schema import EVALUATION_SCHEMA
@@ -82,15 +82,19 @@ class Synthetic:
 
 
 def submitter(scratch):
+    from search.driver.jobs import Prepared
+
+    from cgray.evaluation.goal import Goal
     from cgray.evaluation.supervisor import Supervisor
     from cgray.evaluation.task import Task
-    from search.driver.jobs import Prepared
 
     real = sweep("qsort", "evolutionary", evaluations=400, workers=0, out=scratch / "real")
     log = pd.read_parquet(real / "evaluations").sample(ROWS_A_SEARCH, replace=True, random_state=0)
     log["index"] = range(len(log))
     rows = pa.RecordBatch.from_pandas(log, EVALUATION_SCHEMA, preserve_index=False)
-    task = Task(next(list_programs(["qsort"], Compiling(), "Oz")).read().compile(), "instructions")
+    task = Task(
+        next(list_programs(["qsort"], Compiling(), "Oz")).read().compile(), Goal.of("instructions")
+    )
     with Supervisor() as supervisor:
         prepared = Prepared(task, supervisor.survey(task))
 

@@ -26,6 +26,7 @@ import pandas as pd
 from cgray.base.errors import CgrayError, UsageError
 from cgray.base.isolation import isolated
 from cgray.compilers import replay
+from cgray.evaluation.goal import Goal
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.llvm.passes import catalogue, default_passes
@@ -45,7 +46,7 @@ EXPANDED = "CompilerGym, Oz expanded"
 
 def evolve(benchmark: Benchmark, objective: str, seconds: float) -> tuple[list[Recipe], float]:
     """The distinct candidates that were scored, and the time that all candidates took."""
-    task, algorithm = Task(benchmark, objective), Evolutionary()
+    task, algorithm = Task(benchmark, Goal.of(objective)), Evolutionary()
     found: dict[Recipe, None] = {}
     with Supervisor() as supervisor:
         supervisor.screen(task, [Recipe()])  # Starts the process, and caches no pass.

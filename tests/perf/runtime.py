@@ -20,6 +20,7 @@ import pandas as pd
 from cgray.cluster.dispatch import Pool
 from cgray.cluster.handles import ThreadLink
 from cgray.datasets.user_files import make_benchmark
+from cgray.evaluation.goal import Goal
 from cgray.evaluation.task import Task
 from search import Algorithm, Recipe
 from search.loop import races
@@ -64,7 +65,7 @@ class Decoys(Algorithm):
 
 async def identical(source: Path, trials: int) -> list[bool]:
     """The race and the confirmation, on copies of the baseline that differ only in padding."""
-    task = Task(make_benchmark(source, level="O3"), "runtime")
+    task = Task(make_benchmark(source, level="O3"), Goal.of("runtime"))
     pool, link = Pool(), ThreadLink(Worker())
     pool.assign([link])
     try:

@@ -16,6 +16,7 @@ import pandas as pd
 from elftools.elf.elffile import ELFFile
 
 from cgray.compilers.recipe import Recipe
+from cgray.evaluation.goal import Goal
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.programs.benchmark import Benchmark
@@ -42,7 +43,7 @@ def main(folders):
             for row in pd.read_parquet(folder / RESULTS).itertuples():
                 source = folder / row.input_file
                 settings = source.with_name(BENCHMARK_SETTINGS).read_text()
-                task = Task(Benchmark.from_json(settings, source.read_bytes()), "size")
+                task = Task(Benchmark.from_json(settings, source.read_bytes()), Goal.of("size"))
                 recipe = Recipe.from_json(row.recipe)
                 ratios["Whole"].append(row.baseline_bytes / row.best_bytes)
                 before, after = (

@@ -149,7 +149,7 @@ def test_random_nestings_and_overloads_are_listed_in_order(source):
 def test_a_deep_expression_is_listed_but_a_huge_tree_is_refused(source, monkeypatch):
     path = source(f"int sum(int x) {{ return {' + '.join(['x'] * 600)}; }}")
     assert [x.name for x in compile_udf(path).signatures] == ["sum"]
-    monkeypatch.setattr(_clang, "MAX_OUTPUT_BYTES", 1 << 20)
+    monkeypatch.setattr("cgray.udf._clang.MAX_OUTPUT_BYTES", 1 << 20)
     with pytest.raises(CompileError, match="over 1 MiB"):
         compile_udf(path)
 

@@ -1,5 +1,6 @@
 """All the ways in which an object breaks the contract of a reference object."""
 
+import functools
 import itertools
 
 from cgray.checks.contract import hardening, sections, symbols
@@ -8,29 +9,25 @@ from cgray.checks.contract.outline import Outline
 from cgray.toolchain import elf
 
 _MOST_OF_A_KIND = 3
+_outline = functools.lru_cache(maxsize=4)(Outline)
 
 
-class ObjectContract:
+def breaches(reference_code: bytes, code: bytes, link: Link) -> list[str]:
     """It asks nothing of an object that is not ELF."""
-
-    def __init__(self, reference: bytes) -> None:
-        self._reference = Outline(reference) if elf.is_elf(reference) else None
-
-    def breaches(self, code: bytes, link: Link) -> list[str]:
-        if not (reference := self._reference):
-            return []
-        candidate = Outline(code)
-        kinds = (
-            symbols.definitions(reference, candidate),
-            symbols.needs(reference, candidate, link),
-            symbols.own_library(reference, candidate),
-            sections.named_sections(reference, candidate),
-            sections.entries(reference, candidate),
-            hardening.checks(reference, candidate),
-            hardening.protections(reference, candidate),
-        )
-        found = (itertools.islice(kind, _MOST_OF_A_KIND) for kind in kinds)
-        return list(dict.fromkeys(itertools.chain(*found)))
+    if not elf.is_elf(reference_code):
+        return []
+    reference, candidate = _outline(reference_code), Outline(code)
+    kinds = (
+        symbols.definitions(reference, candidate),
+        symbols.needs(reference, candidate, link),
+        symbols.own_library(reference, candidate),
+        sections.named_sections(reference, candidate),
+        sections.entries(reference, candidate),
+        hardening.checks(reference, candidate),
+        hardening.protections(reference, candidate),
+    )
+    found = (itertools.islice(kind, _MOST_OF_A_KIND) for kind in kinds)
+    return list(dict.fromkeys(itertools.chain(*found)))
 
 
 def imports(code: bytes) -> list[str]:

@@ -23,7 +23,7 @@ _BOOKKEEPING = re.compile(
 )
 
 
-class Reference(NamedTuple):
+class Use(NamedTuple):
     """One relocation in code."""
 
     section: Section
@@ -69,7 +69,7 @@ class Outline:
         return bytes(data).rstrip(b"\0"), [offset - start for offset in offsets[first:end]]
 
     @functools.cached_property
-    def references(self) -> list[Reference]:
+    def references(self) -> list[Use]:
         return list(self._references())
 
     @functools.cached_property
@@ -122,12 +122,12 @@ class Outline:
             found[relocation.section.number].append(relocation.offset)
         return found
 
-    def _references(self) -> Iterator[Reference]:
+    def _references(self) -> Iterator[Use]:
         for relocation in self.file.relocations:
             section, symbol = relocation.section, relocation.symbol
             if section.flags & elf.EXECUTABLE and (symbol.name or symbol.section):
                 holder = self._holder(section, relocation.offset)
-                yield Reference(section, holder.name if holder else "", self._target(relocation))
+                yield Use(section, holder.name if holder else "", self._target(relocation))
 
     def _target(self, relocation: Relocation) -> Symbol:
         """An assembler may name a local function as an offset in its section."""

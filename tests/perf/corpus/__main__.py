@@ -11,6 +11,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import corpus
 from cgray.base.errors import CgrayError
+from cgray.evaluation.goal import Goal
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.llvm.module import Module
@@ -33,7 +34,7 @@ def clang_bytes(name: str) -> int:
 def check(supervisor: Supervisor, benchmark: Benchmark) -> tuple[bool, str]:
     """Whether the baseline that a search would get is real clang's, and passes its check."""
     searched = Compiling().read(benchmark, "Oz").compile()
-    baseline = supervisor.survey(Task(searched, "size")).baseline
+    baseline = supervisor.survey(Task(searched, Goal.of("size"))).baseline
     real = clang_bytes(benchmark.name)
     figures = f"{baseline.instructions:8,}{baseline.size:8,}{real:8,}"
     sound = baseline.size == real and baseline.validation == "passed"

@@ -1,0 +1,41 @@
+"""Users' own classes, which a key names as `package:Class`."""
+
+import importlib
+import inspect
+import re
+import sys
+from pathlib import Path
+from typing import TypeVar
+
+from cgray.base.errors import UsageError, unknown
+
+T = TypeVar("T")
+
+_NAME = re.compile(r"[^\W\d][\w.]*:[^\W\d]\w*")
+
+
+def is_class_name(text: str) -> bool:
+    return bool(_NAME.fullmatch(text))
+
+
+def name_of(instance: object) -> str:
+    return f"{type(instance).__module__}:{type(instance).__qualname__}"
+
+
+def find_class(name: str, base: type[T], shown_as: str) -> type[T]:
+    """`shown_as` is how a user spells the base class, such as `search.Algorithm`."""
+    module_name, _, attribute = name.partition(":")
+    # Last, so that a user's search.py or random.py can't hide ours or Python's.
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+    try:
+        module = importlib.import_module(module_name)
+    except (ImportError, SyntaxError) as error:
+        raise UsageError(f"Could not import the {base.__name__.lower()} {name}: {error}.") from None
+    if not hasattr(module, attribute):
+        raise unknown(f"class of {module_name}", attribute, dir(module))
+    found = getattr(module, attribute)
+    if not (isinstance(found, type) and issubclass(found, base)) or inspect.isabstract(found):
+        (method,) = base.__abstractmethods__  # type: ignore[attr-defined]
+        raise UsageError(f"{name} must be a subclass of {shown_as} that defines {method}().")
+    return found

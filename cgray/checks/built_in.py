@@ -1,0 +1,22 @@
+"""The checks that every built candidate gets, in a search or in the environment."""
+
+from collections.abc import Callable
+
+from cgray.checks.check import Check, Verdict, combined
+from cgray.checks.contract.check import ContractCheck
+from cgray.checks.run import RunCheck
+from cgray.compilers.artifact import Artifact
+
+
+class BuiltInChecks(Check):
+    """They call LLVM, so they belong in a child process."""
+
+    def __init__(self, may_win: Callable[[Artifact, Artifact], bool] | None = None) -> None:
+        self._checks = ContractCheck(may_win), RunCheck()
+
+    def start(self, baseline: Artifact) -> None:
+        for check in self._checks:
+            check.start(baseline)
+
+    def check(self, candidate: Artifact) -> Verdict:
+        return combined(check.check(candidate) for check in self._checks)

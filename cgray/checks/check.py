@@ -1,0 +1,53 @@
+"""The base class of checks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from cgray.base.errors import CgrayError
+from cgray.compilers.artifact import Artifact
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a check found."""
+
+    outcome: Literal["passed", "unchecked", "miscompile", "invalid"]
+    """`unchecked` means that it found nothing wrong, and did not show that the code works."""
+    note: str = ""
+    """What was wrong, why it could not be checked, or why the check is weak."""
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome in ("miscompile", "invalid")
+
+
+class CheckError(CgrayError):
+    """A check or a measurement fails on the baseline, so it can say nothing about a candidate."""
+
+
+class Check(ABC):
+    """Says whether a candidate means the same as the baseline.
+
+    For each benchmark, a copy of it is started once. That copy is then pickled for each worker,
+    where it sees every candidate that would take the lead.
+    """
+
+    def start(self, baseline: Artifact) -> None:  # noqa: B027
+        """Learn what is expected. An exception means that the benchmark can't be searched."""
+
+    @abstractmethod
+    def check(self, candidate: Artifact) -> Verdict:
+        """The same candidate must get the same verdict, and the baseline must not fail."""
+
+
+def combined(verdicts: Iterable[Verdict]) -> Verdict:
+    """The first failure, after which no more are asked for. Otherwise the last that says most."""
+    best = Verdict("unchecked")
+    for verdict in verdicts:
+        if verdict.failed:
+            return verdict
+        if verdict.outcome == "passed" or (best.outcome != "passed" and verdict.note):
+            best = verdict
+    return best

@@ -1,0 +1,62 @@
+"""Candidates that were replayed from clean input, with their objects."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from cgray.checks.check import Verdict
+from cgray.compilers.artifact import Artifact
+from cgray.evaluation.outcomes import Evaluation, Status
+from cgray.programs.benchmark import Benchmark
+
+
+@dataclass(frozen=True)
+class Build:
+    """A recipe replayed from clean input, verified, compiled by clang and checked."""
+
+    evaluation: Evaluation
+    validation: Literal["passed", "unchecked"] = "unchecked"
+    note: str = ""
+    """Why it is unchecked, or why the check is weak."""
+    bitcode: bytes = field(default=b"", repr=False)
+    code: bytes = field(default=b"", repr=False)
+    """The object."""
+
+    @property
+    def is_ok(self) -> bool:
+        return self.evaluation.status == "ok"
+
+    @property
+    def instructions(self) -> int:
+        return int((self.evaluation.metrics or {}).get("instructions", 0))
+
+    @property
+    def size(self) -> int:
+        return int((self.evaluation.metrics or {}).get("size", 0))
+
+    def artifact(self, benchmark: Benchmark) -> Artifact:
+        told = self.evaluation
+        return Artifact(benchmark, told.recipe, self.bitcode, self.code, told.metrics or {})
+
+    def judged(self, verdict: Verdict) -> "Build":
+        if verdict.outcome in ("passed", "unchecked"):
+            return dataclasses.replace(self, validation=verdict.outcome, note=verdict.note)
+        return self.failed(verdict.outcome, verdict.note)
+
+    def failed(self, status: Status, error: str) -> "Build":
+        return Build(Evaluation(self.evaluation.recipe, status, error=error))
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A benchmark before any search."""
+
+    initial: Build
+    baseline: Build
+    offset: float
+    """What to add to a screening cost so that the baseline's equals its real one."""
+    functions: Mapping[str, int]
+    """Each function's instructions in the input."""
+    calls: tuple[tuple[str, str, int], ...]
+    """Those of the input that a recipe may decide to inline, as caller, callee and number."""

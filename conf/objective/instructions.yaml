@@ -1,2 +1,0 @@
-# IR instructions, against clang -Oz.
-name: instructions

@@ -1,2 +1,0 @@
-# Bytes of text and data in the object, against clang -Oz.
-name: size

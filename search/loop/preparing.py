@@ -1,0 +1,96 @@
+"""All that is done once for a benchmark, before any of its searches."""
+
+import asyncio
+import dataclasses
+import uuid
+from typing import NamedTuple
+
+from cgray.checks.check import Verdict, combined
+from cgray.compilers import codegen
+from cgray.evaluation.builds import Build, Survey
+from cgray.evaluation.goal import Goal
+from cgray.evaluation.sampling import Rounds
+from cgray.evaluation.task import Limits, Task
+from cgray.evaluation.tester import Tester
+from cgray.programs.program import Program
+from search.algorithm import Problem
+from search.loop import races
+from search.loop.scorer import Machines, object_state, with_cost
+from search.loop.worker import Worker
+
+
+class Prepared(NamedTuple):
+    task: Task
+    survey: Survey
+
+    def problem(self, passes: tuple[str, ...]) -> Problem:
+        benchmark, survey = self.task.benchmark, self.survey
+        checked = survey.baseline.validation == "passed"
+        return Problem(
+            passes=passes,
+            baseline=survey.baseline.evaluation,
+            objective=self.task.goal.name,
+            is_screened=bool(self.task.goal.screened_by),
+            functions=survey.functions,
+            calls=survey.calls,
+            codegen=codegen.available(
+                benchmark.target.triple, benchmark.flags, benchmark.engine, checked=checked
+            ),
+        )
+
+
+async def prepare(
+    machines: Machines, program: Program, goal: Goal, limits: Limits, budget: float | None = None
+) -> Prepared:
+    """Compile it, build its baseline, and start the goal on that. `budget` is in seconds."""
+    if goal.objective.noisy:
+        await races.load_statistics()
+    with machines.dispatcher.queue(None) as queue:
+        benchmark = await queue.call(Worker.compile, program, goal.objective.noisy)
+    task = Task(benchmark, goal, limits, preparation=uuid.uuid4().hex)
+    with machines.dispatcher.queue(task) as surveying:
+        # Workers that would idle set themselves up too, or the search would wait for that.
+        surveys = (surveying.call(Worker.survey) for _ in range(surveying.workers))
+        survey, *_ = await asyncio.gather(*surveys)
+    baseline, initial = survey.baseline, survey.initial
+    task = _next(task, offset=survey.offset, baseline=baseline.artifact(benchmark))
+    if goal.check:
+        with machines.scorer(task) as scorer:
+            goal, verdict = await scorer.test(Tester.start_check, is_local=goal.is_local)
+        task = _next(task, goal=goal)
+        baseline = baseline.judged(combined([Verdict(baseline.validation, baseline.note), verdict]))
+    if goal.measure or not goal.screened_by:
+        with machines.scorer(task) as scorer:
+            task, cost = await scorer.test(
+                Tester.start_objective, budget, is_local=goal.measures_locally
+            )
+        task = _next(task)
+        baseline = _costing(baseline, task, cost)
+    if not goal.screened_by:
+        initial = _costing(initial, task, await _initial_cost(machines, task, initial))
+    return Prepared(task, dataclasses.replace(survey, initial=initial, baseline=baseline))
+
+
+def _next(task: Task, **changes: object) -> Task:
+    """With a new key, so that no worker goes on with the task that it holds."""
+    return dataclasses.replace(task, preparation=uuid.uuid4().hex, **changes)  # type: ignore[arg-type]
+
+
+def _costing(build: Build, task: Task, cost: float | None) -> Build:
+    assert task.baseline
+    metrics = task.baseline.metrics if build.evaluation.recipe == task.baseline.recipe else None
+    told = with_cost(build.evaluation, task.goal.name, cost, metrics)
+    state = told.state if task.goal.screened_by else object_state(build.code)
+    return dataclasses.replace(build, evaluation=dataclasses.replace(told, state=state))
+
+
+async def _initial_cost(machines: Machines, task: Task, initial: Build) -> float | None:
+    """None if the unoptimised program can't be measured."""
+    with machines.scorer(task) as scorer:
+        if not task.calibration:
+            measured = await scorer.test(
+                Tester.measure, initial, is_local=task.goal.measures_locally
+            )
+            return measured.evaluation.cost
+        (samples,) = await scorer.sample([initial], Rounds(2, bar=0.0))
+    return task.calibration.cost / samples.ratio if samples.status == "ok" else None

@@ -1,0 +1,156 @@
+"""One search from start to end: the loop, then races for a noisy cost, then minimising."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from cgray.base.errors import CgrayError
+from cgray.evaluation.builds import Build
+from cgray.evaluation.outcomes import ratio
+from cgray.evaluation.sampling import Calibration
+from cgray.evaluation.task import Task
+from search.algorithm import Algorithm, Problem
+from search.loop import races, scorer
+from search.loop.ask_tell import Budget, Loop
+from search.loop.minimise import Allowance, minimise
+from search.loop.scorer import Contest, Machines, with_cost
+from search.store.artifacts import Finished
+from search.store.log import LogEntry, SearchKey, entries
+
+# Shares of `budget.seconds`. The loop has the rest.
+_RACING_SHARE, _CONFIRMING_SHARE, _MINIMISING_SHARE = 0.12, 0.14, 0.08
+_CONTENDER_SHARE = 0.05
+# Without `budget.seconds`, racing and confirming each get the longer of these.
+_STAGE_SECONDS, _STAGE_RUNS = 10.0, 60
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """All that decides a search."""
+
+    key: SearchKey
+    task: Task
+    algorithm: Algorithm
+    problem: Problem
+    budget: Budget
+    log: pa.Table | None
+    """What earlier runs of this search were told."""
+
+
+class Standing(NamedTuple):
+    """A search in progress."""
+
+    done: float
+    """The share of its budget that is spent."""
+    ratio: float
+    stage: str = ""
+    """What it is doing, such as "minimising". Empty while it evaluates candidates."""
+    detail: str = ""
+
+
+class _Plan(NamedTuple):
+    """How a budget of seconds is spent on a noisy cost."""
+
+    racing: float = 0.0
+    confirming: float = 0.0
+    rounds: int = scorer.MOST_ROUNDS
+
+
+class Search:
+    def __init__(
+        self, assignment: Assignment, machines: Machines, sink: Callable[[int, LogEntry], None]
+    ) -> None:
+        task, problem, key = assignment.task, assignment.problem, assignment.key
+        # A baseline is measured anew on resuming, but the log's costs stand beside the old cost.
+        if not problem.is_screened and (first := next(entries(assignment.log), None)):
+            logged = with_cost(problem.baseline, problem.objective, first.evaluation.cost)
+            problem = dataclasses.replace(problem, baseline=logged)
+        if task.calibration and problem.baseline.cost:
+            calibration = task.calibration._replace(cost=problem.baseline.cost)
+            task = dataclasses.replace(task, calibration=calibration)
+        self._task, self._key, self._machines = task, key, machines
+        self._baseline, self._budget = problem.baseline, assignment.budget
+        self._seconds = self._budget.seconds or math.inf
+        self._plan = _plan(self._budget.seconds, task.calibration)
+        self.loop = Loop(str(key), assignment.algorithm, problem, key.seed, sink)
+        self._log, self._start, self._stage = assignment.log, time.monotonic(), ("", "")
+
+    def standing(self) -> Standing:
+        by_count = self.loop.told / (self._budget.evaluations or math.inf)
+        done = min(1.0, max(by_count, (time.monotonic() - self._start) / self._seconds))
+        return Standing(done, ratio(self._baseline.cost, self.loop.best.cost), *self._stage)
+
+    @property
+    def contest(self) -> Contest:
+        return Contest(self.loop.objects, lambda: self.loop.best.cost or 1, self._plan.rounds)
+
+    async def run(self) -> Finished:
+        loop, task, plan = self.loop, self._task, self._plan
+        if task.calibration:
+            await races.load_statistics()
+        spent = await loop.replay(entries(self._log), self._budget.evaluations)
+        self._start = start = time.monotonic() - spent
+        chosen = start + (1 - _MINIMISING_SHARE) * self._seconds
+        with self._machines.scorer(task, chosen - plan.confirming - plan.racing, self.contest) as x:
+            await loop.run(x, self._budget.evaluations, start)
+        finished = await (self._confirm(chosen) if task.calibration else self._leader())
+        if winner := finished.winner:
+            # Only a recipe that gives the very same object may inherit its measurements.
+            with self._machines.scorer(task, start + self._seconds) as trials:
+                allowance = Allowance(self._budget.evaluations, self._show_minimising)
+                winner = await minimise(
+                    winner, trials, allowance, same_code=not task.goal.screened_by
+                )
+        return finished._replace(
+            winner=winner, evaluations=loop.told, seconds=time.monotonic() - start
+        )
+
+    async def _leader(self) -> Finished:
+        best, winner = self.loop.best, self.loop.best_build
+        if best is not self._baseline and not winner:  # It came from the log.
+            with self._machines.scorer(self._task, contest=self.contest) as rebuilding:
+                winner = await rebuilding.build(best.recipe)
+            if (now := winner.evaluation).cost != best.cost:
+                raise CgrayError(
+                    f"Can't resume {self._key}: its leader cost {best.cost}, and now gives "
+                    f"{now.error or now.cost}."
+                )
+        return Finished(winner, self._baseline)
+
+    async def _confirm(self, deadline: float) -> Finished:
+        plan, self._stage = self._plan, ("confirming", "")
+        with self._machines.scorer(self._task, contest=self.contest) as racing:
+            raced = min(time.monotonic() + plan.racing, deadline - plan.confirming)
+            if not (winner := await races.choose(racing, self.loop, self._baseline, raced)):
+                return Finished(None, self._baseline, f"{races.NO_GAIN}: no candidate did better")
+            left = min(plan.confirming, deadline - time.monotonic())
+            gain, note = await races.confirm(racing, winner, left)
+        if not gain:
+            return Finished(None, self._baseline, note)
+        return Finished(self._scaled(winner, gain.ratio), self._baseline, note, gain.low, gain.high)
+
+    def _scaled(self, winner: Build, gain: float) -> Build:
+        assert self._baseline.cost
+        told = with_cost(winner.evaluation, self._task.goal.name, self._baseline.cost / gain)
+        return dataclasses.replace(winner, evaluation=told)
+
+    def _show_minimising(self, detail: str) -> None:
+        self._stage = "minimising", detail
+
+
+def _plan(seconds: float | None, calibration: Calibration | None) -> _Plan:
+    if not calibration:
+        return _Plan()
+    each = calibration.seconds_each
+    if not seconds:
+        stage = max(_STAGE_SECONDS, _STAGE_RUNS * each)
+        return _Plan(stage, stage)
+    least = 2 * (races.LEAST_ROUNDS + 2) * each
+    confirming = max(_CONFIRMING_SHARE * seconds, min(least, seconds / 2))
+    rounds = min(scorer.MOST_ROUNDS, math.ceil(_CONTENDER_SHARE * seconds / (2 * each)))
+    return _Plan(_RACING_SHARE * seconds, confirming, rounds)
