@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cgray.llvm.passes import default_passes, is_function_action
 from search import Problem
-from search.techniques import Batches, Planned, library, options
+from search.techniques import BatchAlgorithm, Batches, library, options
 from search.techniques.functions import FunctionSearch
 from search.techniques.inlining import InliningSearch
 from search.techniques.modules import ModuleSearch
@@ -23,7 +23,7 @@ _LONGEST_ROUND = 16
 
 
 @dataclass(kw_only=True)
-class Auto(Planned):
+class Auto(BatchAlgorithm):
     lookahead: int = 64
     library: bool = True
     """Start from sequences that were mined on other programs."""

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from search.store import schema
-from search.store.folder import Folder, shard_schema
+from search.store.folder import RunFolder, shard_schema
 
 _Key = tuple[Any, ...]
 _LIMITS = {
@@ -44,7 +44,7 @@ def _explained(row: dict[str, Any], statuses: Counter[str]) -> tuple[str, str] |
 
 def _statuses(path: Path) -> dict[_Key, Counter[str]]:
     """Those of each search's candidates, without the baseline."""
-    folder, columns = Folder(path), [*schema.SEARCH_KEY, "status"]
+    folder, columns = RunFolder(path), [*schema.SEARCH_KEY, "status"]
     counts: dict[_Key, Counter[str]] = defaultdict(Counter)
     for shard in folder.shards:
         table = folder.shard(shard, shard_schema([*columns, "index"]))

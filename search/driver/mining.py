@@ -16,7 +16,7 @@ from search.driver.run import run
 from search.driver.settings import Settings
 from search.loop.ask_tell import Budget
 from search.store import schema
-from search.store.folder import Folder
+from search.store.folder import RunFolder
 from search.techniques.library import VERSION, Library, Sequences
 from search.techniques.trials import Trials
 
@@ -73,7 +73,7 @@ def _candidates(winners: Iterable[Recipe]) -> Library:
 
 def _gains(folder: Path) -> tuple[_Gains, _Gains, _Gains]:
     columns = ["benchmark", "index", "actions", "recipe", "cost"]
-    stored, wanted = Folder(folder), pa.schema(map(schema.EVALUATION_SCHEMA.field, columns))
+    stored, wanted = RunFolder(folder), pa.schema(map(schema.EVALUATION_SCHEMA.field, columns))
     log = pa.concat_tables(stored.shard(path, wanted) for path in stored.shards)
     modules: _Gains = defaultdict(dict)
     functions: _Gains = defaultdict(dict)

@@ -47,10 +47,9 @@ _MODULES = {
     "convergence": ("curves", "improvements", "time_to_target"),
     "export": ("to_csv", "to_latex", "to_markdown"),
     "faults": ("failures",),
-    "folder": ("DamagedRunError",),
     "notes": ("ResultsWarning",),
     "ranking": ("by_benchmark", "leaderboard"),
-    "run": ("Run", "load"),
+    "run": ("DamagedRunError", "Run", "load"),
     "scoring": ("scores",),
     "validation": ("validate",),
 }

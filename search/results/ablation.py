@@ -20,7 +20,7 @@ from search.results.notes import annotated, some
 from search.results.run import Run
 from search.results.scoring import labelled
 from search.results.winners import Row, leaders, rows, stored_recipe, stored_task
-from search.store.folder import Folder
+from search.store.folder import RunFolder
 
 _TIMED_ROUNDS = 15
 _SEARCH = ["objective", "benchmark", "algorithm", "seed"]
@@ -60,7 +60,7 @@ def ablated(run: Run, winners: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 
 
 def _replays(
-    supervisor: Supervisor, folder: Folder, row: Row, notes: list[str]
+    supervisor: Supervisor, folder: RunFolder, row: Row, notes: list[str]
 ) -> Iterator[tuple[object, ...]]:
     task, recipe = stored_task(folder, row), stored_recipe(folder, row)
     if task.goal.name not in BUILT_IN:

@@ -6,8 +6,8 @@ from scipy import stats
 
 from cgray.base.errors import UsageError, unknown
 from search.results import bootstrap
-from search.results.contests import Contest, contests
-from search.results.metrics import Metric, find_metric
+from search.results.formulas import Formula, find_formula
+from search.results.grouping import SearchGroup, comparable_groups
 from search.results.notes import annotated, some
 from search.results.run import Run
 from search.results.scoring import moment, scored
@@ -31,7 +31,7 @@ def compare(
 
     `value` is a's mean divided by b's, or less b's for `percent_saved`. Wins are a's.
     """
-    chosen, method = find_metric(metric), bootstrap.Bootstrap(confidence, over)
+    formula, method = find_formula(metric), bootstrap.Bootstrap(confidence, over)
     frame, notes = scored(run, evaluations, seconds)
     known = set(frame["algorithm"])
     for name in (a, b):
@@ -40,41 +40,41 @@ def compare(
     if a == b:
         raise UsageError(f"Give two different algorithms to compare, not {a!r} twice.")
     pair = frame[frame["algorithm"].isin([a, b])]
-    found, more = contests(pair, chosen, at_end=evaluations is None and seconds is None)
+    found, more = comparable_groups(pair, formula, at_end=evaluations is None and seconds is None)
     rows = [
-        _duel(contest, a, b, chosen, method)
-        for contest in found
-        if len(contest.algorithms) == 2 and len(contest.searches)
+        _compared(group, a, b, formula, method)
+        for group in found
+        if len(group.algorithms) == 2 and len(group.searches)
     ]
     if not rows:
         raise UsageError(" ".join([f"{a} and {b} have no benchmark to be compared on.", *more]))
     caption = (
-        f"The {chosen.average} {moment(evaluations, seconds)}: that of a "
-        f"{'divided by' if chosen.geometric else 'less'} that of b, with a {method}. "
+        f"The {formula.average} {moment(evaluations, seconds)}: that of a "
+        f"{'divided by' if formula.geometric else 'less'} that of b, with a {method}. "
         "Wins, ties and losses count benchmarks. The test is two-sided."
     )
     return annotated(pd.DataFrame(rows), caption, notes + more)
 
 
-def _duel(
-    contest: Contest, a: str, b: str, metric: Metric, method: bootstrap.Bootstrap
+def _compared(
+    group: SearchGroup, a: str, b: str, formula: Formula, method: bootstrap.Bootstrap
 ) -> dict[str, object]:
-    first, second = contest.entry(a), contest.entry(b)
-    means = [entry.groupby("benchmark")["score"].mean() for entry in (first, second)]
+    first, second = group.of(a), group.of(b)
+    means = [searches.groupby("benchmark")["score"].mean() for searches in (first, second)]
     gaps = (means[0] - means[1]).to_numpy().round(_DECIMALS)
     resampled = [
-        method.means(entry["score"].to_numpy(), entry["benchmark"], stream)
-        for stream, entry in enumerate((first, second))
+        method.means(searches["score"].to_numpy(), searches["benchmark"], stream)
+        for stream, searches in enumerate((first, second))
     ]
     interval = method.interval(resampled[0] - resampled[1])
-    value, low, high = metric.restored(np.array([gaps.mean(), *interval]))
+    value, low, high = formula.restored(np.array([gaps.mean(), *interval]))
     if len(gaps) == 1:
         # Seeds of different algorithms have nothing in common, so they are not pairs.
         test, p_value = "mann-whitney", stats.mannwhitneyu(first["score"], second["score"]).pvalue
     else:
         test, p_value = "wilcoxon", stats.wilcoxon(gaps[gaps != 0]).pvalue if gaps.any() else 1.0
     return {
-        **contest.heading,
+        **group.heading,
         "a": a,
         "b": b,
         "value": value,
@@ -85,5 +85,5 @@ def _duel(
         "losses": int((gaps < 0).sum()),
         "p_value": 1.0 if pd.concat([first, second])["score"].nunique() == 1 else float(p_value),
         "test": test,
-        **contest.sizes,
+        **group.sizes,
     }

@@ -8,12 +8,12 @@ import pandas as pd
 
 from cgray.base.errors import UsageError, unknown
 from search.results.bootstrap import Bootstrap
-from search.results.contests import contests, estimate
-from search.results.metrics import find_metric
+from search.results.formulas import find_formula
+from search.results.grouping import comparable_groups, estimate
 from search.results.notes import annotated
 from search.results.run import Run
 from search.results.running_best import KEY
-from search.results.scoring import ARENA, NOISY, scored
+from search.results.scoring import GROUP, NOISY, scored
 
 _AXES = ("evaluations", "seconds")
 _EVEN_POINTS, _EARLY_POINTS = 100, 25
@@ -23,7 +23,7 @@ _TOLERANCE = 1e-12
 
 def improvements(run: Run) -> pd.DataFrame:
     """Each evaluation that lowered its search's cost, in unfinished searches too."""
-    leads, notes = run._progress
+    leads, notes = run._history
     caption = "Each search's best cost so far, wherever it fell."
     return annotated(leads[[*KEY, "index", "elapsed", "cost"]], caption, notes)
 
@@ -41,34 +41,36 @@ def curves(
 
     A search that has ended keeps its final cost. `running` counts those that have not.
     """
-    chosen, method = find_metric(metric), Bootstrap(confidence, over)
+    formula, method = find_formula(metric), Bootstrap(confidence, over)
     if x not in _AXES:
         raise unknown("value of x", x, _AXES, "Give evaluations or seconds.")
     frame, notes = scored(run)
-    found, more = contests(frame, chosen, at_end=False)
+    found, more = comparable_groups(frame, formula, at_end=False)
     leads = _leads(run, frame, notes)
     parts = []
-    for contest in found:
-        if contest.searches.empty:
+    for group in found:
+        if group.searches.empty:
             continue
-        points = _points(x, contest.searches[x].max(), at)
-        for algorithm in contest.algorithms:
-            entry = contest.entry(algorithm)
-            initial, baseline = (entry[[c]].to_numpy() for c in ("initial_cost", "baseline_cost"))
-            values = chosen.additive(chosen(initial, baseline, _best(entry, leads, x, points)))
+        points = _points(x, group.searches[x].max(), at)
+        for algorithm in group.algorithms:
+            searches = group.of(algorithm)
+            initial, baseline = (
+                searches[[c]].to_numpy() for c in ("initial_cost", "baseline_cost")
+            )
+            values = formula.additive(formula(initial, baseline, _best(searches, leads, x, points)))
             part = {
-                **contest.heading,
+                **group.heading,
                 "algorithm": algorithm,
                 x: points,
-                **estimate(values, entry["benchmark"], chosen, method),
-                **contest.sizes,
-                "running": len(entry) - np.searchsorted(np.sort(entry[x]), points),
+                **estimate(values, searches["benchmark"], formula, method),
+                **group.sizes,
+                "running": len(searches) - np.searchsorted(np.sort(searches[x]), points),
             }
             parts.append(pd.DataFrame(part))
-    columns = [*ARENA, "metric", "algorithm", x, "value", "low", "high"]
+    columns = [*GROUP, "metric", "algorithm", x, "value", "low", "high"]
     columns += ["benchmarks", "left_out", "running"]
     table = pd.concat(parts) if parts else pd.DataFrame(columns=columns)
-    return annotated(table, f"The {chosen.average} so far, with a {method}.", notes + more)
+    return annotated(table, f"The {formula.average} so far, with a {method}.", notes + more)
 
 
 def time_to_target(run: Run, target: float | str, metric: str = "ratio") -> pd.DataFrame:
@@ -76,22 +78,24 @@ def time_to_target(run: Run, target: float | str, metric: str = "ratio") -> pd.D
 
     `"best"` stands for the lowest cost that any search found on the same benchmark.
     """
-    chosen = find_metric(metric)
+    formula = find_formula(metric)
     frame, notes = scored(run)
     leads = _leads(run, frame, notes)
-    owners = frame.loc[leads["search"], [*ARENA, "benchmark", "initial_cost", "baseline_cost"]]
+    owners = frame.loc[leads["search"], [*GROUP, "benchmark", "initial_cost", "baseline_cost"]]
     costs = leads["cost"].to_numpy()
     if isinstance(target, numbers.Real):
         initial, baseline = owners["initial_cost"].to_numpy(), owners["baseline_cost"].to_numpy()
-        met = chosen(initial, baseline, costs) >= float(target) - _TOLERANCE
-        goal = f"{chosen.formula} reached {target:g}"
+        met = formula(initial, baseline, costs) >= float(target) - _TOLERANCE
+        goal = f"{formula.text} reached {target:g}"
     elif target == "best":
-        lowest = owners.assign(cost=costs).groupby([*ARENA, "benchmark"])["cost"].transform("min")
+        lowest = (
+            owners.assign(cost=costs).groupby([*GROUP, "benchmark"])["cost"].transform("min")
+        )
         met, goal = costs == lowest.to_numpy(), "it reached the lowest cost that any search found"
     else:
         raise UsageError(f"target must be a number or 'best', not {target!r}.")
     first = leads[met].groupby("search")[list(_AXES)].first().reindex(frame.index)
-    table = frame[[*ARENA, "benchmark", "algorithm", "seed"]].assign(
+    table = frame[[*GROUP, "benchmark", "algorithm", "seed"]].assign(
         reached=first["evaluations"].notna(),
         evaluations=first["evaluations"].astype("Int64"),
         seconds=first["seconds"],
@@ -103,8 +107,8 @@ def time_to_target(run: Run, target: float | str, metric: str = "ratio") -> pd.D
 
 def _leads(run: Run, frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Those of finished searches. Adds to `notes` what there is to say about them."""
-    leads = run._progress.leads
-    notes += run._progress.notes
+    leads = run._history.leads
+    notes += run._history.notes
     if (frame["objective"] == "runtime").any():
         notes.append(NOISY)
     leads = leads.loc[leads["search"] >= 0, ["search", "index", "elapsed", "cost"]]
@@ -125,11 +129,11 @@ def _points(x: str, end: float, at: Sequence[float] | None) -> np.ndarray:
     return np.unique(np.concatenate(spaced).round().astype(np.int64))
 
 
-def _best(entry: pd.DataFrame, leads: pd.DataFrame, x: str, points: np.ndarray) -> np.ndarray:
+def _best(searches: pd.DataFrame, leads: pd.DataFrame, x: str, points: np.ndarray) -> np.ndarray:
     """Searches by points. Until a search has logged anything, its best is the baseline."""
-    rows = entry.index.get_indexer(leads["search"])
+    rows = searches.index.get_indexer(leads["search"])
     columns = np.searchsorted(points, leads[x])
     shown = (rows >= 0) & (columns < len(points))
-    best = np.repeat(entry[["baseline_cost"]].to_numpy(float), len(points), axis=1)
+    best = np.repeat(searches[["baseline_cost"]].to_numpy(float), len(points), axis=1)
     np.minimum.at(best, (rows[shown], columns[shown]), leads["cost"].to_numpy()[shown])
     return np.minimum.accumulate(best, axis=1)

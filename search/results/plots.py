@@ -13,15 +13,15 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from cgray.base.errors import UsageError
-from search.results.contests import contests
 from search.results.convergence import curves
 from search.results.export import one_line
-from search.results.metrics import Metric, find_metric
+from search.results.formulas import Formula, find_formula
+from search.results.grouping import comparable_groups
 from search.results.notes import annotated, counted
 from search.results.ranking import by_benchmark
 from search.results.run import Run
-from search.results.scoring import ARENA, scored
-from search.results.throughput import pace
+from search.results.scoring import GROUP, scored
+from search.results.throughput import evaluation_rates
 
 __all__ = ["contributions", "convergence", "gains", "profile", "throughput"]
 
@@ -43,7 +43,7 @@ def convergence(
     ax: Axes | None = None,
 ) -> Axes:
     """The mean best so far. By default the bands show how much the choice of seeds matters."""
-    chosen = find_metric(metric)
+    formula = find_formula(metric)
     table = _filled(curves(run, metric, x=x, confidence=confidence, over=over))
     ax, legend = ax or _new_axes(), {}
     for name, part, style in _series(table):
@@ -51,10 +51,10 @@ def convergence(
         band = {"step": "post", "alpha": 0.18, "linewidth": 0, "color": style["color"]}
         ax.fill_between(part[x], part["low"], part["high"], **band)
     levels = " or ".join(f"-{level}" for level in run._results["baseline"].unique())
-    legend[f"clang {levels}"] = ax.axhline(chosen.neutral, color="0.4", linewidth=0.8)
+    legend[f"clang {levels}"] = ax.axhline(formula.neutral, color="0.4", linewidth=0.8)
     ax.set_xlabel(f"{x.capitalize()} of each search")
-    ax.set_ylabel(_metric_label(chosen, table))
-    title = f"Best so far: {'geometric ' if chosen.geometric else ''}mean {_extent(table)}"
+    ax.set_ylabel(_metric_label(formula, table))
+    title = f"Best so far: {'geometric ' if formula.geometric else ''}mean {_extent(table)}"
     if table["low"].notna().any():
         sources = "seeds" if over == "seeds" else "benchmarks and seeds"
         title += f"\nBands are {100 * confidence:g}% bootstrap intervals over {sources}"
@@ -63,7 +63,7 @@ def convergence(
 
 def gains(run: Run, metric: str = "ratio", *, ax: Axes | None = None) -> Axes:
     """The mean on each benchmark. Above 40 benchmarks, each algorithm's are sorted into a line."""
-    chosen = find_metric(metric)
+    formula = find_formula(metric)
     table = by_benchmark(run, metric)
     finite = np.isfinite(table["value"].to_numpy(float))
     hidden = table.loc[~finite, "benchmark"].nunique()
@@ -75,9 +75,9 @@ def gains(run: Run, metric: str = "ratio", *, ax: Axes | None = None) -> Axes:
         for name, part, style in series:
             values = np.sort(part["value"])[::-1]
             (legend[name],) = ax.plot(np.arange(1, len(values) + 1), values, **style)
-        ax.axhline(chosen.neutral, color="0.4", linewidth=0.8)
+        ax.axhline(formula.neutral, color="0.4", linewidth=0.8)
         ax.set(
-            xlabel="Benchmarks, in each algorithm's own order", ylabel=_metric_label(chosen, table)
+            xlabel="Benchmarks, in each algorithm's own order", ylabel=_metric_label(formula, table)
         )
         place = "upper right"
     else:
@@ -89,11 +89,11 @@ def gains(run: Run, metric: str = "ratio", *, ax: Axes | None = None) -> Axes:
             ax.hlines(places, part["worst"], part["best"], color=style["color"], alpha=0.5)
             (legend[name],) = ax.plot(part["value"], places, "o", color=style["color"], ms=4.5)
         ax.set_yticks(range(len(order)), map(_short, order), **_LITERAL)
-        ax.set(xlabel=_metric_label(chosen, table), ylim=(-0.6, len(order) - 0.4))
-        ax.axvline(chosen.neutral, color="0.4", linewidth=0.8)
+        ax.set(xlabel=_metric_label(formula, table), ylim=(-0.6, len(order) - 0.4))
+        ax.axvline(formula.neutral, color="0.4", linewidth=0.8)
         place = "best"
     if hidden:
-        title += f"\n{counted(hidden, 'benchmark')} not shown in full, as {chosen.undefined}"
+        title += f"\n{counted(hidden, 'benchmark')} not shown in full, as {formula.undefined}"
     return _finish(ax, title, legend, place)
 
 
@@ -107,12 +107,12 @@ def profile(
     """Dolan and Moré's performance profile: how often an algorithm is near the best of them."""
     frame, notes = scored(run, evaluations, seconds)
     at_end = evaluations is None and seconds is None
-    found, more = contests(frame, find_metric("ratio"), at_end=at_end)
+    found, more = comparable_groups(frame, find_formula("ratio"), at_end=at_end)
     parts = []
-    for contest in found:
-        means = contest.searches.groupby([*ARENA, "benchmark", "algorithm"])["score"].mean()
+    for group in found:
+        means = group.searches.groupby([*GROUP, "benchmark", "algorithm"])["score"].mean()
         behind = means.groupby("benchmark").transform("max") - means
-        parts.append(np.exp(behind.round(11)).reset_index().assign(**contest.sizes))
+        parts.append(np.exp(behind.round(11)).reset_index().assign(**group.sizes))
     table = _filled(annotated(pd.concat(parts) if parts else pd.DataFrame(), "", notes + more))
     ax, legend = ax or _new_axes(), {}
     end = 1 + 1.05 * (table["score"].max() - 1 or 0.01)
@@ -156,7 +156,7 @@ def contributions(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 
 def throughput(run: Run, *, ax: Axes | None = None) -> Axes:
     """Evaluations a second in one search. Searches that run at once share the workers."""
-    table = _filled(pace(run))
+    table = _filled(evaluation_rates(run))
     ax, legend = ax or _new_axes(), {}
     for name, part, style in _series(table):
         (legend[name],) = ax.plot(part["seconds"], part["rate"], marker=".", **style)
@@ -187,7 +187,7 @@ def _series(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, 
     """Each algorithm's name, rows and style. Names are sorted, so colours agree between plots."""
     colours = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", ["black"])
     styles = itertools.cycle(itertools.product(["-", "--", ":", "-."], colours))
-    for (objective, llvm, algorithm), part in table.groupby([*ARENA, "algorithm"]):
+    for (objective, llvm, algorithm), part in table.groupby([*GROUP, "algorithm"]):
         name = algorithm + (f", {objective}" if table["objective"].nunique() > 1 else "")
         name += f", LLVM {llvm}" if table["llvm"].nunique() > 1 else ""
         dashes, colour = next(styles)
@@ -211,13 +211,13 @@ def _finish(ax: Axes, title: str, legend: dict[str, Any], place: Any = "best") -
     return ax
 
 
-def _metric_label(metric: Metric, table: pd.DataFrame) -> str:
+def _metric_label(metric: Formula, table: pd.DataFrame) -> str:
     units = " or ".join(_UNITS.get(name, name) for name in table["objective"].unique())
-    return f"{units}: {metric.formula}"
+    return f"{units}: {metric.text}"
 
 
 def _extent(table: pd.DataFrame) -> str:
-    sizes = table.drop_duplicates(ARENA)
+    sizes = table.drop_duplicates(GROUP)
     if len(sizes) > 1:
         return f"on {' or '.join(map(str, sizes['benchmarks'].unique()))} benchmarks"
     used, left_out = sizes.iloc[0][["benchmarks", "left_out"]]

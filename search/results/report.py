@@ -26,9 +26,9 @@ from search.results.faults import failures
 from search.results.notes import counted
 from search.results.ranking import by_benchmark, leaderboard
 from search.results.run import Run
-from search.results.scoring import ARENA, scored
+from search.results.scoring import GROUP, scored
 from search.results.winners import Row, leaders, rows
-from search.store.folder import Folder
+from search.store.folder import RunFolder
 
 _MOST_FUNCTIONS = 25
 _MOST_PASSES = 15
@@ -46,8 +46,8 @@ def page(run: Run, *, replay: bool = True) -> str:
     pictures = list(_pictures(run, winners, notes, replay))
     by_status = failures(run)
     by_pass = failures(run, "pass")
-    notes += run._progress.notes + [f"Skipped a damaged shard: {x.name}." for x in run.damaged]
-    if (unfinished := run._progress.leads.query("search < 0 and index == 0")).size:
+    notes += run._history.notes + [f"Skipped a damaged shard: {x.name}." for x in run.damaged]
+    if (unfinished := run._history.leads.query("search < 0 and index == 0")).size:
         notes.insert(0, f"Left out {counted(len(unfinished), 'search')} that had not finished.")
     for row in rows(run.errors.drop_duplicates("algorithm")):
         failed = counted(int((run.errors["algorithm"] == row["algorithm"]).sum()), "search")
@@ -70,7 +70,7 @@ def page(run: Run, *, replay: bool = True) -> str:
         all_skipped=run._is_all_skipped,
         evaluations=int(frame["evaluations"].sum()),
         unchecked=int((frame["validation"] != "passed").sum()),
-        arenas=[_arena(run, part, frame) for _, part in board.groupby(ARENA)],
+        groups=[_group(run, part, frame) for _, part in board.groupby(GROUP)],
         notes=list(dict.fromkeys(notes)),
         pictures=pictures,
         winners=[
@@ -84,18 +84,25 @@ def page(run: Run, *, replay: bool = True) -> str:
 
 
 def _place(row: Row) -> tuple[str, ...]:
-    return tuple(row[name] for name in (*ARENA, "benchmark"))
+    return tuple(row[name] for name in (*GROUP, "benchmark"))
 
 
-def _arena(run: Run, board: pd.DataFrame, frame: pd.DataFrame) -> dict[str, Any]:
+def _group(run: Run, board: pd.DataFrame, frame: pd.DataFrame) -> dict[str, Any]:
     """The leaderboard of one objective and LLVM, and how its first two compare."""
     entries = rows(board)
-    top, duel = entries[0], None
+    top, comparison = entries[0], None
     searches = frame[(frame["objective"] == top["objective"]) & (frame["llvm"] == top["llvm"])]
     if len(entries) > 1 and top["benchmarks"]:
-        duels = rows(compare(run, top["algorithm"], entries[1]["algorithm"]))
-        duel = next(row for row in duels if all(row[name] == top[name] for name in ARENA))
-    return {"top": top, "entries": entries, "duel": duel, "baseline": searches["baseline"].iloc[0]}
+        comparisons = rows(compare(run, top["algorithm"], entries[1]["algorithm"]))
+        comparison = next(
+            row for row in comparisons if all(row[name] == top[name] for name in GROUP)
+        )
+    return {
+        "top": top,
+        "entries": entries,
+        "comparison": comparison,
+        "baseline": searches["baseline"].iloc[0],
+    }
 
 
 def _pictures(
@@ -136,7 +143,7 @@ def _svg(plot: Callable[..., object], labels: int) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
 
 
-def _files(folder: Folder, row: Row) -> dict[str, Any]:
+def _files(folder: RunFolder, row: Row) -> dict[str, Any]:
     """What a winner's artifacts say. A run may have been copied without them."""
     found: dict[str, Any] = {"command": None, "functions": [], "problem": None}
     try:

@@ -14,12 +14,12 @@ import pyarrow.compute as pc
 
 from cgray.base.errors import UsageError, unknown
 from search.results.notes import ResultsWarning, counted, some
-from search.results.running_best import KEY, Progress, summarise
+from search.results.running_best import KEY, History, summarise
 from search.store import schema
 from search.store.folder import (
     LABELS,
     DamagedRunError,
-    Folder,
+    RunFolder,
     check_shard,
     shard_schema,
 )
@@ -49,7 +49,7 @@ def load(
     ]
     if not paths:
         raise UsageError("No run folder was given.")
-    folders = {folder.path: folder for folder in map(Folder, paths)}
+    folders = {folder.path: folder for folder in map(RunFolder, paths)}
     given = {"benchmark": _listed(benchmark), "algorithm": _listed(algorithm)}
     chosen = {column: names for column, names in given.items() if names is not None}
     return Run(list(folders.values()), chosen, _listed(columns), skip_damaged)
@@ -60,7 +60,7 @@ class Run:
 
     def __init__(
         self,
-        folders: Sequence[Folder],
+        folders: Sequence[RunFolder],
         chosen: dict[str, list[str]],
         columns: list[str] | None,
         skip_damaged: bool,
@@ -130,7 +130,7 @@ class Run:
         return self._results.empty and 0 < self.benchmarks["error"].count() == len(self.benchmarks)
 
     @functools.cached_property
-    def _progress(self) -> Progress:
+    def _history(self) -> History:
         columns = [*schema.SEARCH_KEY, "index", "status", "cost", "elapsed"]
         return summarise(self._chunks(columns), self._results)
 
@@ -142,7 +142,7 @@ class Run:
                 if chunk := self._filtered(table):
                     yield _with_run(chunk.select(columns), folder.name)
 
-    def _read(self, folder: Folder, wanted: pa.Schema, rows: int) -> Iterator[pa.Table]:
+    def _read(self, folder: RunFolder, wanted: pa.Schema, rows: int) -> Iterator[pa.Table]:
         held: list[pa.Table] = []
         total = 0
         for shard in folder.shards:

@@ -14,13 +14,13 @@ from search.store.schema import SEARCH_KEY
 KEY = ["run", *SEARCH_KEY]
 
 
-class Progress(NamedTuple):
+class History(NamedTuple):
     leads: pd.DataFrame
     """`KEY`, `index`, `elapsed`, `cost`, and `search`: the row of the results, or -1."""
     notes: list[str]
 
 
-def summarise(chunks: Iterable[pa.Table], results: pd.DataFrame) -> Progress:
+def summarise(chunks: Iterable[pa.Table], results: pd.DataFrame) -> History:
     searches = places(results)
     logged = np.zeros(len(results), np.int64)
     empty = results[KEY].iloc[:0].assign(index=0, elapsed=0.0, cost=0.0, search=0)
@@ -39,7 +39,7 @@ def summarise(chunks: Iterable[pa.Table], results: pd.DataFrame) -> Progress:
             f"Evaluations of {counted(short, 'finished search')} are missing from the log, "
             "so their progress may be understated. resume=true makes them again."
         )
-    return Progress(leads.sort_values([*KEY, "index"], ignore_index=True), notes)
+    return History(leads.sort_values([*KEY, "index"], ignore_index=True), notes)
 
 
 def places(results: pd.DataFrame) -> dict[tuple[object, ...], int]:

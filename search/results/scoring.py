@@ -8,11 +8,11 @@ import pandas as pd
 
 from cgray.base.errors import UsageError
 from cgray.base.files import digest
-from search.results.metrics import METRICS
+from search.results.formulas import FORMULAS
 from search.results.notes import annotated, counted, some
 from search.results.run import Run
 
-ARENA = ["objective", "llvm"]
+GROUP = ["objective", "llvm"]
 """Searches that differ in these are never averaged together."""
 COSTS = ["initial_cost", "baseline_cost", "best_cost"]
 _COMPILING = ("copt", "target", "cpu")
@@ -24,8 +24,17 @@ def scores(
 ) -> pd.DataFrame:
     """One row a finished search, with every metric. A budget stops each search there."""
     frame, notes = scored(run, evaluations, seconds)
-    columns = [*ARENA, "benchmark", "algorithm", "seed", *COSTS, *METRICS, "evaluations", "seconds"]
-    formulas = "; ".join(f"{name} = {metric.formula}" for name, metric in METRICS.items())
+    columns = [
+        *GROUP,
+        "benchmark",
+        "algorithm",
+        "seed",
+        *COSTS,
+        *FORMULAS,
+        "evaluations",
+        "seconds",
+    ]
+    formulas = "; ".join(f"{name} = {metric.text}" for name, metric in FORMULAS.items())
     return annotated(frame[columns], f"Scores {moment(evaluations, seconds)}: {formulas}.", notes)
 
 
@@ -44,7 +53,7 @@ def scored(
     if not at_end:
         notes += _stop(run, frame, evaluations, seconds)
     costs = [frame[name].to_numpy(float) for name in COSTS]
-    for name, metric in METRICS.items():
+    for name, metric in FORMULAS.items():
         # A stored ratio may have been confirmed on fresh timings.
         if not (at_end and name == "ratio"):
             frame[name] = metric(*costs)
@@ -67,7 +76,9 @@ def labelled(run: Run) -> tuple[pd.DataFrame, list[str]]:
     program = pd.Series(
         [programs.get(key) for key in zip(frame["run"], frame["benchmark"], strict=True)], dtype=str
     )
-    differs = program.groupby([frame[x] for x in (*ARENA, "benchmark")]).transform("nunique") > 1
+    differs = (
+        program.groupby([frame[x] for x in (*GROUP, "benchmark")]).transform("nunique") > 1
+    )
     if differs.any():
         names = some(frame.loc[differs, "benchmark"])
         notes.append(f"The source or flags differ between runs, so these are kept apart: {names}.")
@@ -78,8 +89,8 @@ def labelled(run: Run) -> tuple[pd.DataFrame, list[str]]:
     entrants = frame.assign(
         method=[methods.get(key, "") for key in keys],
         # One seed in two runs is a repeat, not a further sample.
-        repeated=frame.duplicated([*ARENA, "benchmark", "algorithm", "seed"]),
-    ).groupby([*ARENA, "algorithm"])
+        repeated=frame.duplicated([*GROUP, "benchmark", "algorithm", "seed"]),
+    ).groupby([*GROUP, "algorithm"])
     apart = entrants["repeated"].transform("any") | (entrants["method"].transform("nunique") > 1)
     if apart.any():
         names = some(frame.loc[apart, "algorithm"])
@@ -126,7 +137,7 @@ def _stop(
     if seconds is not None and not (isinstance(seconds, numbers.Real) and seconds > 0):
         raise UsageError(f"seconds must be a number above 0, not {seconds!r}.")
     most, latest = evaluations or math.inf, seconds or math.inf
-    leads, notes = run._progress.leads, list(run._progress.notes)
+    leads, notes = run._history.leads, list(run._history.notes)
     within = leads[(leads["index"] < most) & (leads["elapsed"] <= latest)]
     best = within.groupby("search")["cost"].min().reindex(frame.index)
     frame["best_cost"] = np.fmin(best, frame["baseline_cost"])

@@ -5,19 +5,19 @@ import pandas as pd
 
 from search.results.run import Run
 from search.results.running_best import KEY, locate, places
-from search.results.scoring import ARENA, labelled
+from search.results.scoring import GROUP, labelled
 
 _BINS = 30
 
 
-def pace(run: Run) -> pd.DataFrame:
+def evaluation_rates(run: Run) -> pd.DataFrame:
     """The mean `rate` of each algorithm's running searches, by `seconds` since they began."""
     frame, _ = labelled(run)
-    columns = [*ARENA, "algorithm", "seconds", "rate"]
+    columns = [*GROUP, "algorithm", "seconds", "rate"]
     if not (end := frame["seconds"].max()) > 0:
         return pd.DataFrame(columns=columns)
     searches = places(run._results)
-    entrants = frame.groupby([*ARENA, "algorithm"])
+    entrants = frame.groupby([*GROUP, "algorithm"])
     entrant = entrants.ngroup().to_numpy()
     counts, last = np.zeros(entrants.ngroups * _BINS), np.zeros(len(frame))
     for chunk in run._chunks([*KEY[1:], "index", "elapsed"]):

@@ -17,13 +17,13 @@ from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.llvm.passes import without_fixpoint_check
 from cgray.llvm.versions import versions
-from search.results.metrics import METRICS
+from search.results.formulas import FORMULAS
 from search.results.notes import annotated
-from search.results.rechecking import Rechecker
 from search.results.run import Run
 from search.results.running_best import KEY
+from search.results.user_check import UserCheck
 from search.results.winners import Row, rows, stored_recipe, stored_task
-from search.store.folder import Folder
+from search.store.folder import RunFolder
 
 _Outcome = tuple[str, str]
 _CAPTION = "Each winner, replayed and checked again."
@@ -50,18 +50,18 @@ def validated(
     if results.empty:
         raise UsageError("No search of this run has finished yet, so there is nothing to check.")
     groups = [part for _, part in results.groupby(["run", "input_file", "objective"], dropna=False)]
-    rechecker = Rechecker(command)
+    user_check = UserCheck(command)
     supervisors = [Supervisor() for _ in range(min(len(groups), workers or os.cpu_count() or 1))]
     idle: queue.SimpleQueue[Supervisor] = queue.SimpleQueue()
     for supervisor in supervisors:
         idle.put(supervisor)
 
     def check(group: pd.DataFrame) -> dict[int, _Outcome]:
-        checker = _Checker(idle.get(), run._folders[group["run"].iloc[0]], rechecker)
+        validator = _Validator(idle.get(), run._folders[group["run"].iloc[0]], user_check)
         try:
-            return dict(zip(group.index, map(checker.outcome, rows(group)), strict=True))
+            return dict(zip(group.index, map(validator.outcome, rows(group)), strict=True))
         finally:
-            idle.put(checker.supervisor)
+            idle.put(validator.supervisor)
 
     outcomes: dict[int, _Outcome] = {}
     pool = ThreadPoolExecutor(len(supervisors))
@@ -70,13 +70,13 @@ def validated(
             outcomes |= done.result()
             advance(len(done.result()))
     finally:
-        rechecker.close()
+        user_check.close()
         pool.shutdown(cancel_futures=True)
         for supervisor in supervisors:
             supervisor.close()
     found = pd.DataFrame.from_dict(outcomes, orient="index", columns=["outcome", "note"])
     table = results[[*KEY, "objective"]].join(found)
-    notes = [*_changed_versions(run), *rechecker.notes(run.manifests)]
+    notes = [*_changed_versions(run), *user_check.notes(run.manifests)]
     return annotated(table, _CAPTION, notes)
 
 
@@ -94,12 +94,12 @@ def _changed_versions(run: Run) -> Iterator[str]:
                 yield f"{name} was made with {tool} {then}, and this is {now}, so code may differ."
 
 
-class _Checker:
+class _Validator:
     """For the searches of one benchmark, which share a baseline and often a winner."""
 
-    def __init__(self, supervisor: Supervisor, folder: Folder, rechecker: Rechecker) -> None:
+    def __init__(self, supervisor: Supervisor, folder: RunFolder, user_check: UserCheck) -> None:
         self.supervisor = supervisor
-        self._folder, self._rechecker = folder, rechecker
+        self._folder, self._user_check = folder, user_check
         self._builds: dict[tuple[str, bool], Build] = {}
 
     def outcome(self, row: Row) -> _Outcome:
@@ -109,7 +109,7 @@ class _Checker:
             if problems := list(self._problems(row, task, recipe, best)):
                 return "failed", "; ".join(problems)
             baseline = self._build(task, Recipe((task.benchmark.level,)), check=False)
-            best = self._rechecker.judge(self._folder.manifest, task, best, baseline)
+            best = self._user_check.judge(self._folder.manifest, task, best, baseline)
             if best.evaluation.status != "ok":
                 return "failed", best.evaluation.error
         except CgrayError as error:
@@ -139,7 +139,7 @@ class _Checker:
                 if (then := row[f"{name}_{kind}"]) is not None and then != now:
                     yield f"{name}_{kind} is {now:.10g}, not the recorded {then:.10g}"
         costs = np.array([row[f"{name}_cost"] for name in ("initial", "baseline", "best")], float)
-        if not (is_measured or math.isclose(METRICS["ratio"](*costs), row["ratio"] or 0)):
+        if not (is_measured or math.isclose(FORMULAS["ratio"](*costs), row["ratio"] or 0)):
             yield f"the recorded ratio, {row['ratio']}, does not follow from the recorded costs"
         recorded = row["pipeline"] and without_fixpoint_check(row["pipeline"])
         if recorded not in (None, task.benchmark.pipeline(recipe.actions)):

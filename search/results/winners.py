@@ -10,8 +10,8 @@ from cgray.compilers.recipe import Recipe
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.task import Limits, Task
 from cgray.programs.benchmark import Benchmark
-from search.results.scoring import ARENA
-from search.store.folder import DamagedRunError, Folder, reading
+from search.results.scoring import GROUP
+from search.store.folder import DamagedRunError, RunFolder, reading
 from search.store.schema import BENCHMARK_SETTINGS, MANIFEST
 
 Row = dict[str, Any]
@@ -27,10 +27,10 @@ def leaders(frame: pd.DataFrame) -> pd.DataFrame:
     ranked = frame.assign(length=frame["recipe"].str.len()).sort_values(
         ["ratio", "length", "benchmark"], ascending=[False, True, True], kind="stable"
     )
-    return ranked.drop_duplicates([*ARENA, "benchmark"]).drop(columns="length")
+    return ranked.drop_duplicates([*GROUP, "benchmark"]).drop(columns="length")
 
 
-def stored_task(folder: Folder, row: Row) -> Task:
+def stored_task(folder: RunFolder, row: Row) -> Task:
     settings = str(PurePosixPath(row["input_file"]).with_name(BENCHMARK_SETTINGS))
     bitcode, text = folder.artifact(row["input_file"]), folder.artifact(settings)
     with reading(folder.path / settings):
@@ -40,7 +40,7 @@ def stored_task(folder: Folder, row: Row) -> Task:
     return Task(benchmark, Goal.stored(row["objective"], benchmark.level), limits)
 
 
-def stored_recipe(folder: Folder, row: Row) -> Recipe:
+def stored_recipe(folder: RunFolder, row: Row) -> Recipe:
     name = f"The recipe for {row['benchmark']} in {folder.name}"
     try:
         with reading(name):

@@ -35,7 +35,7 @@ class DamagedRunError(CgrayError, OSError):
     """A file of a run is missing or can't be read. The message names it."""
 
 
-class Folder:
+class RunFolder:
     def __init__(self, path: Path) -> None:
         self.name = str(path)
         self.path = path.expanduser().resolve()

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from cgray.base.files import write_whole
 from search.store import schema
+from search.store.files import set_aside, write_table
 from search.store.folder import DamagedRunError, read_shard, read_superseded, shard_schema
-from search.store.storing import set_aside, write_table
 
 Key = tuple[Any, ...]
 

@@ -14,10 +14,10 @@ import pyarrow.parquet as pq
 from cgray.base.errors import UsageError
 from cgray.base.files import replacing, write_whole
 from search.store import schema
+from search.store.files import OPTIONS, set_aside, write_table
 from search.store.folder import DamagedRunError, load_manifest, reading
 from search.store.manifest import require_resumable
 from search.store.shards import Shards
-from search.store.storing import OPTIONS, set_aside, write_table
 
 _ROWS_AT_ONCE = 512
 # A table is rewritten for at most this share of the time, however long it grows.

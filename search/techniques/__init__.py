@@ -15,7 +15,7 @@ Batches = Generator[list[Recipe], list[Evaluation], T]
 """Yields recipes, is sent their evaluations, and returns its finding."""
 
 
-class Planned(Algorithm):
+class BatchAlgorithm(Algorithm):
     """An algorithm written as one generator."""
 
     @abstractmethod

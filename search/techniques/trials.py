@@ -3,14 +3,14 @@
 import dataclasses
 from dataclasses import dataclass, field
 
-from search.techniques import Batches, Planned, options
+from search.techniques import BatchAlgorithm, Batches, options
 from search.techniques.library import Library
 
 _FUNCTIONS_TRIED = 5
 
 
 @dataclass(kw_only=True)
-class Trials(Planned):
+class Trials(BatchAlgorithm):
     lookahead: int = 256
     candidates: Library = field(default_factory=Library)
 

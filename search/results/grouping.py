@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from search.results import bootstrap
-from search.results.metrics import Metric
+from search.results.formulas import Formula
 from search.results.notes import counted, some
-from search.results.scoring import ARENA
+from search.results.scoring import GROUP
 
 
 @dataclass(frozen=True)
-class Contest:
+class SearchGroup:
     """Searches with one objective and LLVM, on benchmarks that every algorithm has a score for."""
 
     heading: dict[str, object]
@@ -22,19 +22,19 @@ class Contest:
     """With the metric on its additive scale as `score`."""
     sizes: dict[str, int]
 
-    def entry(self, algorithm: str) -> pd.DataFrame:
+    def of(self, algorithm: str) -> pd.DataFrame:
         return self.searches[self.searches["algorithm"] == algorithm]
 
 
-def contests(
-    frame: pd.DataFrame, metric: Metric, *, at_end: bool = True
-) -> tuple[list[Contest], list[str]]:
-    frame = frame.assign(score=metric.additive(frame[metric.name].to_numpy(float)))
-    arenas = frame.groupby(ARENA)
+def comparable_groups(
+    frame: pd.DataFrame, formula: Formula, *, at_end: bool = True
+) -> tuple[list[SearchGroup], list[str]]:
+    frame = frame.assign(score=formula.additive(frame[formula.name].to_numpy(float)))
+    groups = frame.groupby(GROUP)
     found, notes = [], []
-    if arenas.ngroups > 1:
+    if groups.ngroups > 1:
         notes.append("Each objective and version of LLVM is averaged separately.")
-    for (objective, llvm), searches in arenas:
+    for (objective, llvm), searches in groups:
         algorithms = sorted(searches["algorithm"].unique())
         entrants = searches.groupby("benchmark")["algorithm"].nunique()
         partial = set(entrants.index[entrants < len(algorithms)])
@@ -44,7 +44,7 @@ def contests(
             f"Left out {counted(len(names), 'benchmark')} {reason}: {some(names)}."
             for names, reason in (
                 (partial, "that not every algorithm has finished"),
-                (undefined, f"with no finite {metric.name}, as {metric.undefined}"),
+                (undefined, f"with no finite {formula.name}, as {formula.undefined}"),
             )
             if names
         ]
@@ -53,21 +53,21 @@ def contests(
         budgets = kept[["benchmark", "budget_evaluations", "budget_seconds"]].drop_duplicates()
         if at_end and budgets["benchmark"].duplicated().any():
             said.append("Budgets differ. Give evaluations= or seconds= to compare at an equal one.")
-        where = f"For {objective} on LLVM {llvm}: " if arenas.ngroups > 1 else ""
+        where = f"For {objective} on LLVM {llvm}: " if groups.ngroups > 1 else ""
         notes += [where + note for note in said]
         left_out = len(partial | undefined)
         sizes = {"benchmarks": len(entrants) - left_out, "left_out": left_out}
-        heading = {"objective": objective, "llvm": llvm, "metric": metric.name}
-        found.append(Contest(heading, algorithms, kept, sizes))
+        heading = {"objective": objective, "llvm": llvm, "metric": formula.name}
+        found.append(SearchGroup(heading, algorithms, kept, sizes))
     return found, notes
 
 
 def estimate(
-    values: np.ndarray, benchmarks: pd.Series, metric: Metric, method: bootstrap.Bootstrap
+    values: np.ndarray, benchmarks: pd.Series, formula: Formula, method: bootstrap.Bootstrap
 ) -> dict[str, np.ndarray]:
     """The mean of additive `values` and its interval, back on the metric's own scale."""
     found = np.full((3, *values.shape[1:]), np.nan)
     if len(values):
         found[0] = bootstrap.mean(values, benchmarks)
         found[1:] = method.interval(method.means(values, benchmarks))
-    return dict(zip(("value", "low", "high"), metric.restored(found), strict=True))
+    return dict(zip(("value", "low", "high"), formula.restored(found), strict=True))

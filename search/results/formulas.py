@@ -11,9 +11,9 @@ Array = np.ndarray
 
 
 @dataclass(frozen=True)
-class Metric:
+class Formula:
     name: str
-    formula: str
+    text: str
     geometric: bool
     neutral: float
     """The baseline's own score."""
@@ -27,7 +27,7 @@ class Metric:
 
     @property
     def average(self) -> str:
-        return f"{'geometric' if self.geometric else 'arithmetic'} mean of {self.formula}"
+        return f"{'geometric' if self.geometric else 'arithmetic'} mean of {self.text}"
 
     def additive(self, values: Array) -> Array:
         """The scale on which this metric's mean is a plain one."""
@@ -50,11 +50,11 @@ def _compiler_gym(initial: Array, baseline: Array, best: Array) -> Array:
     return np.where(initial > baseline, (initial - best) / (initial - baseline), np.nan)
 
 
-METRICS = {
+FORMULAS = {
     metric.name: metric
     for metric in (
-        Metric("ratio", "baseline / best", True, 1.0, "a cost is zero", _ratio),
-        Metric(
+        Formula("ratio", "baseline / best", True, 1.0, "a cost is zero", _ratio),
+        Formula(
             "percent_saved",
             "100 (baseline - best) / baseline",
             False,
@@ -62,7 +62,7 @@ METRICS = {
             "the baseline costs nothing",
             _percent_saved,
         ),
-        Metric(
+        Formula(
             "compiler_gym",
             "(initial - best) / (initial - baseline)",
             True,
@@ -74,7 +74,7 @@ METRICS = {
 }
 
 
-def find_metric(name: str) -> Metric:
-    if name not in METRICS:
-        raise unknown("metric", name, METRICS, f"The metrics are {', '.join(METRICS)}.")
-    return METRICS[name]
+def find_formula(name: str) -> Formula:
+    if name not in FORMULAS:
+        raise unknown("metric", name, FORMULAS, f"The metrics are {', '.join(FORMULAS)}.")
+    return FORMULAS[name]

@@ -16,7 +16,7 @@ from cgray.evaluation.tester import Tester
 Manifest = Mapping[str, Any]
 
 
-class Rechecker:
+class UserCheck:
     def __init__(self, wanted: str | bool) -> None:
         """`wanted` is a value of `check=`, True for each run's own, or False for none."""
         if isinstance(wanted, str) and not _is_of_one_file(wanted):
