@@ -80,6 +80,8 @@ def _as_gcc(own: Compilation, harmless: Sequence[str]) -> Iterator[str]:
         yield "-ffreestanding"
     yield "-fno-finite-loops"  # GCC keeps a loop that never ends.
     yield "-ffp-contract=fast" if may_fuse(command, harmless) else "-ffp-contract=off"
+    if own.language == "c++" and int(macros["__GNUC__"]) < 14:
+        yield "-fclang-abi-compat=17"  # Later ones mangle some templates as only GCC 14 does.
     is_library = "__PIC__" in macros and "__PIE__" not in macros
     if is_library and command.setting("-fsemantic-interposition") is not False:
         yield "-fsemantic-interposition"

@@ -119,7 +119,11 @@ def _compare(member: Member, own: Compilation, terms: Terms, *, is_refused: bool
     member.vetted = objections.stamp(subject)
     code, link = linking.with_stack_note_of(reference, code), Link.of(benchmark.flags, provided)
     reasons += [f"with clang, {x}" for x in linking.objections(own, reference, code, link)]
-    if not (reasons or is_refused) and own.command.level not in (SMALL, "-Oz"):
+    # GCC ignores `-falign-functions` under -Os.
+    may_shrink = own.command.level not in (SMALL, "-Oz") and not own.command.values(
+        "-falign-functions="
+    )
+    if may_shrink and not (reasons or is_refused):
         smaller = own.object(SMALL, *carrying.for_smaller(own, read.data))
         member.own_small_bytes = sizes(smaller).total
     return reasons

@@ -18,9 +18,20 @@ def objections(subject: Subject) -> Iterator[str]:
         return
     code = "\n".join(subject.project_code(os.fsdecode(subject.unit.data)))
     for outer, inner in dict.fromkeys(_repeated_calls(_TOKEN.findall(code))):
-        is_pure = C_LIBRARY.fullmatch(inner) and not _WITH_EFFECTS.fullmatch(inner)
-        if not is_pure and re.search(rf"(call|invoke) .*@(_Z\w*\d)?{inner}", subject.ir):
+        if _has_effects(inner, subject.ir):
             yield f"clang would call {inner} for the arguments of {outer} in the opposite order"
+
+
+def _has_effects(function: str, ir: str) -> bool:
+    if C_LIBRARY.fullmatch(function) and not _WITH_EFFECTS.fullmatch(function):
+        return False
+    heading = re.search(
+        rf"^de\w+ .*@(?:_Z\w*\d{function}\w*|{function})\(.*?(#\d+)?(?: [^#)]*)?$", ir, re.M
+    )
+    only_reads = heading and re.search(
+        rf"^attributes {heading[1]} = .*memory\((none|read)\)", ir, re.M
+    )
+    return bool(heading and not only_reads)
 
 
 def _repeated_calls(tokens: list[str]) -> Iterator[tuple[str, str]]:

@@ -14,6 +14,9 @@ from cgray.toolchain import clang, triples, zig
 from cgray.toolchain.preprocessed import without_layout
 
 _ASSEMBLY = re.compile(r'\basm (?:\w+ )*"([^"]*)"')
+_KEEPING_LOOPS = ("-O0", "-Og", "-O", "-O1")
+_KEEPS_LOOPS = re.compile(r"-fno-tree-(dce|scev-cprop|loop-(optimize|ivcanon))")
+_FLOAT_ENVIRONMENT = re.compile(r"@fe(test|enable|clear|raise|hold)except\(|@fe[gs]et(round|env)\(")
 _ADJACENT_STRINGS = re.compile(rb'(?<!\\)"\s*"')
 _READS_FILE = re.compile(rb'(\.incbin\b|\.include(?=(?:\s|\\t)*\\?"))', re.IGNORECASE)
 # GCC reads these as setting the flags on a Cortex-M0, and clang does not.
@@ -38,8 +41,11 @@ def reading_files(preprocessed: bytes) -> Iterator[str]:
 
 def unoptimised(subject: Subject) -> Iterator[str]:
     """Code that was never optimised may rely on that, as a delay loop does."""
-    level = subject.own.command.level or "-O0"
-    if level not in ("-O0", "-Og") or flags.is_declared(level, subject.harmless):
+    command = subject.own.command
+    level = command.level or "-O0"
+    if level not in _KEEPING_LOOPS:
+        level = next((x for x in command.words("code") if _KEEPS_LOOPS.fullmatch(x)), "")
+    if not level or flags.is_declared(level, subject.harmless):
         return
     if level == "-O0" and not triples.chosen(subject.unit.flags).system:
         yield "it is firmware built with -O0, which may rely on not being optimised"
@@ -65,17 +71,30 @@ def unlike_gcc(subject: Subject) -> Iterator[str]:
     if is_divided and any(_DIVIDED.search(text) and "unified" not in text for text in assembly):
         yield "clang would read its inline assembly in unified syntax, and GCC does not"
     code = "\n".join(subject.project_code(os.fsdecode(subject.unit.data)))
-    for name in dict.fromkeys(_REGISTER_VARIABLE.findall(code)):
-        if f"%{name} = alloca" in ir and not re.search(rf'"\s*\(\s*{name}\s*\)', code):
+    for declaration in _REGISTER_VARIABLE.finditer(code):
+        name, scope = declaration[1], _rest_of_block(code, declaration.end())
+        if f"%{name} = alloca" in ir and not re.search(rf'"\s*\(\s*{name}\s*\)', scope):
             yield f"clang keeps {name} in its register only as an operand of inline assembly"
+    if "__i386__" in macros and "max_align_t" in code:
+        yield "clang gives max_align_t another alignment"
     if _ARITHMETIC.search(ir):
         yield from _rounding(subject)
     if "_chk" in subject.own_text:
         yield from _weaker_bounds(subject)
 
 
+def _rest_of_block(code: str, start: int) -> str:
+    depth = 0
+    for brace in re.compile("[{}]").finditer(code, start):
+        if (depth := depth + (1 if brace[0] == "{" else -1)) < 0:
+            return code[start : brace.start()]
+    return code[start:]
+
+
 def _rounding(subject: Subject) -> Iterator[str]:
     own = subject.own
+    if _FLOAT_ENVIRONMENT.search(subject.ir) and not own.command.setting("-frounding-math"):
+        yield "it uses floating-point exceptions or rounding modes, which clang would not respect"
     if own.defaults.macros.get("__FLT_EVAL_METHOD__") in ("1", "2", "-1"):
         yield "it calculates with excess precision, which clang rounds at other points"
     has_fma = any(name.startswith("__FP_FAST_FMA") for name in own.defaults.macros)

@@ -20,7 +20,7 @@ _SAME = frozenset(
     visibility weak weakref zero_call_used_regs
     """.split()  # noqa: SIM905
 )
-# Both compilers ignore these in the same wrong places, and `layouts` compares their effect.
+# `layouts` compares the effect of these.
 _LAYOUT = frozenset({"aligned", "packed", "mode", "vector_size"})
 # A program means the same without these.
 _ADVISORY = re.compile(
@@ -50,15 +50,17 @@ def objections(subject: Subject) -> Iterator[str]:
     pragmas = (" ".join(x.split()) for text in (code, clangs) for x in _PRAGMA.findall(text))
     for pragma in dict.fromkeys(x for x in pragmas if not _KNOWN_PRAGMA.fullmatch(x)):
         yield f"clang is not known to match #pragma {pragma[:60]}"
-    warnings, names = subject.ignored_by_clang, _names(code)
-    ignored = {x for x in names & _SAME if any(re.search(rf"'_*{x}_*'", y) for y in warnings)}
+    # Both compilers ignore an attribute that comes before the keyword `struct`.
+    warnings = [x for x in dict.fromkeys(subject.ignored_by_clang) if "place it after" not in x]
+    names = _names(code)
+    ignored = {x for x in names - {"packed"} if any(re.search(rf"'_*{x}_*'", y) for y in warnings)}
     # One that only GCC is given may matter to clang's optimiser, and not to GCC's.
     doubtful = sorted(ignored | (names - _SAME - _LAYOUT) | ((names & _SAME) - _names(clangs)))
     for place, name in enumerate(doubtful):
         experiment = functools.partial(_with_marker, subject, name)
         if place >= _MOST_EXPERIMENTS or not subject.is_untouched(experiment):
             yield f"clang is not known to match the attribute {name}"
-    yield from (f"clang says: {x}" for x in dict.fromkeys(warnings) if "#pragma" in x)
+    yield from (f"clang says: {x}" for x in warnings if "#pragma" in x or "'" not in x)
 
 
 def _with_marker(subject: Subject, name: str) -> bytes:

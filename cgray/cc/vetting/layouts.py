@@ -2,7 +2,8 @@
 
 import io
 import os
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,20 +16,36 @@ _PARTS = ("DW_TAG_member", "DW_TAG_enumerator")
 _GCC_DEBUG = ("-g", "-gdwarf-5", "-fno-merge-debug-strings", "-fno-var-tracking", "-g2")
 _CLANG_DEBUG = ("-g", "-gdwarf-4", "-mllvm", "-dwarf-inlined-strings=Enable")
 _MOST_NAMED = 3
+_WIDER_THAN_INT = range(33, 64)
 
 _Names = tuple[str, ...]
 
 
 def objections(subject: Subject) -> Iterator[str]:
-    theirs = _layouts(subject.own.object(*_GCC_DEBUG))
-    ours = _layouts(subject.clang(*_CLANG_DEBUG, "-c")[0])
+    # A type may be used only through `extern` or `sizeof`. C++'s headers have too many to list.
+    every = ["-fno-eliminate-unused-debug-types"] * (subject.own.language == "c")
+    theirs = _layouts(subject.own.object(*_GCC_DEBUG, *every))
+    ours = _layouts(subject.clang(*_CLANG_DEBUG, *every, "-c")[0])
+    code = "\n".join(subject.project_code(subject.own_text))
+    mentions = Counter(re.findall(r"\w+", code))
     differing = [names for names in ours if names in theirs and not ours[names] & theirs[names]]
-    for name, *parts in differing[:_MOST_NAMED]:
+    # A name that is written only once is declared, and never used.
+    used = [names for names in differing if not every or any(mentions[x] > 1 for x in names)]
+    for name, *parts in used[:_MOST_NAMED]:
         yield f"clang lays out {name or f'the type that holds {parts[0]}'} differently"
+    wide = {
+        name
+        for names, layouts in ours.items()
+        for _, *places in layouts
+        for name, (_, bits) in zip(names[1:], places, strict=True)
+        if bits and every and re.search(rf"(->|\.)\s*{name}\b", code)
+    }
+    for name in sorted(wide)[:_MOST_NAMED]:
+        yield f"GCC calculates with the bit-field {name} at its own width, and clang would not"
 
 
-def _layouts(code: bytes) -> dict[_Names, set[tuple[object, ...]]]:
-    """The sizes and offsets of each type, which is known by its name and those of its members."""
+def _layouts(code: bytes) -> dict[_Names, set[tuple[Any, ...]]]:
+    """Each type's size, and its members' places. It is known by its name and theirs."""
     from elftools.elf.elffile import ELFFile  # Only here, as `cgray-cc` seldom needs it.
 
     found = defaultdict(set)
@@ -40,13 +57,14 @@ def _layouts(code: bytes) -> dict[_Names, set[tuple[object, ...]]]:
                 parts = [x for x in children if _value(x, "name") and not _value(x, "declaration")]
                 names = (os.fsdecode(_value(x, "name") or b"") for x in (entry, *parts))
                 if parts:
-                    found[tuple(names)].add((size, *map(_offset, parts)))
+                    found[tuple(names)].add((size, *map(_place, parts)))
     return found
 
 
-def _offset(member: Any) -> int:
-    """In bits."""
-    return _value(member, "data_bit_offset") or 8 * (_value(member, "data_member_location") or 0)
+def _place(member: Any) -> tuple[int, int]:
+    """Its offset in bits, and its width if it is a bit-field that is wider than an `int`."""
+    offset = _value(member, "data_bit_offset") or 8 * (_value(member, "data_member_location") or 0)
+    return offset, bits if (bits := _value(member, "bit_size")) in _WIDER_THAN_INT else 0
 
 
 def _value(entry: Any, name: str) -> Any:

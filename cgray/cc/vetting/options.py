@@ -22,6 +22,7 @@ _FEATURE_MACRO = re.compile(
     r"__ARM_(FP|NEON|FEATURE_(DSP|MVE|IDIV|SVE|ATOMICS))|__(SSE[23]|SSSE3|SSE4_[12]|AVX2?|BMI2?)__"
     r"|__riscv_(mul|div|atomic|compressed|flen|vector)"
 )
+_HALF_PRECISION = 2
 
 
 def to_command(command: Command, harmless: Sequence[str]) -> Iterator[str]:
@@ -80,8 +81,13 @@ def to_abi(subject: Subject) -> Iterator[str]:
         mine, wanted = ours.get(name), theirs.get(name)
         if _ABI_MACRO.fullmatch(name) and mine != wanted:
             yield f"clang can't match its ABI: {name} is {wanted}, and {mine} in clang"
-        elif _FEATURE_MACRO.fullmatch(name) and int(mine or "0", 0) & ~int(wanted or "0", 0):
+        elif _FEATURE_MACRO.fullmatch(name) and _features(name, mine) & ~_features(name, wanted):
             yield f"clang would use more of the processor: {name} is {wanted}, and {mine} in clang"
+
+
+def _features(macro: str, value: str | None) -> int:
+    """GCC says that an Arm FPU converts half floats only if it is told their format."""
+    return int(value or "0", 0) & ~(_HALF_PRECISION * (macro == "__ARM_FP"))
 
 
 def _ignored(subject: Subject, protections: Sequence[str]) -> list[str]:

@@ -19,10 +19,12 @@ def breaches(reference_code: bytes, code: bytes, link: Link) -> list[str]:
     reference, candidate = _outline(reference_code), Outline(code)
     kinds = (
         symbols.definitions(reference, candidate),
+        symbols.shared(reference, candidate),
         symbols.needs(reference, candidate, link),
         symbols.own_library(reference, candidate),
         sections.named_sections(reference, candidate),
         sections.entries(reference, candidate),
+        sections.alignments(reference, candidate),
         hardening.checks(reference, candidate),
         hardening.protections(reference, candidate),
     )

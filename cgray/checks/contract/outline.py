@@ -17,7 +17,7 @@ _STANDARD = re.compile(
     r"(?:\.(.*?))??(?:\.(?:str\d+\.\d+|cst\d+))?"
 )
 _BOOKKEEPING = re.compile(
-    r"|\*(ABS|COM)\*|\.(eh_frame|sframe|gcc_except_table|init_array|group|comment|symtab|strtab"
+    r"|\*(ABS|COM)\*|\.(eh_frame|sframe|gcc_except_table|init_array(?!\.)|group|comment|symtab|strtab"
     r"|shstrtab|z?debug|rela?\.|llvm[._]|note\.(GNU-|gnu\.property)|ARM\.(exidx|extab|attributes)"
     r"|riscv\.attributes|gnu\.(attributes|build|lto_)|GCC\.command).*|note\.GNU-stack"
 )
@@ -39,9 +39,16 @@ class Outline:
         self.defined = {x.name: x for x in symbols if x.section}
         self.exported = {name: x for name, x in self.defined.items() if x.binding != elf.LOCAL}
         self.imported = {x.name: x for x in symbols if not x.section}
+        self._with_functions = {
+            x.section.number for x in symbols if x.section and x.kind == elf.FUNCTION
+        }
         self.named = {x.name: x for x in self.file.sections if self._is_named(x)}
         """The sections that the source chose, and not the compiler."""
         self.has_constructors = any(x.name.startswith(".init_array") for x in self.file.sections)
+
+    def is_code(self, section: Section) -> bool:
+        """A function that is to run from RAM may be put in `.data`, which is not marked as code."""
+        return bool(section.flags & elf.EXECUTABLE) or section.number in self._with_functions
 
     def place(self, section: Section) -> str:
         """The name by which a linker script would know a section."""
@@ -104,6 +111,8 @@ class Outline:
     def _is_named(self, section: Section) -> bool:
         if not (standard := _STANDARD.fullmatch(section.name)):
             return not _BOOKKEEPING.fullmatch(section.name)
+        if standard[1] != ".text" and self.is_code(section):
+            return True
         owner = standard[2]
         return bool(owner) and owner not in self.defined and not owner.startswith(".L")
 
@@ -125,7 +134,7 @@ class Outline:
     def _references(self) -> Iterator[Use]:
         for relocation in self.file.relocations:
             section, symbol = relocation.section, relocation.symbol
-            if section.flags & elf.EXECUTABLE and (symbol.name or symbol.section):
+            if self.is_code(section) and (symbol.name or symbol.section):
                 holder = self._holder(section, relocation.offset)
                 yield Use(section, holder.name if holder else "", self._target(relocation))
 

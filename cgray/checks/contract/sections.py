@@ -7,6 +7,7 @@ from cgray.checks.contract.outline import Outline, source_name
 from cgray.toolchain import elf
 from cgray.toolchain.elf import Section, Symbol
 
+_FREE_ALIGNMENT = 32
 _RETAINED = 0x200000
 
 
@@ -18,7 +19,7 @@ def named_sections(reference: Outline, candidate: Outline) -> Iterator[str]:
                 yield f"it no longer has the section {name}"
         elif _nature(section) != _nature(kept):
             yield f"the section {name} is {_nature(kept)}, not {_nature(section)}"
-        elif section.flags & elf.EXECUTABLE:
+        elif reference.is_code(section):
             yield from _code(reference, section, candidate, kept)
         elif _layout(reference, section) != _layout(candidate, kept):
             yield f"the section {name} has another size, order or content"
@@ -26,9 +27,19 @@ def named_sections(reference: Outline, candidate: Outline) -> Iterator[str]:
 
 def entries(reference: Outline, candidate: Outline) -> Iterator[str]:
     """A function that is inlined into a caller elsewhere no longer runs from its own section."""
-    if any(section.flags & elf.EXECUTABLE for section in reference.named.values()):
+    if any(map(reference.is_code, reference.named.values())):
         for name, section in _entries(reference) - _entries(candidate):
             yield f"{name} no longer always runs from {section}"
+
+
+def alignments(reference: Outline, candidate: Outline) -> Iterator[str]:
+    """Compilers align to as much as 32 bytes as they like. More than that was asked for."""
+    kept = Counter[str]()
+    for section in candidate.file.sections:
+        kept[candidate.kind(section)] = max(kept[candidate.kind(section)], section.alignment)
+    for section in dict.fromkeys(x.section for x in reference.exported.values() if x.section):
+        if section.alignment > max(_FREE_ALIGNMENT, kept[reference.kind(section)]):
+            yield f"{section.name} is no longer aligned to {section.alignment} bytes"
 
 
 def _nature(section: Section) -> str:
@@ -78,7 +89,7 @@ def _describe(outline: Outline, target: Symbol) -> str:
     if not (section := target.section):
         return target.name
     kind = outline.kind(section)
-    if section.flags & elf.EXECUTABLE:
+    if outline.is_code(section) and target.kind != elf.OBJECT:
         return f"{source_name(target.name) or 'code'} in {kind}"
     if ".str" in section.name and section.name not in outline.named:
         return f"strings in {kind}"
@@ -92,7 +103,8 @@ def _entries(outline: Outline) -> Counter[tuple[str, str]]:
         (source_name(use.target.name), home.name)
         for use in outline.references
         if (home := use.target.section)
-        and home.flags & elf.EXECUTABLE
+        and outline.is_code(home)
+        and use.target.kind != elf.OBJECT
         and home.name in outline.named
         and home.name != use.section.name
     )

@@ -10,6 +10,7 @@ from cgray.toolchain.elf import Symbol
 
 _IDIOM = re.compile(r"mem(cpy|move|set)|strlen")
 _WHOLE_CONSTRUCTOR = re.compile(r"C1(?=[EIB])")
+_STRUCTOR = re.compile(r"[CD]I?[0-5][EIBN]|^_ZT[hv]")
 _BINDINGS = {elf.GLOBAL: "global", elf.WEAK: "weak", elf.UNIQUE: "weak"}
 _VISIBILITIES = ("default", "hidden", "hidden", "protected")
 _KINDS = {elf.NOTYPE: "a label", elf.OBJECT: "a variable", elf.FUNCTION: "a function"}
@@ -26,6 +27,24 @@ def definitions(reference: Outline, candidate: Outline) -> Iterator[str]:
     for name, symbol in candidate.exported.items():
         if name not in reference.exported and not _is_shared(symbol):
             yield f"it also exports {name}"
+
+
+def shared(reference: Outline, candidate: Outline) -> Iterator[str]:
+    """An object may drop its copy of an inline function, but not name a shared thing otherwise."""
+    lost = {
+        name: symbol
+        for name, symbol in reference.exported.items()
+        if _is_shared(symbol) and name not in candidate.exported
+    }
+    for name, symbol in lost.items():
+        # Only an explicit instantiation is there with nothing that uses it.
+        is_for_others = name not in reference.used and not _STRUCTOR.search(name)
+        if is_for_others and symbol.kind == elf.FUNCTION:
+            yield f"it no longer has {name}"
+    new = (x for name, x in candidate.exported.items() if name not in reference.exported)
+    if any(map(_is_static_local, new)):
+        for symbol in filter(_is_static_local, lost.values()):
+            yield f"it may have its own copy of {symbol.name}, under another name"
 
 
 def needs(reference: Outline, candidate: Outline, link: imports.Link) -> Iterator[str]:
@@ -61,6 +80,12 @@ def _is_shared(symbol: Symbol) -> bool:
     return bool(symbol.section.flags & elf.GROUPED) and symbol.binding != elf.GLOBAL
 
 
+def _is_static_local(symbol: Symbol) -> bool:
+    """Of an inline function, and so one variable for the whole program."""
+    assert symbol.section
+    return symbol.name.startswith("_ZZ") and bool(symbol.section.flags & elf.WRITABLE)
+
+
 def _is_unused_constructor(name: str, candidate: Outline) -> bool:
     """Clang leaves out an abstract class's constructor of whole objects, which nothing can call."""
     as_base = _WHOLE_CONSTRUCTOR.sub("C2", name, count=1)
@@ -78,7 +103,7 @@ def _changes(reference: Outline, old: Symbol, candidate: Outline, new: Symbol) -
         (_VISIBILITIES[old.visibility], _VISIBILITIES[new.visibility]),
         (_KINDS.get(old.kind, "special"), _KINDS.get(new.kind, "special")),
     ]
-    is_data = old.kind != elf.FUNCTION and not old.section.flags & elf.EXECUTABLE
+    is_data = old.kind != elf.FUNCTION and not reference.is_code(old.section)
     # A compiler may run a constructor itself, which gives a variable other bytes in another place.
     is_constructed = is_data and (reference.has_constructors or candidate.has_constructors)
     if not is_constructed or old.section.name in reference.named:
