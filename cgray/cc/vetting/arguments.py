@@ -23,10 +23,11 @@ def objections(subject: Subject) -> Iterator[str]:
 
 
 def _has_effects(function: str, ir: str) -> bool:
+    """A `const` method, which is mangled with `NK`, is taken to have none."""
     if C_LIBRARY.fullmatch(function) and not _WITH_EFFECTS.fullmatch(function):
         return False
     heading = re.search(
-        rf"^de\w+ .*@(?:_Z\w*\d{function}\w*|{function})\(.*?(#\d+)?(?: [^#)]*)?$", ir, re.M
+        rf"^de\w+ .*@(?:_Z(?!NK)\w*\d{function}\w*|{function})\(.*?(#\d+)?(?: [^#)]*)?$", ir, re.M
     )
     only_reads = heading and re.search(
         rf"^attributes {heading[1]} = .*memory\((none|read)\)", ir, re.M
@@ -51,6 +52,8 @@ def _repeated_calls(tokens: list[str]) -> Iterator[tuple[str, str]]:
             current.clear()
             if token != ",":
                 stack.pop()
-                earlier |= {(name, hash(tuple(tokens[start:place])))} if is_call else set()
+                # A method's object is part of the call.
+                first = start - {".": 3, ">": 4}.get(tokens[start - 2], 0)
+                earlier |= {(name, hash(tuple(tokens[first:place])))} if is_call else set()
                 if stack and token == ")":
                     stack[-1][2].update(earlier)

@@ -99,7 +99,14 @@ def _ignored(subject: Subject, protections: Sequence[str]) -> list[str]:
         log = zig.run([x for x in command if not x.startswith("-std=")], doing="compile").stderr
     except CompileError:
         return list(protections)
-    return [option for option in protections if f"'{option.partition('=')[0]}" in log.decode()]
+    said = log.decode(errors="replace")
+    lacks_strict_maths = "-Wunsupported-floating-point-opt" in said
+    return [
+        option
+        for option in protections
+        if f"'{option.partition('=')[0]}" in said
+        or (lacks_strict_maths and option.endswith("-math"))
+    ]
 
 
 def _listed(options: Sequence[str]) -> str:
