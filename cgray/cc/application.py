@@ -45,11 +45,9 @@ class NotApplied(Exception):
     """Its message completes "is compiled normally, as ..."."""
 
 
-class Stale(NotApplied):
-    """The unit is no longer the one that was tuned."""
-
-
 class _Read(NamedTuple):
+    """The source as clang is given it."""
+
     translation: Translation
     program: Program
 
@@ -67,17 +65,19 @@ def stored_key(program: Program) -> str:
 
 
 class Application:
+    """One source of one command, and the recipes that may be for it."""
+
     def __init__(
         self,
         command: Command,
         source: Input,
-        compiler_given: underlying.Compiler,
+        compiler_used: underlying.Compiler,
         known: Recipes,
         path: Path,
     ) -> None:
-        self._command, self._source, self._underlying = command, source, compiler_given
+        self._command, self._source, self._underlying = command, source, compiler_used
         self._known, self._path = known, path
-        language = command.language(source, compiler_given.name)
+        language = command.language(source, compiler_used.name)
         assert language
         self._language = language
         self._reads: dict[tuple[str | None, tuple[str, ...]], _Read] = {}
@@ -96,7 +96,7 @@ class Application:
             if self.may_be(unit):
                 reasons.append(reason)
         if reasons:
-            raise Stale(max(reasons))  # A change of source says more than one of flags.
+            raise NotApplied(max(reasons))  # A change of source says more than one of flags.
         return None
 
     def may_be(self, unit: Unit) -> bool:
@@ -104,7 +104,7 @@ class Application:
         return str(path).endswith(f"/{unit.source}")
 
     def plain_object(self) -> bytes:
-        """What the usual compiler makes of the source, without the command's side files."""
+        """What the underlying compiler makes of the source, without the command's side files."""
         if self._own:
             return self._own.object()
         given = self._command.words("system", "search", "code", "level")
@@ -133,7 +133,7 @@ class Application:
 
     @functools.cached_property
     def _own(self) -> Compilation | None:
-        """None where the bundled clang is the usual compiler."""
+        """None where the bundled clang is the underlying compiler."""
         if self._underlying.is_bundled:
             return None
         path = underlying.installed(self._underlying.name)

@@ -6,9 +6,9 @@ from cgray.cc import compiler, flags
 from cgray.cc.compilation import Compilation
 from cgray.toolchain.command_line import Command
 
-UNOPTIMISED = ("", "-O0")
+_UNOPTIMISED = ("", "-O0")
 # At these levels GCC draws no conclusions from types or from null pointers, and fuses nothing.
-_CAUTIOUS = (*UNOPTIMISED, "-O", "-O1", "-Og")
+_CAUTIOUS = (*_UNOPTIMISED, "-O", "-O1", "-Og")
 # `translation` already takes these defaults from the compiler's macros and options.
 _TRANSLATED = (
     *("-fstack-protector", "-fcf-protection", "-fPI", "-fpi", "-march=", "-mcpu=", "-mtune="),
@@ -39,28 +39,22 @@ def may_fuse(command: Command, harmless: Sequence[str]) -> bool:
 
 
 def for_clang(own: Compilation, harmless: Sequence[str]) -> list[str]:
-    """These follow the project's flags."""
+    """The flags that clang is given after the project's own."""
     command = own.command
-    wanted = []
-    if command.level in (_CAUTIOUS if own.defaults.is_gcc else UNOPTIMISED):
-        wanted += ["-fno-strict-aliasing", "-fno-delete-null-pointer-checks"]
-    if command.level in UNOPTIMISED and command.setting("-ftrapv") is None:
-        wanted.append("-fwrapv")
+    wanted = _of_level(own)
     if own.defaults.is_gcc:
         wanted += _as_gcc(own, harmless)
     wanted += [x for x in command.words("link") if x in ("-nostdlib", "-nodefaultlibs")]
     if "-fstack-usage" in command.words("report") and "__x86_64__" in own.defaults.macros:
         # Clang's figures leave out the red zone, and arguments that are pushed.
         wanted += ["-mno-red-zone", "-mllvm", "-no-x86-call-frame-opt"]
-    return [flag for flag in wanted if command.setting(flag.replace("no-", "", 1)) is None]
+    return _not_overridden(wanted, command)
 
 
 def for_smaller(own: Compilation, text: bytes) -> list[str]:
     """What keeps the project's compiler to the promises of its own level, when given -Os."""
-    command, wanted = own.command, []
-    if command.level in (_CAUTIOUS if own.defaults.is_gcc else UNOPTIMISED):
-        wanted += ["-fno-strict-aliasing", "-fno-delete-null-pointer-checks"]
-        wanted += ["-fwrapv"] * (command.level in UNOPTIMISED and not command.setting("-ftrapv"))
+    command, wanted = own.command, _of_level(own)
+    if wanted:
         wanted += ["-ffp-contract=off"] * (not may_fuse(command, ()))
         if own.defaults.is_gcc:
             wanted += [
@@ -70,6 +64,20 @@ def for_smaller(own: Compilation, text: bytes) -> list[str]:
             wanted += ["-fno-finite-loops"] * (int(own.defaults.macros["__GNUC__"]) >= 10)
     if own.defaults.is_gcc and (b"interrupt" in text or b"naked" in text):
         wanted.append("-fno-ipa-icf")  # It makes one handler call its twin.
+    return _not_overridden(wanted, command)
+
+
+def _of_level(own: Compilation) -> list[str]:
+    """What a low level of optimisation does not assume."""
+    command = own.command
+    if command.level not in (_CAUTIOUS if own.defaults.is_gcc else _UNOPTIMISED):
+        return []
+    wraps = command.level in _UNOPTIMISED and not command.setting("-ftrapv")
+    return ["-fno-strict-aliasing", "-fno-delete-null-pointer-checks", *["-fwrapv"] * wraps]
+
+
+def _not_overridden(wanted: Sequence[str], command: Command) -> list[str]:
+    """The project's own choice of a flag, either way, stands."""
     return [flag for flag in wanted if command.setting(flag.replace("no-", "", 1)) is None]
 
 

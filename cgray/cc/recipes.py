@@ -21,6 +21,8 @@ _DEFINED_PATH = re.compile(r'="(/[^"]*)"')
 
 
 class Unit(NamedTuple):
+    """How `cgray-cc` knows one way to compile a file, and what it then does."""
+
     name: str
     source: str
     """As much of the end of its path as tells it from the project's other sources."""
@@ -66,7 +68,7 @@ class Recipes(NamedTuple):
     """The source and `signature` of each other way in which a tuned file is built."""
 
     def write(self, path: Path) -> None:
-        """A unit a line, so that it compares well under version control."""
+        """Each unit gets one line, so that the file compares well under version control."""
         fields = {"format": FORMAT_VERSION, **self._asdict()}
         del fields["units"]
         units = ",\n".join(json.dumps(_given(unit)) for unit in self.units)

@@ -105,10 +105,11 @@ def _flags(
             clang.preprocess(Path("flags"), language, [*accepted, *copt], "Oz", text=b"\n")
             return accepted, [" ".join(option) for option in options if option not in kept]
         except CompileError as error:
-            kept = _without_refused(kept, str(error))
+            kept = _without_refused(kept, error)
 
 
-def _without_refused(options: list[tuple[str, ...]], message: str) -> list[tuple[str, ...]]:
+def _without_refused(options: list[tuple[str, ...]], error: CompileError) -> list[tuple[str, ...]]:
+    message = str(error)
     quoted = set(re.findall(r"'([^']*)'", message))
 
     def is_named(option: tuple[str, ...]) -> bool:
@@ -118,12 +119,12 @@ def _without_refused(options: list[tuple[str, ...]], message: str) -> list[tuple
         return option[0] in quoted or " ".join(option) in quoted or is_split
 
     if (kept := [option for option in options if not is_named(option)]) == options:
-        raise Untunable(f"clang refuses its flags: {message.splitlines()[1].split('error: ')[-1]}")
+        raise Untunable(f"clang refuses its flags: {error.reason}")
     return kept
 
 
 def _implied(theirs: Defaults, language: Language, given: Sequence[str]) -> Iterator[str]:
-    """These come before the project's own flags, which override them."""
+    """The compiler's defaults, as flags. The project's own flags follow, and override them."""
     macros = theirs.macros
     yield f"--target={theirs.triple}"
     macro, prefix, years = _STANDARDS[language]

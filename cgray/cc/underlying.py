@@ -1,4 +1,4 @@
-"""The compiler that gets all that has no recipe: other units, assembly and linking."""
+"""The compiler that `cgray-cc` stands in front of. It runs every command as the build gave it."""
 
 import collections
 import platform
@@ -20,7 +20,7 @@ _DRIVER = re.compile(r"(clang\+\+|clang|g\+\+|gcc|c\+\+|cc)(?=(-[\d.]+)?$)")
 class Compiler(NamedTuple):
     name: str
     words: list[str]
-    """With its launchers. For the bundled clang, only the flags to add."""
+    """The command with its launchers. For the bundled clang, only the flags to add."""
     is_named: bool = False
     """Whether the build named it, as it does to a launcher."""
     is_bundled: bool = False

@@ -36,7 +36,7 @@ def cxx() -> NoReturn:
 
 
 def _run(driver: str) -> NoReturn:
-    # A build pays for this process once a file. It neither collects garbage nor tidies up.
+    # A build starts this process once for each file, so it neither collects garbage nor tidies up.
     gc.disable()
     try:
         os._exit(_main(driver, sys.argv[1:]))
@@ -56,7 +56,7 @@ def _main(driver: str, argv: list[str]) -> int:
     if path and known:
         command = parse(args, Path.cwd())
         if _compiles(command):
-            return _Build(driver, compiler, command, known, path).run(args)
+            return _TunedCommand(driver, compiler, command, known, path).run(args)
     words = compiler.command(args)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, which the compiler inherits.
     return os.execvp(words[0], words)
@@ -81,7 +81,7 @@ def _compiles(command: Command) -> bool:
     return any(source.language and source.path != "-" for source in inputs)
 
 
-class _Build:
+class _TunedCommand:
     """One command, which may compile several sources and link them.
 
     The plain command always runs first. So its errors, warnings and side files are the project's
@@ -134,7 +134,7 @@ class _Build:
         units = [unit for unit in known.units if unit.source.rpartition("/")[2] == name]
         if not (output.is_file() and any(known.trial or unit.is_tuned for unit in units)):
             return None
-        # Only now, as most commands need none of the toolchain.
+        # Imported here, as most commands need none of the toolchain.
         from cgray.cc.application import Application, NotApplied, using_engine
 
         application = Application(self._command, source, self._compiler, known, self._path)
