@@ -11,13 +11,13 @@ import pandas as pd
 import psutil
 import pytest
 
-from cgray.base import choice
 from cgray.base.errors import CgrayError
 from cgray.checks.command import Check, Checker, CheckError
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.evaluator import Evaluator
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.task import Task
+from cgray.toolchain import installations
 from search.driver.programs import Compiling, list_programs
 
 FIRMWARE = """
@@ -213,7 +213,7 @@ def test_validate_runs_a_stored_check_only_when_asked(search, command):
 def test_a_local_check_runs_here_and_alone_while_ray_workers_search(search):
     """The workers also have to be given the engine, so an installed one is used if there is one."""
     try:
-        engine = choice.pin("system-19")
+        engine = installations.pin("system-19")
     except CgrayError:
         engine = "llvmlite"
     # The shell's parent is cgray's child, whose own parent is whoever asked for the check.

@@ -17,7 +17,7 @@ from cgray.evaluation.goal import Goal
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.programs.benchmark import Benchmark
-from cgray.toolchain import clang, headers, zig
+from cgray.toolchain import clang, headers, installations, zig
 from cgray.toolchain.objects import sizes
 from search.evaluate import evaluate
 
@@ -45,7 +45,7 @@ def pair():
 def test_a_replay_is_clangs_own_build_on_any_thread(engine):
     if engine == "system" and not shutil.which("clang-22"):
         pytest.skip("It needs an installed LLVM.")
-    with choice.using(choice.pin(engine)):
+    with choice.using(installations.pin(engine)):
         expected = [by_clang(INLINE), by_clang([])]
         made = [cgray.make_benchmark(QSORT, flags) for flags in (INLINE, [])]
     assert expected[0] != expected[1]

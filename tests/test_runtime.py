@@ -23,7 +23,7 @@ from cgray.datasets.user_files import make_benchmark
 from cgray.evaluation.builds import Build
 from cgray.evaluation.outcomes import Evaluation
 from cgray.programs.levels import require_level
-from cgray.toolchain import headers, machine_lock, zig
+from cgray.toolchain import headers, machine_lock, triples, zig
 from search import Algorithm, Recipe
 from search.cli.summary import print_summary
 from search.driver.scheduler import Crew
@@ -87,7 +87,7 @@ def plain(folder):
 def program(body):
     source = f"{HEADERS}int main(void) {{ {body}; }}".encode()
     includes = headers.include_flags(cxx=False, system=True)
-    args = ["clang", f"--target={headers.host_triple()}", *includes, "-c", "-xc", "-"]
+    args = ["clang", f"--target={triples.host()}", *includes, "-c", "-xc", "-"]
     return zig.run([*args, "-o", "-"], doing="compile", stdin=source).stdout
 
 

@@ -29,23 +29,12 @@ def chosen() -> str:
 
 @contextlib.contextmanager
 def using(name: str) -> Iterator[None]:
-    """For this thread or task, and the children that it starts. `name` is from `pin`."""
+    """For this thread or task, and the children that it starts. See `installations.pin`."""
     token = _chosen.set(name)
     try:
         yield
     finally:
         _chosen.reset(token)
-
-
-def pin(name: str) -> str:
-    """What a user's `engine=` stands for here, in a form that means the same on every node."""
-    from cgray.llvm import bundled
-    from cgray.toolchain import installations
-
-    if name != BUNDLED:
-        return installations.find(name).name
-    bundled.require_supported_platform()
-    return name
 
 
 def cached_per_engine(function: Callable[P, T]) -> Callable[P, T]:

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Self
 
 
 class CgrayError(Exception):
@@ -13,14 +14,19 @@ class UsageError(CgrayError, ValueError):
 
 
 class CompileError(CgrayError, OSError):
-    """Clang or the linker refused its input. The message holds the diagnostics."""
+    """A compiler or linker refused its input. The message holds the diagnostics."""
 
-    @property
-    def reason(self) -> str:
-        """The tool's first error, without its place or the heading."""
-        lines = str(self).splitlines()
-        errors = [line.rpartition("error: ")[2] for line in lines if "error: " in line]
-        return [*errors, *lines[1:], *lines, ""][0]
+    def __init__(self, message: str = "", reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason or message
+        """The cause alone, to quote within another message."""
+
+    @classmethod
+    def could_not(cls, doing: str, *diagnostics: str) -> Self:
+        """The error "Could not `doing`", whose reason is the first error among a tool's lines."""
+        errors = [line.rpartition("error: ")[2] for line in diagnostics if "error: " in line]
+        message = "\n".join([f"Could not {doing}:", *diagnostics])
+        return cls(message, reason=[*errors, *diagnostics, ""][0])
 
 
 class BenchmarkInitError(CgrayError, OSError):

@@ -34,7 +34,7 @@ from cgray.checks.contract.imports import Link
 from cgray.compilers.recipe import Recipe
 from cgray.programs.program import Program
 from cgray.programs.source import Source
-from cgray.toolchain import clang, triples
+from cgray.toolchain import clang, installations, triples
 from cgray.toolchain.command_line import Command, Input
 from cgray.toolchain.objects import sizes
 
@@ -54,7 +54,7 @@ class _Read(NamedTuple):
 
 def using_engine(name: str) -> contextlib.AbstractContextManager[None]:
     try:
-        return choice.using(choice.pin(name))
+        return choice.using(installations.pin(name))
     except CgrayError as error:
         raise NotApplied(f"it needs engine={name}. {error}".rstrip(".")) from None
 

@@ -70,7 +70,7 @@ def run(
         raise CompileError(f"Could not run {compiler}: {error.strerror}.") from None
     if done.returncode:
         lines = done.stderr.decode(errors="replace").strip().splitlines()[:_DIAGNOSTIC_LINES]
-        raise CompileError("\n".join([f"Could not {doing}:", *(x[:300] for x in lines)]))
+        raise CompileError.could_not(doing, *(x[:300] for x in lines))
     return os.fsdecode(done.stdout), os.fsdecode(done.stderr)
 
 

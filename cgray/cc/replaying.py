@@ -16,7 +16,7 @@ from cgray.cc import stack
 from cgray.checks.contract import modules
 from cgray.compilers import replay
 from cgray.compilers.recipe import Recipe
-from cgray.llvm.engine import engine
+from cgray.llvm.loading import engine
 from cgray.llvm.module import Module
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.program import Program

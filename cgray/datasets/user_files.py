@@ -12,7 +12,7 @@ from cgray.datasets import Datasets
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.invocation import ClangInvocation, source_files
 from cgray.programs.source import Source, SourceFile, read_file
-from cgray.toolchain import clang, zig
+from cgray.toolchain import clang, installations, zig
 from cgray.toolchain.execution import Execution
 
 __all__ = ["ClangInvocation", "as_benchmark", "make_benchmark"]
@@ -71,7 +71,7 @@ def make_benchmark(
     timeout = _limit(timeout, limits, len(items))
     path, flags = files[0].path, _words(copt or ())
     source = Source(str(path), tuple(files), execution)
-    with choice.using(choice.pin(engine) if engine else choice.chosen()):
+    with choice.using(installations.pin(engine) if engine else choice.chosen()):
         benchmark = source.read(flags, level, timeout=timeout).compile(timeout)
     # A path is the name only where loading that path would give this benchmark again.
     plain = source == Source(str(path), (SourceFile(path),)) and level == "Oz" and not flags

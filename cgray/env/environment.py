@@ -31,6 +31,7 @@ from cgray.llvm.passes import default_passes
 from cgray.observations import costs, counts, cpu, inst2vec, ir, programl, timing
 from cgray.observations.spec import Instance, ObservationSpec
 from cgray.programs.benchmark import Benchmark
+from cgray.toolchain import installations
 
 PathLike = str | os.PathLike[str]
 BenchmarkLike = PathLike | Benchmark
@@ -65,7 +66,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
         inst2vec_path: PathLike | None = None,
         render_mode: str | None = None,
     ) -> None:
-        self._engine = choice.pin(engine)
+        self._engine = installations.pin(engine)
         self.make_benchmark = functools.partial(make_benchmark, engine=self._engine)
         check_transport(transport)
         if address and transport != "ray":

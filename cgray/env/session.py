@@ -19,10 +19,11 @@ from cgray.compilers import artifact
 from cgray.compilers.artifact import Artifact
 from cgray.compilers.recipe import Recipe
 from cgray.llvm import walker
-from cgray.llvm.engine import LlvmError, engine
+from cgray.llvm.engine import LlvmError
+from cgray.llvm.loading import engine
 from cgray.llvm.module import Module
 from cgray.programs.benchmark import Benchmark
-from cgray.toolchain import headers, machine_lock
+from cgray.toolchain import machine_lock, triples
 from cgray.toolchain.objects import sizes
 
 T = TypeVar("T")
@@ -68,7 +69,7 @@ class Session:
             self.module.close()
 
     def compiler_version(self) -> str:
-        return f"{engine().version} {headers.host_triple()}"
+        return f"{engine().version} {triples.host()}"
 
     def ir(self) -> str:
         return self.module.text()
@@ -80,10 +81,10 @@ class Session:
             return module.bitcode()
 
     def counts(self, detailed: bool) -> bytes:
-        return walker.count(self.module, detailed=detailed)
+        return walker.count(self.module.engine, self.module.pointer, detailed=detailed)
 
     def graph(self) -> walker.Graph:
-        return walker.graph(self.module)
+        return walker.graph(self.module.engine, self.module.pointer)
 
     def instructions(self, level: str | None) -> int:
         if level is None:

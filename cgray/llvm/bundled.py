@@ -9,7 +9,6 @@ import importlib.util
 import json
 import platform
 import struct
-import sys
 from ctypes import CFUNCTYPE, c_char_p, c_size_t, c_uint, c_void_p
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from typing import Any
 from cgray.base.errors import CgrayError
 from cgray.base.files import cached, digest
 from cgray.llvm.engine import RESET_OPTIONS, Engine
+from cgray.toolchain.installations import require_bundled_platform
 
 _ANCHOR = "LLVMPY_GetVersionInfo"
 _PARSE_PIPELINE = (
@@ -44,19 +44,9 @@ class _Error(ctypes.Structure):
     _fields_ = (("payload", c_size_t), ("padding", c_size_t * 3))
 
 
-def require_supported_platform() -> None:
-    if sys.platform != "linux" or platform.machine() not in ("x86_64", "aarch64"):
-        raise CgrayError(
-            f"cgray's bundled LLVM needs Linux on x86-64 or AArch64, and this is "
-            f"{platform.system()} on {platform.machine()}. Only llvmlite's Linux wheels hold "
-            "LLVM's pass pipeline parser. Use engine=system (`cgray doctor` says what that "
-            "needs), or a Linux container, virtual machine or WSL."
-        )
-
-
 class BundledEngine(Engine):
     def __init__(self) -> None:
-        require_supported_platform()
+        require_bundled_platform()
         # Importing llvmlite.binding would double a child's start-up, and none of it is needed.
         spec = importlib.util.find_spec("llvmlite")
         assert spec and spec.origin
@@ -77,7 +67,7 @@ class BundledEngine(Engine):
         self._run = self._bind("LLVMPY_RunNewModulePassManager", None, 3)
         self._callbacks = self._bind(_CALLBACKS, c_void_p, 1)
         self._count = self._bind(_COUNT, c_uint, 1)
-        self._parse = CFUNCTYPE(_Error, c_void_p, c_void_p, c_char_p, c_size_t)(
+        self._parse_pipeline = CFUNCTYPE(_Error, c_void_p, c_void_p, c_char_p, c_size_t)(
             self.address(_PARSE_PIPELINE)
         )
         self._delete = CFUNCTYPE(None, c_void_p)(("_ZdlPv", library))
@@ -95,7 +85,7 @@ class BundledEngine(Engine):
         builder, manager = self._new_builder(machine, self._tuning), self._new_manager()
         try:
             text = pipeline.encode()
-            if error := self._parse(builder, manager, text, len(text)).payload & ~1:
+            if error := self._parse_pipeline(builder, manager, text, len(text)).payload & ~1:
                 raise self.take_error(error)
             self._run(manager, module, builder)
         finally:
@@ -114,13 +104,14 @@ class BundledEngine(Engine):
         return CFUNCTYPE(result, *[c_void_p] * pointers)(self.address(symbol))
 
     def _self_test(self) -> None:
-        from cgray.llvm.module import Module
-
-        with Module(_SELF_TEST, using=self) as module:
-            before = module.instruction_count()
-            self.run_passes(module.pointer, "function(mem2reg)", 0)
-            if (before, module.instruction_count()) != (3, 1):
-                raise CgrayError("This build of llvmlite failed cgray's self-test. Reinstall it.")
+        context = self.ContextCreate()
+        module = self.parse(context, _SELF_TEST, "self-test")
+        before = self.count_instructions(module)
+        self.run_passes(module, "function(mem2reg)", 0)
+        after = self.count_instructions(module)
+        self.ContextDispose(context)
+        if (before, after) != (3, 1):
+            raise CgrayError("This build of llvmlite failed cgray's self-test. Reinstall it.")
 
 
 def _read_offsets(path: Path) -> bytes:

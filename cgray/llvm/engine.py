@@ -1,14 +1,12 @@
 """An engine is a build of LLVM: its C API, and a way to run pass pipelines."""
 
 import ctypes
-import functools
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
-from cgray.base.choice import BUNDLED, chosen
 from cgray.base.errors import UsageError
 
 _REF, _OUT = c_void_p, POINTER(c_void_p)
@@ -131,6 +129,15 @@ class Engine(ABC):
         self.GetVersion(*parts)
         return ".".join(str(part.value) for part in parts)
 
+    def parse(self, context: int, data: bytes, name: str) -> int:
+        """Read bitcode or text into a new module, which belongs to `context`."""
+        module, message = c_void_p(), c_void_p()
+        buffer = self.CreateMemoryBufferWithMemoryRangeCopy(data, len(data), name.encode())
+        if self.ParseIRInContext(context, buffer, module, message):
+            raise LlvmError(self.take_message(message.value).strip()[:2000])
+        assert module.value
+        return module.value
+
     def set_options(self, options: Sequence[str]) -> None:
         """For the whole process: see `options.applied`. Those that only clang has are ignored."""
         words = [b"cgray", *map(os.fsencode, options)]
@@ -155,20 +162,3 @@ class Engine(ABC):
         text = ctypes.string_at(message).decode(errors="replace")
         self.DisposeErrorMessage(message)
         return LlvmError(text)
-
-
-def engine() -> Engine:
-    """The chosen engine, loaded on first use."""
-    return _load(chosen())
-
-
-@functools.cache
-def _load(name: str) -> Engine:
-    if name == BUNDLED:
-        from cgray.llvm.bundled import BundledEngine
-
-        return BundledEngine()
-    from cgray.llvm.system import SystemEngine
-    from cgray.toolchain.installations import find
-
-    return SystemEngine(find(name))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cgray.llvm.engine import LlvmError
 from cgray.llvm.module import Module
-from cgray.llvm.target import Target
+from cgray.toolchain.target import Target
 
 _FUNCTION_INDEX = -1
 _EXTERNAL, _AVAILABLE_EXTERNALLY, _LINK_ONCE_ODR, _WEAK_ODR = 0, 1, 3, 6

@@ -1,14 +1,16 @@
 """A module of LLVM IR, and the few things that the rest of cgray may do to one."""
 
 import copy
+import functools
 import re
 from collections.abc import Iterator
 from ctypes import CFUNCTYPE, c_size_t, c_void_p
 from typing import Any, Self
 
 from cgray.llvm import options
-from cgray.llvm.engine import Engine, LlvmError, engine
-from cgray.llvm.target import Target, machine
+from cgray.llvm.engine import Engine, LlvmError
+from cgray.llvm.loading import engine
+from cgray.toolchain.target import Target
 
 _FUNCTION_INDEX = -1
 _SEVERITY_ERROR = 0
@@ -16,10 +18,11 @@ _RETURN_STATUS = 2
 _ASSEMBLY_FILE, _OBJECT_FILE = 0, 1
 # External, weak, weak ODR and common: the definitions that other objects may rely on.
 _EXPORTED_LINKAGES = (0, 5, 6, 14)
+_RELOCATIONS = {"static": 1, "pic": 2, "dynamic-no-pic": 3, "ropi": 4, "rwpi": 5, "ropi-rwpi": 6}
 _ASSEMBLY = re.compile(r'\basm (?:\w+ )*"')
 
 
-class _Context:
+class _LlvmContext:
     """Each module has its own: a shared context never frees its types, and renames structs."""
 
     def __init__(self, llvm: Engine) -> None:
@@ -36,14 +39,6 @@ class _Context:
         self._handler = CFUNCTYPE(None, c_void_p, c_void_p)(record)
         llvm.ContextSetDiagnosticHandler(self.pointer, self._handler, None)
 
-    def parse(self, data: bytes, name: str) -> int:
-        llvm, module, message = self._llvm, c_void_p(), c_void_p()
-        buffer = llvm.CreateMemoryBufferWithMemoryRangeCopy(data, len(data), name.encode())
-        if llvm.ParseIRInContext(self.pointer, buffer, module, message):
-            raise LlvmError(llvm.take_message(message.value).strip()[:2000])
-        assert module.value
-        return module.value
-
     def raise_errors(self) -> None:
         if self._errors:
             first = self._errors[0]
@@ -57,19 +52,12 @@ class _Context:
 class Module:
     """Parsed from bitcode or text. A failed assertion in LLVM aborts the whole process."""
 
-    def __init__(
-        self,
-        data: bytes,
-        name: str = "module",
-        *,
-        using: Engine | None = None,
-        local_names: bool = True,
-    ) -> None:
+    def __init__(self, data: bytes, name: str = "module", *, local_names: bool = True) -> None:
         """Bitcode stores local names in no fixed order. Without them, it can serve as a key."""
-        self.engine = using or engine()
-        self._context = _Context(self.engine)
+        self.engine = engine()
+        self._context = _LlvmContext(self.engine)
         self.engine.ContextSetDiscardValueNames(self._context.pointer, not local_names)
-        self.pointer = self._context.parse(data, name)
+        self.pointer = self.engine.parse(self._context.pointer, data, name)
 
     def __enter__(self) -> Self:
         return self
@@ -91,7 +79,7 @@ class Module:
 
     def run(self, pipeline: str, target: Target) -> None:
         with options.applied(self.engine, target.options):
-            self.engine.run_passes(self.pointer, pipeline, machine(self.engine, target))
+            self.engine.run_passes(self.pointer, pipeline, _machine(self.engine, target))
         self._context.raise_errors()
 
     def instruction_count(self) -> int:
@@ -112,7 +100,9 @@ class Module:
 
     def link(self, data: bytes) -> None:
         """Link another module's bitcode or text into this one."""
-        self.engine.LinkModules2(self.pointer, self._context.parse(data, "linked"))
+        self.engine.LinkModules2(
+            self.pointer, self.engine.parse(self._context.pointer, data, "linked")
+        )
         self._context.raise_errors()
 
     def can_emit(self, target: Target) -> bool:
@@ -128,7 +118,7 @@ class Module:
         kind = _ASSEMBLY_FILE if target.is_gpu else _OBJECT_FILE
         with options.applied(llvm, target.options):
             if llvm.TargetMachineEmitToMemoryBuffer(
-                machine(llvm, target), self.pointer, kind, message, buffer
+                _machine(llvm, target), self.pointer, kind, message, buffer
             ):
                 raise LlvmError(llvm.take_message(message.value))
         data = llvm.take_buffer(buffer.value)
@@ -145,7 +135,7 @@ class Module:
         if not self.triple:
             llvm.SetTarget(self.pointer, target.triple.encode())
         if not llvm.GetDataLayoutStr(self.pointer):
-            layout = llvm.CreateTargetDataLayout(machine(llvm, target))
+            layout = llvm.CreateTargetDataLayout(_machine(llvm, target))
             llvm.SetModuleDataLayout(self.pointer, layout)
             llvm.DisposeTargetData(layout)
 
@@ -200,3 +190,20 @@ class Module:
         return self.engine.GetStringAttributeAtIndex(
             function, _FUNCTION_INDEX, key.encode(), len(key)
         )
+
+
+@functools.cache
+def _machine(llvm: Engine, target: Target) -> int:
+    """LLVM's TargetMachine. It is kept for the life of the process."""
+    triple, found, message = target.triple.encode(), c_void_p(), c_void_p()
+    if llvm.GetTargetFromTriple(triple, found, message):
+        raise LlvmError(llvm.take_message(message.value))
+    settings = llvm.CreateTargetMachineOptions()
+    llvm.TargetMachineOptionsSetCPU(settings, target.cpu.encode())
+    llvm.TargetMachineOptionsSetFeatures(settings, target.features.encode())
+    llvm.TargetMachineOptionsSetABI(settings, target.abi.encode())
+    llvm.TargetMachineOptionsSetRelocMode(settings, _RELOCATIONS[target.relocation])
+    llvm.TargetMachineOptionsSetCodeGenOptLevel(settings, target.effort)
+    made = llvm.CreateTargetMachineWithOptions(found, triple, settings)
+    llvm.DisposeTargetMachineOptions(settings)
+    return made

@@ -7,7 +7,7 @@ from pathlib import Path
 from cgray.base.choice import cached_per_engine, chosen
 from cgray.base.files import digest
 from cgray.base.isolation import contained
-from cgray.llvm.engine import engine
+from cgray.llvm.loading import engine
 from cgray.toolchain import clang
 
 

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from cgray.base.files import cached, digest
 from cgray.llvm.engine import Engine
-from cgray.llvm.module import Module
-from cgray.toolchain import headers, installations, zig
+from cgray.toolchain import installations, triples, zig
 
 # In the order of the C API's LLVMOpcode. Numbers 0 and 6 are unused.
 OPCODES = """
@@ -49,10 +48,10 @@ def count_names() -> tuple[str, ...]:
     return (*_SLOTS, *_library().tally_names().decode().split())
 
 
-def count(module: Module, *, detailed: bool) -> bytes:
+def count(llvm: Engine, module: int, *, detailed: bool) -> bytes:
     """An int64 for each of `count_names`. Without `detailed`, only opcodes and totals are set."""
     counts = (c_int64 * len(count_names()))()
-    _library().count(_table(module.engine), module.pointer, detailed, counts)
+    _library().count(_table(llvm), module, detailed, counts)
     return bytes(counts)
 
 
@@ -63,9 +62,9 @@ def instructions(llvm: Engine, module: int) -> int:
     return counts[count_names().index("TotalInsts", len(_SLOTS))]
 
 
-def graph(module: Module) -> Graph:
+def graph(llvm: Engine, module: int) -> Graph:
     buffers = (_Buffer * len(Graph._fields))()
-    _library().build_graph(_table(module.engine), module.pointer, _OPCODE_NAMES, buffers)
+    _library().build_graph(_table(llvm), module, _OPCODE_NAMES, buffers)
     try:
         return Graph(*(ctypes.string_at(buffer.data, buffer.size) for buffer in buffers))
     finally:
@@ -84,7 +83,7 @@ def _table(llvm: Engine) -> Any:
 @functools.cache
 def _library() -> ctypes.CDLL:
     source = Path(__file__).with_suffix(".c").read_bytes()
-    key = f"walker-{digest(source, headers.host_triple())}.so"
+    key = f"walker-{digest(source, triples.host())}.so"
     library = ctypes.CDLL(str(cached("runtime", key, lambda: _compile(source))))
     library.api_names.restype = library.tally_names.restype = c_char_p
     library.count.argtypes = (c_void_p, c_void_p, c_int, c_void_p)
@@ -95,7 +94,7 @@ def _library() -> ctypes.CDLL:
 def _compile(source: bytes) -> bytes:
     with tempfile.TemporaryDirectory(prefix="cgray-") as scratch:
         code, library = Path(scratch, "walker.o"), Path(scratch, "walker.so")
-        flags = [f"--target={headers.host_triple()}", "-O2", "-fPIC", "-nostdinc"]
+        flags = [f"--target={triples.host()}", "-O2", "-fPIC", "-nostdinc"]
         flags.append(f"-isystem{zig.home() / 'lib/include'}")
         zig.run(
             ["clang", *flags, "-c", "-xc", "-", "-o", code], doing="compile walker.c", stdin=source

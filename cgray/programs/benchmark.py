@@ -12,9 +12,9 @@ from cgray.base.choice import BUNDLED, using
 from cgray.base.files import digest
 from cgray.llvm.module import Module
 from cgray.llvm.passes import join_pipeline
-from cgray.llvm.target import Target
 from cgray.toolchain import clang, linker
 from cgray.toolchain.execution import Execution
+from cgray.toolchain.target import Target
 
 
 @dataclass(frozen=True)

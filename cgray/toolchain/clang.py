@@ -9,8 +9,8 @@ from typing import Literal
 
 from cgray.base.choice import cached_per_engine
 from cgray.base.errors import CompileError
-from cgray.llvm.target import Target
 from cgray.toolchain import front_end, headers, installations, triples, zig
+from cgray.toolchain.target import Target
 
 Language = Literal["c", "c++"]
 Level = Literal["Oz", "O3"]
@@ -53,7 +53,7 @@ def _job(args: Sequence[str], doing: str, cwd: Path | None = None) -> list[str]:
     """The `clang -cc1` command that the driver would run."""
     said = os.fsdecode(zig.run([*args, "-###"], doing=doing, cwd=cwd).stderr)
     if not (job := _JOB.search(said)):
-        raise CompileError(f"Could not {doing}:\nwith these flags, clang compiles nothing")
+        raise CompileError.could_not(doing, "with these flags, clang compiles nothing")
     return [re.sub(r"\\(.)", r"\1", word) for word in _QUOTED.findall(job[0])]
 
 

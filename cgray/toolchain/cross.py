@@ -96,5 +96,5 @@ def _refusal(tried: tuple[str, ...]) -> str:
     try:
         clang.to_bitcode("an empty file", b"", "c", tried, "Oz")
     except CompileError as error:
-        return str(error).splitlines()[1].rpartition("error: ")[2]
+        return error.reason
     return ""

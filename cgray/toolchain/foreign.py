@@ -29,7 +29,7 @@ def link(code: bytes, flags: Sequence[str], link_flags: Sequence[str], *, libcxx
         if triple.family == "wasm32" and not (triple.system and entry):
             args = ["wasm-ld", "--no-entry", "--export-all", "--allow-undefined", *direct]
         elif not entry:
-            raise CompileError("Could not link:\nit has neither main nor _start")
+            raise CompileError.could_not("link", "it has neither main nor _start")
         elif entry == "_start" or not triple.system:
             args = ["ld.lld", *direct, _start_up(flags, scratch)]
         elif triples.sysroot(flags) and triple.system == "linux":

@@ -32,10 +32,6 @@ _LIBCXX_SETTINGS = (
 )
 
 
-def host_triple() -> str:
-    return triples.host()
-
-
 def glibc_minor() -> int:
     return min(int(platform.libc_ver()[1].split(".")[1]), _NEWEST_GLIBC_MINOR)
 

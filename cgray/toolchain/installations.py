@@ -35,6 +35,24 @@ class Installation:
         return f"system-{self.major}"
 
 
+def pin(name: str) -> str:
+    """Resolve a user's `engine=` to a name that means the same LLVM on every node."""
+    if name != BUNDLED:
+        return find(name).name
+    require_bundled_platform()
+    return name
+
+
+def require_bundled_platform() -> None:
+    if sys.platform != "linux" or platform.machine() not in ("x86_64", "aarch64"):
+        raise CgrayError(
+            f"cgray's bundled LLVM needs Linux on x86-64 or AArch64, and this is "
+            f"{platform.system()} on {platform.machine()}. Only llvmlite's Linux wheels hold "
+            "LLVM's pass pipeline parser. Use engine=system (`cgray doctor` says what that "
+            "needs), or a Linux container, virtual machine or WSL."
+        )
+
+
 def current() -> Installation | None:
     """None for the bundled engine."""
     return None if chosen() == BUNDLED else find(chosen())

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cgray.base import scratch
 from cgray.base.files import cached, digest
-from cgray.toolchain import headers, installations, zig
+from cgray.toolchain import headers, installations, triples, zig
 
 # The first C++ link on a machine builds libc++.
 TIMEOUT_SECONDS = 1200.0
@@ -43,7 +43,7 @@ def prepare(flags: Sequence[str] = (), *, libcxx: bool = False) -> None:
     if installations.current():
         return
     if not _is_direct([flag for flag in flags if flag not in _PART_OF_GLIBC], libcxx):
-        args = ["clang", f"--target={headers.host_triple()}", "-c", "-xc", "-", "-o", "-"]
+        args = ["clang", f"--target={triples.host()}", "-c", "-xc", "-", "-o", "-"]
         code = zig.run(args, doing="compile", stdin=b"int main(void) { return 0; }").stdout
         link(code, ["-Wl,--gc-sections"], libcxx=libcxx)  # Any -Wl flag rules out a direct link.
 
@@ -106,7 +106,7 @@ def _direct_runtime() -> tuple[str, ...]:
     if platform.machine() != "x86_64" or headers.glibc_minor() < 34:
         return ()
     text = Path(__file__).with_name("start.c").read_bytes()
-    args = ["clang", f"--target={headers.host_triple()}", "-Oz", "-ffunction-sections", "-c"]
+    args = ["clang", f"--target={triples.host()}", "-Oz", "-ffunction-sections", "-c"]
     start = cached(
         "runtime",
         f"{digest(text)}.o",

@@ -33,7 +33,7 @@ def sizes(binary: bytes) -> Sizes:
     if binary.startswith(b"\xcf\xfa\xed\xfe"):
         return _mach_o_sizes(binary)
     if not elf.is_elf(binary):
-        raise CompileError("Could not measure an object:\nit is not ELF, Mach-O or WebAssembly.")
+        raise CompileError.could_not("measure an object", "it is not ELF, Mach-O or WebAssembly.")
     text = data = 0
     for section in elf.Elf(binary).sections:
         if not section.flags & elf.ALLOCATED:

@@ -65,5 +65,5 @@ def run(
         lines = done.stderr.decode(errors="replace").strip().splitlines()
         shown = [line[:300] for line in lines[:_DIAGNOSTIC_LINES]]
         shown = shown or [f"{args[0]} ended with status {done.returncode}"]
-        raise CompileError("\n".join([f"Could not {doing}:", *shown]))
+        raise CompileError.could_not(doing, *shown)
     return done

@@ -63,7 +63,7 @@ class _CpuSource(Source):
         try:
             calls = _calls.well_defined(calls, unit, benchmark)
         except CompileError as error:
-            return _unchecked(program, f"it can't be run alone: {str(error).splitlines()[1]}")
+            return _unchecked(program, f"it can't be run alone: {error.reason}")
         if not calls:
             return _unchecked(program, "no generated call returned without undefined behaviour")
         missed = exported - {call.function.symbol for call in calls}

@@ -75,7 +75,7 @@ def well_defined(calls: Sequence[Call], unit: Unit, benchmark: Benchmark) -> lis
     program = dataclasses.replace(benchmark, execution=execution).link(code)
     run = execute(program, execution, SCREEN_SECONDS)
     if run.status != 0 or len(run.last_line) != len(calls):
-        raise CompileError(f"Could not choose arguments:\nthe trial run {run.ending}")
+        raise CompileError.could_not("choose arguments", f"the trial run {run.ending}")
     return list(itertools.compress(calls, map(int, run.last_line)))
 
 

@@ -118,12 +118,12 @@ class Clang:
         except bounded.OverLimit as over:
             raise zig.refusal(over, doing, timeout, memory, None) from None
         lines = done.stderr.decode(errors="replace").strip().splitlines()
-        text = "\n".join(line[:300] for line in lines[:_DIAGNOSTIC_LINES])
+        shown = [line[:300] for line in lines[:_DIAGNOSTIC_LINES]]
         if done.returncode and os.fstat(file.fileno()).st_size >= MAX_OUTPUT_BYTES:
             raise CompileError(f"Could not {doing}: clang wrote over {MAX_OUTPUT_BYTES >> 20} MiB.")
         if done.returncode:
-            raise CompileError(f"Could not {doing}:\n{text or f'It ended with {done.returncode}.'}")
-        return text
+            raise CompileError.could_not(doing, *(shown or [f"It ended with {done.returncode}."]))
+        return "\n".join(shown)
 
 
 def find_libdevice(cuda_path: str | os.PathLike[str]) -> Path:

@@ -95,7 +95,7 @@ def _trial(engine: str) -> _Finding:
     subject = f"engine={engine}"
     source = Source("a test program", (SourceFile(Path("test.c"), generate=lambda: _PROGRAM),))
     try:
-        with choice.using(choice.pin(engine)), Supervisor() as supervisor:
+        with choice.using(installations.pin(engine)), Supervisor() as supervisor:
             found = versions()
             build = supervisor.build(
                 Task(source.read().compile(), Goal.of("size")), Recipe(("Oz",))

@@ -19,7 +19,7 @@ from cgray.programs.benchmark import Benchmark
 from cgray.programs.levels import require_level
 from cgray.programs.program import Program, Unit
 from cgray.programs.source import Source, read_file
-from cgray.toolchain import cross
+from cgray.toolchain import cross, installations
 from cgray.toolchain.clang import Level
 
 _STAND_INS = (
@@ -72,7 +72,7 @@ class Compiling:
             return cross.flags(self.target, self.cpu, self.sysroot)
 
     def using_engine(self) -> AbstractContextManager[None]:
-        return choice.using(choice.pin(self.engine))
+        return choice.using(installations.pin(self.engine))
 
     def check_files(self) -> None:
         self._execution, self.cross_flags  # noqa: B018

@@ -17,6 +17,7 @@ from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.llvm.passes import without_fixpoint_check
 from cgray.llvm.versions import versions
+from cgray.toolchain import installations
 from search.results.formulas import FORMULAS
 from search.results.notes import annotated
 from search.results.run import Run
@@ -86,7 +87,7 @@ def _changed_versions(run: Run) -> Iterator[str]:
         engine = choice.BUNDLED
         if manifest.get("config", {}).get("engine", engine) != engine:
             engine = f"system-{made['llvm'].partition('.')[0]}"
-        with choice.using(choice.pin(engine)):
+        with choice.using(installations.pin(engine)):
             here = versions()
         for tool in ("llvm", "clang"):
             then, now = made.get(tool), here[tool]

@@ -10,7 +10,7 @@ from cgray.checks.run import Reference, Verdict
 from cgray.datasets import builtin, find_sources
 from cgray.datasets.user_files import as_benchmark
 from cgray.llvm.module import Module
-from cgray.toolchain import headers, zig
+from cgray.toolchain import headers, triples, zig
 from cgray.toolchain.objects import sizes
 
 each_program = pytest.mark.parametrize("name", builtin.manifest())
@@ -27,7 +27,7 @@ def at_oz(name):
 def clang_oz(command, name, *flags):
     (file,) = next(find_sources(name)).files
     includes = headers.include_flags(cxx=file.path.suffix == ".cpp")
-    args = [f"--target={headers.host_triple()}", *includes, "-Oz", "-c", *flags, file.path]
+    args = [f"--target={triples.host()}", *includes, "-Oz", "-c", *flags, file.path]
     return subprocess.check_output([*command, *args, "-o", "-"], cwd=file.directory)
 
 

@@ -16,7 +16,8 @@ from cgray.evaluation.goal import Goal
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.llvm import walker
-from cgray.llvm.engine import LlvmError, engine
+from cgray.llvm.engine import LlvmError
+from cgray.llvm.loading import engine
 from cgray.llvm.module import Module
 from cgray.llvm.passes import catalogue, default_passes
 from cgray.llvm.versions import identity
@@ -48,9 +49,14 @@ int main(int count, char **words) {
 
 def require(name):
     try:
-        return choice.pin(name)
+        return installations.pin(name)
     except CgrayError as error:
         pytest.skip(str(error))
+
+
+def walk(module):
+    llvm, pointer = module.engine, module.pointer
+    return walker.count(llvm, pointer, detailed=True), walker.graph(llvm, pointer)
 
 
 @pytest.fixture(scope="module", params=["llvmlite", "system-19", "system-22"])
@@ -160,16 +166,16 @@ class TestConformance:
         with Module(benchmark.bitcode) as module:
             module.run(pipeline, benchmark.target)
             assert module.instruction_count() == Module(stock).instruction_count()
-            assert walker.count(module, detailed=True) == walker.count(Module(stock), detailed=True)
+            assert walk(module)[0] == walk(Module(stock))[0]
 
     def test_features_are_the_same_on_every_engine(self):
         text = b"""define i32 @f(i32 %x) {
             switch i32 %x, label %a [i32 0, label %b  i32 1, label %b]
             a: ret i32 1
             b: ret i32 %x }"""
-        ours = walker.count(Module(text), detailed=True), walker.graph(Module(text))
+        ours = walk(Module(text))
         with choice.using(require("llvmlite")):
-            assert ours == (walker.count(Module(text), detailed=True), walker.graph(Module(text)))
+            assert ours == walk(Module(text))
 
     def test_a_child_process_inherits_the_choice(self, name):
         assert isolated(choice.chosen, timeout=60) == identity()["engine"] == name

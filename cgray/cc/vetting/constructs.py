@@ -9,9 +9,9 @@ from cgray.cc import carrying, flags
 from cgray.cc.compilation import REPEATABLE
 from cgray.cc.vetting.subject import Subject
 from cgray.llvm.module import Module
-from cgray.llvm.target import Target
 from cgray.toolchain import clang, triples, zig
 from cgray.toolchain.preprocessed import without_layout
+from cgray.toolchain.target import Target
 
 _ASSEMBLY = re.compile(r'\basm (?:\w+ )*"([^"]*)"')
 _KEEPING_LOOPS = ("-O0", "-Og", "-O", "-O1")

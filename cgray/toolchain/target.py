@@ -1,0 +1,23 @@
+"""The machine that code is optimised and generated for."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    """What clang's driver chooses for a set of flags."""
+
+    triple: str
+    cpu: str = ""
+    features: str = ""
+    abi: str = ""
+    relocation: str = "pic"
+    effort: int = 2
+    """The code generator's level: 3 for -O3, and 2 for -Oz."""
+    options: tuple[str, ...] = ()
+    """LLVM's own, from `-mllvm`. They hold whenever passes run or code is generated for it."""
+
+    @property
+    def is_gpu(self) -> bool:
+        """If so, its code is PTX text, not an object."""
+        return self.triple.startswith("nvptx")
