@@ -66,11 +66,11 @@ class Child(Generic[T]):
                 stdout=subprocess.DEVNULL,
                 stderr=stderr,
                 pass_fds=(channel, lifeline),
-                env={**inherited, "TMPDIR": str(self._connection.scratch)},
+                env={**inherited, "TMPDIR": str(self._resources.scratch)},
                 # Its own group: Ctrl-C is the caller's to handle, and one signal ends it all.
                 start_new_session=True,
             )
-            self._connection.process, self._connection.pid = process, process.pid
+            self._resources.process, self._resources.pid = process, process.pid
         self._request((factory, args))
         self._reply(_START_SECONDS)
 
@@ -78,16 +78,16 @@ class Child(Generic[T]):
         """An exact copy of the process. Either of the two may outlive the other."""
         other = object.__new__(type(self))
         with other._connect(self.memory) as descriptors:
-            self._request((_FORK, str(other._connection.scratch)))
+            self._request((_FORK, str(other._resources.scratch)))
             with contextlib.suppress(ConnectionError):
                 socket.send_fds(self._socket, [b"."], descriptors)
-        other._connection.pid = self._reply(_START_SECONDS)[1]
+        other._resources.pid = self._reply(_START_SECONDS)[1]
         other._reply(_START_SECONDS)
         return other
 
     @property
     def pid(self) -> int:
-        return self._connection.pid
+        return self._resources.pid
 
     @property
     def alive(self) -> bool:
@@ -126,14 +126,14 @@ class Child(Generic[T]):
         theirs.setblocking(True)
         lifeline, held = os.pipe()
         with scratch.needing_room():
-            self._connection = _Connection(
+            self._resources = _ChildResources(
                 self._socket, held, Path(tempfile.mkdtemp(prefix="cgray-"))
             )
-        self._end = weakref.finalize(self, self._connection.end)
+        self._end = weakref.finalize(self, self._resources.end)
         self._poll = select.poll()
         self._poll.register(self._socket, select.POLLIN)
         try:
-            with theirs, (self._connection.scratch / "stderr").open("ab", buffering=0) as stderr:
+            with theirs, (self._resources.scratch / "stderr").open("ab", buffering=0) as stderr:
                 yield theirs.fileno(), lifeline, stderr.fileno()
         finally:
             os.close(lifeline)
@@ -169,17 +169,17 @@ class Child(Generic[T]):
                 raise ChildDied("oom", f"LLVM used more than {self.memory >> 20} MiB")
 
     def _death(self) -> ChildDied:
-        code = self._connection.exit_code()
+        code = self._resources.exit_code()
         how = signal.Signals(-code).name if code < 0 else f"exit status {code or 'unknown'}"
         if code in (-signal.SIGKILL, -signal.SIGTERM):
             return ChildDied("killed", f"LLVM's process was killed ({how})")
         lines = (
-            (self._connection.scratch / "stderr").read_text(errors="replace").strip().splitlines()
+            (self._resources.scratch / "stderr").read_text(errors="replace").strip().splitlines()
         )
         return ChildDied("crash", " ".join([f"LLVM stopped ({how}).", *lines[-1:]])[:1000])
 
 
-class _Connection:
+class _ChildResources:
     """What the caller holds of a child. A fork has no `process`: its parent is another child."""
 
     def __init__(self, channel: socket.socket, held: int, folder: Path) -> None:

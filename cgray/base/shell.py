@@ -22,7 +22,7 @@ _LOG_BYTES = 8 << 20
 _SHOWN_LINES = 8
 
 
-class Finished(NamedTuple):
+class CommandResult(NamedTuple):
     failure: str
     """The command, how it ended and its last lines. Empty if it succeeded."""
     output: str
@@ -46,14 +46,14 @@ class ShellCommand:
 
     def run(
         self, text: str = "", variables: Mapping[str, str] | None = None, log: Path | None = None
-    ) -> Finished:
+    ) -> CommandResult:
         """`text` runs in its place. `log` gets all that it prints."""
         return contained(_run, self, text or self.text, variables or {}, log)
 
 
 def _run(
     command: ShellCommand, text: str, variables: Mapping[str, str], log: Path | None
-) -> Finished:
+) -> CommandResult:
     if not os.access(command.directory, os.X_OK):
         raise CgrayError(
             f"The {command.key} runs in {command.directory}, which {socket.gethostname()} can't "
@@ -89,7 +89,7 @@ def _run(
         lines = everything.decode(errors="replace").strip().splitlines()[-_SHOWN_LINES:]
         heading = f"`{command.text[:200]}` {_ending(status, command.seconds)}"
         failure = "\n".join([heading + (f". See {log}" if log else ""), *(x[:200] for x in lines)])
-    return Finished(failure, output.decode(errors="replace"), seconds, status is None)
+    return CommandResult(failure, output.decode(errors="replace"), seconds, status is None)
 
 
 def _ending(status: int | None, limit: float) -> str:

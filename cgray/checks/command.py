@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from cgray.base import scratch
 from cgray.base.errors import CompileError
 from cgray.base.files import digest
-from cgray.base.shell import Finished, ShellCommand
+from cgray.base.shell import CommandResult, ShellCommand
 from cgray.checks.check import Check, CheckError, Verdict
 from cgray.compilers.artifact import Artifact
 from cgray.toolchain import foreign, triples
@@ -27,7 +27,7 @@ class CandidateCommand:
         self.command = command
         self.is_linked = True
 
-    def start(self, baseline: Artifact) -> Finished:
+    def start(self, baseline: Artifact) -> CommandResult:
         """Try it on clang's own build, and learn how to run it. Raises `CheckError`."""
         advice = _advice(baseline)
         try:
@@ -43,13 +43,13 @@ class CandidateCommand:
         self.command = dataclasses.replace(self.command, seconds=limit)
         return finished
 
-    def run(self, candidate: Artifact) -> Finished:
+    def run(self, candidate: Artifact) -> CommandResult:
         try:
             return self._run(candidate)
         except CompileError as error:
-            return Finished(f"it no longer links: {error.reason}", "", 0.0, False)
+            return CommandResult(f"it no longer links: {error.reason}", "", 0.0, False)
 
-    def _run(self, candidate: Artifact) -> Finished:
+    def _run(self, candidate: Artifact) -> CommandResult:
         with scratch.folder() as folder:
             path = folder / ("candidate" if self.is_linked else "candidate.o")
             path.write_bytes(_linked(candidate) if self.is_linked else candidate.code)

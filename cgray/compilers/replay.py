@@ -43,7 +43,7 @@ def to_object(benchmark: Benchmark, recipe: Recipe, bitcode: bytes) -> bytes:
 
 
 def mark_calls(module: Module, inlining: Iterable[Inlining]) -> None:
-    if decisions := {functions.Call(x.caller, x.callee, x.call): x.inline for x in inlining}:
+    if decisions := {functions.CallSite(x.caller, x.callee, x.call): x.inline for x in inlining}:
         functions.decide_inlining(module, decisions)
 
 

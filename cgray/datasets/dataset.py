@@ -93,7 +93,7 @@ class Dataset(ABC):
         # Ordered by hash, so that a split is the same under any version of Python or numpy.
         members = sorted(map(str, self._members()), key=lambda member: digest(int(seed), member))
         ends = [round(total * len(members)) for total in itertools.accumulate(fractions)]
-        return tuple(Part(self, members[a:b]) for a, b in itertools.pairwise([0, *ends]))
+        return tuple(Subset(self, members[a:b]) for a, b in itertools.pairwise([0, *ends]))
 
     def __len__(self) -> int:
         return self.size
@@ -132,7 +132,7 @@ class Dataset(ABC):
         return (self._source(str(member)) for member in self._members())
 
 
-class Part(Dataset):
+class Subset(Dataset):
     """Some of another dataset's members, under the URIs that they have there."""
 
     def __init__(self, whole: Dataset, members: Sequence[str] | Sequence[int]) -> None:

@@ -9,7 +9,7 @@ from cgray.datasets.dataset import Dataset, without_scheme
 from cgray.programs.source import LANGUAGES, Source, SourceFile
 
 
-class Folder(Dataset):
+class FolderDataset(Dataset):
     description = "The .c, .cpp, .ll and .bc files in a folder"
 
     def __init__(self, path: Path, shown_as: Path | None = None) -> None:

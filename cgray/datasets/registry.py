@@ -13,8 +13,8 @@ from cgray.base.files import cache_folder, digest
 from cgray.base.terminal import encodable
 from cgray.datasets import builtin, published, unpacking
 from cgray.datasets.csmith import Csmith
-from cgray.datasets.dataset import Dataset, NotFound, Part, not_found, without_scheme
-from cgray.datasets.folder import Folder
+from cgray.datasets.dataset import Dataset, NotFound, Subset, not_found, without_scheme
+from cgray.datasets.folder import FolderDataset
 from cgray.datasets.kernels import Kernels
 from cgray.datasets.libraries import Libcxx, Musl
 from cgray.programs.benchmark import Benchmark
@@ -101,7 +101,7 @@ class Datasets:
                 return self._named[key]
         try:
             if path.is_dir():
-                return Folder(path)
+                return FolderDataset(path)
         except OSError as error:
             raise UsageError(f"Could not read {path}: {error.strerror}.") from None
         if path.name.endswith(unpacking.SUFFIXES):
@@ -111,13 +111,13 @@ class Datasets:
             return None
         if not (members := whole._members()[int(sliced[2] or 0) : int(sliced[3])]):
             raise UsageError(f"{spec} is an empty slice of the {whole.size:,} in {whole.name}.")
-        return Part(whole, members)
+        return Subset(whole, members)
 
     def _archive(self, path: Path) -> Dataset:
         status = require_file(path).stat()
         folder = self._site / "local" / digest(path.resolve(), status.st_size, status.st_mtime_ns)
         unpacking.unpack(path, folder)
-        return Folder(folder, shown_as=path)
+        return FolderDataset(folder, shown_as=path)
 
     def _one(self, spec: str | os.PathLike[str]) -> Source:
         path = _path(spec)

@@ -22,7 +22,7 @@ from cgray.env import state_replay
 from cgray.env.actions import ActionSpace, choose_passes, from_commandline, to_commandline, to_index
 from cgray.env.backend import EpisodeError, Transport, check_transport
 from cgray.env.episode import Episode
-from cgray.env.remote import Connection
+from cgray.env.remote import RayConnection
 from cgray.env.rewards import Reward
 from cgray.env.session import Session
 from cgray.env.state import EnvState, ValidationResult
@@ -92,7 +92,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
         )
         self._episode = Episode(observations, transport, timeout, memory_limit)
         self._on_ray, self._address, self._site = transport == "ray", address, datasets_site_path
-        self._connection: Connection | None = None
+        self._connection: RayConnection | None = None
         self._report_no_effect = report_no_effect
         self._warmups, self._runs = 0, 1
         self._tried: tuple[str, str | None] | None = None
@@ -346,7 +346,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
     def _join(self) -> None:
         self._files.users.add(self)
         if self._on_ray and not self._connection:
-            self._connection = Connection(self._address)
+            self._connection = RayConnection(self._address)
 
     def _chosen_observations(self, given: Iterable[Any] | None) -> list[ObservationSpec]:
         names = filter(None, [self._observation]) if given is None else given

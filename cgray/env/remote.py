@@ -44,7 +44,7 @@ class Environments:
         return number
 
 
-class Connection:
+class RayConnection:
     """A share in this process's Ray connection, which ends with its last share."""
 
     _lock = threading.RLock()
@@ -52,18 +52,18 @@ class Connection:
     _stack = contextlib.ExitStack()
 
     def __init__(self, address: str | None = None) -> None:
-        with Connection._lock:
-            if not Connection._shares:
-                Connection._stack.enter_context(connect(address))
-            Connection._shares += 1
-        self.close = weakref.finalize(self, Connection._release)
+        with RayConnection._lock:
+            if not RayConnection._shares:
+                RayConnection._stack.enter_context(connect(address))
+            RayConnection._shares += 1
+        self.close = weakref.finalize(self, RayConnection._release)
 
     @staticmethod
     def _release() -> None:
-        with Connection._lock:
-            Connection._shares -= 1
-            if not Connection._shares:
-                Connection._stack.close()
+        with RayConnection._lock:
+            RayConnection._shares -= 1
+            if not RayConnection._shares:
+                RayConnection._stack.close()
 
 
 class Remote:

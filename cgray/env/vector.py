@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 
 from cgray.base.errors import UsageError
 from cgray.env.environment import LlvmEnv, Step
-from cgray.env.remote import Connection
+from cgray.env.remote import RayConnection
 from cgray.observations.spec import Rows
 from cgray.wrappers import TimeLimit
 
@@ -45,7 +45,7 @@ class LlvmVectorEnv(VectorEnv):
         self._ended = [False] * num_envs
         # Made here, as Ray should start and stop in the caller's thread.
         on_ray = options["transport"] == "ray"
-        self._connection = Connection(options.get("address")) if on_ray else None
+        self._connection = RayConnection(options.get("address")) if on_ray else None
         # The threads only wait for replies. In-process LLVM would not be safe in several.
         self._threads = ThreadPoolExecutor(1 if options["transport"] == "inprocess" else num_envs)
 

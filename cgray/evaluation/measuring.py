@@ -18,7 +18,7 @@ from cachetools import LRUCache
 
 from cgray.base.choice import using
 from cgray.base.errors import BenchmarkInitError, CgrayError
-from cgray.base.shell import Finished
+from cgray.base.shell import CommandResult
 from cgray.checks.check import CheckError, Verdict
 from cgray.compilers.artifact import Artifact
 from cgray.evaluation import sampling
@@ -166,7 +166,7 @@ def _with_metrics(goal: Goal, candidate: Artifact) -> Artifact:
     return dataclasses.replace(candidate, metrics={**candidate.metrics, **medians})
 
 
-def _metrics_in(finished: Finished) -> Mapping[str, float]:
+def _metrics_in(finished: CommandResult) -> Mapping[str, float]:
     if finished.failure:
         raise MeasurementError(finished.failure, "timeout" if finished.timed_out else "crash")
     line = finished.output.strip().rpartition("\n")[2].removeprefix("\ufeff")

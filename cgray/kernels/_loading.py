@@ -14,7 +14,7 @@ from cgray.kernels._names import dump, write_dump
 from cgray.llvm.module import Module
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.harness import compile_harness, is_for_host
-from cgray.programs.program import Program, Unit
+from cgray.programs.program import Program, TranslationUnit
 from cgray.programs.source import read_file
 from cgray.toolchain import clang, zig
 from cgray.toolchain.execution import Execution
@@ -32,7 +32,7 @@ def module_text(module: ir.Module) -> str:
 
 
 def as_program(name: str, text: bytes, flags: tuple[str, ...] = ()) -> Program:
-    return Program(name, (Unit(name, None, text, flags),), "O3", False, Execution())
+    return Program(name, (TranslationUnit(name, None, text, flags),), "O3", False, Execution())
 
 
 def load_module(module: ir.Module, *, optimise: bool = True) -> ctypes.CDLL:

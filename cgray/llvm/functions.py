@@ -18,7 +18,7 @@ _EXACT = (_EXTERNAL, _LINK_ONCE_ODR, _WEAK_ODR, *_LOCAL)
 _DECIDED = ("noinline", "alwaysinline", "naked", "returns_twice")
 
 
-class Call(NamedTuple):
+class CallSite(NamedTuple):
     caller: str
     callee: str
     number: int
@@ -37,7 +37,7 @@ def instruction_counts(module: Module) -> dict[str, int]:
     }
 
 
-def open_calls(module: Module) -> dict[Call, int]:
+def open_calls(module: Module) -> dict[CallSite, int]:
     """The direct calls that may soundly be inlined or not, and their instructions."""
     llvm, functions = module.engine, definitions(module)
     decided = [module.attribute(name) for name in _DECIDED]
@@ -56,7 +56,7 @@ def open_calls(module: Module) -> dict[Call, int]:
                 called = llvm.GetCalledValue(instruction)
                 if called in free and called != function and features[called] == features[function]:
                     callee = free[called]
-                    calls[Call(caller, callee, seen[callee])] = instruction
+                    calls[CallSite(caller, callee, seen[callee])] = instruction
                     seen[callee] += 1
     return calls
 
@@ -72,10 +72,10 @@ def left_to_inline(module: Module) -> frozenset[str]:
     )
 
 
-def decide_inlining(module: Module, decisions: Mapping[Call, bool]) -> None:
+def decide_inlining(module: Module, decisions: Mapping[CallSite, bool]) -> None:
     """A call with no caller stands for all calls of its callee, unless they have their own."""
     for call, instruction in open_calls(module).items():
-        inline = decisions.get(call, decisions.get(Call("", call.callee, 0)))
+        inline = decisions.get(call, decisions.get(CallSite("", call.callee, 0)))
         if inline is not None:
             mark = module.new_attribute("alwaysinline" if inline else "noinline")
             module.engine.AddCallSiteAttribute(instruction, _FUNCTION_INDEX, mark)

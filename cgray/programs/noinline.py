@@ -14,7 +14,7 @@ _FUNCTION_INDEX = -1
 
 def warn_if_never_inlined(name: str, data: bytes, timeout: float) -> None:
     """Call this where the IR is read. It may be compiled on a worker, whose output nobody sees."""
-    seconds, memory = front_end.allowance()
+    seconds, memory = front_end.limits()
     with contextlib.suppress(LlvmError, ChildDied):  # Compiling it reports what is wrong.
         if isolated(_is_never_inlined, data, timeout=min(timeout, seconds), memory=memory):
             message = (

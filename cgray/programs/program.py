@@ -19,7 +19,7 @@ _PRODUCER = re.compile(r"Producer: 'LLVM(\d+)[^']*' Reader: 'LLVM (\d+)")
 
 
 @dataclass(frozen=True)
-class Unit:
+class TranslationUnit:
     name: str
     language: clang.Language | None
     """None for IR, as text or bitcode."""
@@ -32,14 +32,14 @@ class Program:
     """It holds bytes, never paths, so a cluster needs no shared file system."""
 
     name: str
-    units: tuple[Unit, ...]
+    units: tuple[TranslationUnit, ...]
     level: clang.Level
     as_clang: bool
     execution: Execution
     engine: str = field(default_factory=chosen)
     own_build: OwnBuild | None = None
-    allowance: front_end.Allowance = field(
-        default_factory=front_end.allowance, repr=False, compare=False
+    limits: front_end.FrontEndLimits = field(
+        default_factory=front_end.limits, repr=False, compare=False
     )
 
     def fingerprint(self) -> str:
@@ -48,8 +48,8 @@ class Program:
         return digest(*code, self.execution)
 
     def compile(self, timeout: float = zig.TIMEOUT_SECONDS) -> Benchmark:
-        with using(self.engine), front_end.allowing(self.allowance):
-            return self._compile(min(timeout, self.allowance.seconds))
+        with using(self.engine), front_end.using_limits(self.limits):
+            return self._compile(min(timeout, self.limits.seconds))
 
     def _compile(self, timeout: float) -> Benchmark:
         modules = [self._compile_unit(unit, timeout) for unit in self.units]
@@ -60,7 +60,7 @@ class Program:
         else:
             try:
                 bitcode, flags = isolated(
-                    _combine, self, modules, timeout=timeout, memory=self.allowance.memory
+                    _combine, self, modules, timeout=timeout, memory=self.limits.memory
                 )
             except (LlvmError, ChildDied) as error:
                 if isinstance(error, ChildDied) and error.cause == "timeout":
@@ -80,7 +80,7 @@ class Program:
             own_build=self.own_build,
         )
 
-    def _compile_unit(self, unit: Unit, timeout: float) -> bytes:
+    def _compile_unit(self, unit: TranslationUnit, timeout: float) -> bytes:
         if not (language := unit.language):
             return unit.data
         key = digest(unit.data, language, unit.flags, self.level, self.engine, clang.version())

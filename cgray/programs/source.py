@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cgray.base.errors import BenchmarkInitError, CgrayError, UsageError
 from cgray.programs.noinline import warn_if_never_inlined
-from cgray.programs.program import Program, Unit
+from cgray.programs.program import Program, TranslationUnit
 from cgray.toolchain import clang, front_end, linker, zig
 from cgray.toolchain.execution import Execution
 
@@ -94,7 +94,9 @@ def read_file(path: Path) -> bytes:
         raise BenchmarkInitError(f"Could not read {path}: {error.strerror}.") from None
 
 
-def _read(file: SourceFile, flags: tuple[str, ...], level: clang.Level, timeout: float) -> Unit:
+def _read(
+    file: SourceFile, flags: tuple[str, ...], level: clang.Level, timeout: float
+) -> TranslationUnit:
     path = (file.directory or Path()) / file.path
     language = file.language or LANGUAGES.get(path.suffix)
     if not file.generate:
@@ -116,4 +118,4 @@ def _read(file: SourceFile, flags: tuple[str, ...], level: clang.Level, timeout:
             cwd=file.directory,
             timeout=timeout,
         )
-    return Unit(str(file.path), language, data, flags)
+    return TranslationUnit(str(file.path), language, data, flags)

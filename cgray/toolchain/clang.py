@@ -77,7 +77,7 @@ def preprocess(
     includes = headers.include_flags(cxx=language == "c++", system=system_includes, flags=flags)
     args = [*_command([*flags, *includes], level), "-E", "-x", language]
     args = [*args, "-"] if text else for_file([*args, as_argument(path)], path, cwd)
-    seconds, memory = front_end.allowance()
+    seconds, memory = front_end.limits()
     return zig.run(
         args,
         doing=f"compile {path}",
@@ -104,7 +104,7 @@ def to_bitcode(
     if debug:  # Otherwise the debugger would know the source as "-".
         shown = f"./{name}" if name.startswith("@") else name
         args += [*debug, "-Xclang", "-main-file-name", "-Xclang", shown]
-    seconds, memory = front_end.allowance()
+    seconds, memory = front_end.limits()
     timeout = min(timeout, seconds)
     return zig.run(
         args, doing=f"compile {name}", stdin=preprocessed, timeout=timeout, memory=memory

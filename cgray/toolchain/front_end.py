@@ -18,15 +18,15 @@ PREPROCESS_SECONDS = 60.0
 _LEAST_SECONDS, _LEAST_MEMORY_MB = 10.0, 512
 
 
-class Allowance(NamedTuple):
+class FrontEndLimits(NamedTuple):
     seconds: float = math.inf
     """A call's own `timeout` holds as well."""
     memory: int = 4096 << 20
     """In resident bytes."""
 
 
-_DEFAULT = Allowance()
-_current = ContextVar("allowance", default=_DEFAULT)
+_DEFAULT = FrontEndLimits()
+_current = ContextVar("limits", default=_DEFAULT)
 
 
 def require_size(path: Path, limit: int) -> None:
@@ -34,12 +34,12 @@ def require_size(path: Path, limit: int) -> None:
         raise BenchmarkInitError(f"{path} is over the limit of {limit >> 20} MiB.")
 
 
-def allowance() -> Allowance:
+def limits() -> FrontEndLimits:
     return _current.get()
 
 
 @contextlib.contextmanager
-def allowing(given: Allowance) -> Iterator[None]:
+def using_limits(given: FrontEndLimits) -> Iterator[None]:
     """For this thread or task. A `Program` that is read in the block takes it to any worker."""
     token = _current.set(given)
     try:
@@ -50,4 +50,6 @@ def allowing(given: Allowance) -> Iterator[None]:
 
 def limited(seconds: float, memory_mb: int) -> contextlib.AbstractContextManager[None]:
     """Hold the front end to a run's `limits.seconds` and `limits.memory_mb`."""
-    return allowing(Allowance(max(seconds, _LEAST_SECONDS), max(memory_mb, _LEAST_MEMORY_MB) << 20))
+    return using_limits(
+        FrontEndLimits(max(seconds, _LEAST_SECONDS), max(memory_mb, _LEAST_MEMORY_MB) << 20)
+    )

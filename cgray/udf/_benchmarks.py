@@ -12,12 +12,12 @@ from cgray.base.errors import BenchmarkInitError, CompileError, UsageError
 from cgray.base.isolation import isolated
 from cgray.llvm.module import Module
 from cgray.programs.harness import is_for_host, with_harness
-from cgray.programs.program import Program, Unit
+from cgray.programs.program import Program, TranslationUnit
 from cgray.programs.source import Source, SourceFile, read_file, require_file
 from cgray.toolchain import clang, linker, ptx, zig
 from cgray.toolchain.execution import Execution
 from cgray.udf import _calls, _clang
-from cgray.udf._calls import Function
+from cgray.udf._calls import ScalarFunction
 from cgray.udf._signatures import Definitions, read_definitions
 
 _SPEC = re.compile(r"udf:(?:(cpu|gpu|sm_\w*):)?(.*)", re.DOTALL)
@@ -94,7 +94,9 @@ class _GpuSource(Source):
         bitcode = _clang.Clang.of_engine(timeout).gpu_bitcode(path, options, self.arch, libdevice)
         isolated(_exported, self.name, bitcode, timeout=timeout)
         pairs = (pair for pair in itertools.pairwise(options) if pair[0] == "-mllvm")
-        unit = Unit(str(path), None, bitcode, (*ptx.flags(self.arch), *itertools.chain(*pairs)))
+        unit = TranslationUnit(
+            str(path), None, bitcode, (*ptx.flags(self.arch), *itertools.chain(*pairs))
+        )
         return Program(self.name, (unit,), level, False, Execution())
 
 
@@ -107,7 +109,9 @@ def _exported(name: str, bitcode: bytes) -> frozenset[str]:
         return module.exported_symbols()
 
 
-def _scalar_functions(definitions: Definitions, exported: frozenset[str]) -> Iterator[Function]:
+def _scalar_functions(
+    definitions: Definitions, exported: frozenset[str]
+) -> Iterator[ScalarFunction]:
     for signature, types in definitions:
         if types is None or signature.symbol is None or signature.symbol not in exported:
             continue
@@ -117,7 +121,7 @@ def _scalar_functions(definitions: Definitions, exported: frozenset[str]) -> Ite
             if result not in _calls.SCALARS:
                 result = _unqualified(definitions.without_typedef(result))
             if result in _calls.SCALARS:
-                yield Function(signature.text, signature.symbol, result, parameters)
+                yield ScalarFunction(signature.text, signature.symbol, result, parameters)
 
 
 def _unqualified(kind: str) -> str:

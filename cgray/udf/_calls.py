@@ -12,7 +12,7 @@ from typing import NamedTuple
 from cgray.base.errors import CompileError
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.harness import c_string, compile_harness, trial_object
-from cgray.programs.program import Unit
+from cgray.programs.program import TranslationUnit
 from cgray.toolchain.execution import execute
 
 CALLS_PER_FUNCTION = 256
@@ -39,19 +39,19 @@ _SANITISE = (
 )
 
 
-class Function(NamedTuple):
+class ScalarFunction(NamedTuple):
     name: str
     symbol: str
     result: str
     parameters: tuple[str, ...]
 
 
-class Call(NamedTuple):
-    function: Function
+class UdfCall(NamedTuple):
+    function: ScalarFunction
     arguments: tuple[float, ...]
 
 
-def generate_calls(functions: Sequence[Function], source: bytes) -> list[Call]:
+def generate_calls(functions: Sequence[ScalarFunction], source: bytes) -> list[UdfCall]:
     """Seeded. The numbers in the source are included, as its branches tend to turn on them."""
     numbers = sorted({_number(text) for text in _NUMBER.findall(source)}) or [0]
     calls = []
@@ -64,11 +64,13 @@ def generate_calls(functions: Sequence[Function], source: bytes) -> list[Call]:
                 _argument(chance, kind, chance.randrange(5) if style is None else style, numbers)
                 for kind in function.parameters
             )
-            calls.append(Call(function, tuple(values)))
+            calls.append(UdfCall(function, tuple(values)))
     return calls
 
 
-def well_defined(calls: Sequence[Call], unit: Unit, benchmark: Benchmark) -> list[Call]:
+def well_defined(
+    calls: Sequence[UdfCall], unit: TranslationUnit, benchmark: Benchmark
+) -> list[UdfCall]:
     """The calls that soon return, with no trap, exception or undefined behaviour."""
     code = trial_object(unit.data, "c++-cpp-output", [*unit.flags, *_SANITISE])
     execution = dataclasses.replace(benchmark.execution, harness=harness(calls, "udf_screen.c"))
@@ -79,7 +81,7 @@ def well_defined(calls: Sequence[Call], unit: Unit, benchmark: Benchmark) -> lis
     return list(itertools.compress(calls, map(int, run.last_line)))
 
 
-def harness(calls: Sequence[Call], source: str = "udf.c") -> bytes:
+def harness(calls: Sequence[UdfCall], source: str = "udf.c") -> bytes:
     functions = {each: index for index, each in enumerate(dict.fromkeys(x.function for x in calls))}
     width = max(1, *(len(function.parameters) for function in functions))
     table = ", ".join(f"{{{c_string(each.name)}, call{i}}}" for each, i in functions.items())
@@ -93,7 +95,7 @@ def harness(calls: Sequence[Call], source: str = "udf.c") -> bytes:
     return compile_harness(source, "\n".join(lines), b"".join(records))
 
 
-def _caller(function: Function, index: int) -> str:
+def _caller(function: ScalarFunction, index: int) -> str:
     arguments = ", ".join(f"x[{i}].{_member(kind)}" for i, kind in enumerate(function.parameters))
     return (
         f"{function.result} udf{index}({', '.join(function.parameters)}) "

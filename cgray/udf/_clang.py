@@ -111,7 +111,7 @@ class Clang:
     def _run_into(self, file: IO[bytes], args: Sequence[str], doing: str) -> str:
         limit = f'ulimit -c 0; ulimit -f {MAX_OUTPUT_BYTES // 512} 2>/dev/null; exec "$@"'
         command = ["/bin/sh", "-c", limit, "sh", *self.program, *args]
-        seconds, memory = front_end.allowance()
+        seconds, memory = front_end.limits()
         timeout = min(self.timeout, seconds)
         try:
             done = bounded.run(command, stdout=file, timeout=timeout, memory=memory)

@@ -37,7 +37,7 @@ class _Pool:
         return self
 
 
-class _Queue:
+class _CopyableIterator:
     """An iterator that `copy.deepcopy` can copy, even if it is a generator."""
 
     def __init__(self, items: Iterable[BenchmarkLike], shared: bool) -> None:
@@ -75,10 +75,10 @@ class IterateOverBenchmarks(_Choosing):
         fork_shares_iterator: bool = False,
     ) -> None:
         super().__init__(env)
-        self._queue = _Queue(_in_order(benchmarks, iter), fork_shares_iterator)
+        self._remaining = _CopyableIterator(_in_order(benchmarks, iter), fork_shares_iterator)
 
     def _choose(self, seed: int | None) -> BenchmarkLike:
-        return next(self._queue.items)
+        return next(self._remaining.items)
 
 
 class CycleOverBenchmarks(IterateOverBenchmarks):
@@ -93,7 +93,7 @@ class CycleOverBenchmarks(IterateOverBenchmarks):
         super().__init__(env, _in_order(benchmarks, itertools.cycle), fork_shares_iterator)
 
     def _choose(self, seed: int | None) -> BenchmarkLike:
-        if (benchmark := next(self._queue.items, None)) is None:
+        if (benchmark := next(self._remaining.items, None)) is None:
             raise UsageError("There are no benchmarks to cycle over.")
         return benchmark
 

@@ -17,7 +17,7 @@ from cgray.base.terminal import encodable
 from cgray.datasets import count_sources, find_sources
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.levels import require_level
-from cgray.programs.program import Program, Unit
+from cgray.programs.program import Program, TranslationUnit
 from cgray.programs.source import Source, read_file
 from cgray.toolchain import cross, installations
 from cgray.toolchain.clang import Level
@@ -90,7 +90,7 @@ class Compiling:
                 )
             require_level(source, level)
             _refuse_instrumenting(source.flags)
-            unit = Unit(source.name, None, source.bitcode, source.flags)
+            unit = TranslationUnit(source.name, None, source.bitcode, source.flags)
             program = Program(source.name, (unit,), level, True, source.execution)
         else:
             flags = (*self.cross_flags, *_split("copt", self.copt))

@@ -77,7 +77,7 @@ def test_the_preprocessors_time_is_limited(write, monkeypatch):
 
 def test_a_program_takes_its_memory_limit_to_the_worker(write):
     path = Path(write("a.c", "int table[1 << 28] = {[0 ... (1 << 28) - 1] = 1};"))
-    with front_end.allowing(front_end.Allowance(memory=200 << 20)):
+    with front_end.using_limits(front_end.FrontEndLimits(memory=200 << 20)):
         program = Source("a.c", (SourceFile(path),)).read()
     with pytest.raises(BenchmarkInitError, match="memory went over the limit of 200 MiB"):
         pickle.loads(pickle.dumps(program)).compile()

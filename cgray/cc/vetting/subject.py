@@ -10,7 +10,7 @@ from pathlib import Path
 from cgray.base.errors import CompileError
 from cgray.cc.compilation import REPEATABLE, Compilation
 from cgray.cc.translation import Translation
-from cgray.programs.program import Unit
+from cgray.programs.program import TranslationUnit
 from cgray.toolchain import clang, elf, headers, triples, zig
 from cgray.toolchain.preprocessed import regions
 
@@ -23,7 +23,7 @@ _WARNING = re.compile(r"^(.*?):\d+:\d+: warning: (.*) \[-W[\w-]+\]$", re.MULTILI
 class Subject:
     own: Compilation
     translation: Translation
-    unit: Unit
+    unit: TranslationUnit
     """As clang preprocessed it."""
     level: clang.Level
     harmless: Sequence[str]
