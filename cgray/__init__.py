@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from cgray import wrappers
     from cgray.checks.check import Check, Verdict
     from cgray.compilers.artifact import Artifact
-    from cgray.datasets.user_files import ClangInvocation, make_benchmark
+    from cgray.datasets.user_files import make_benchmark
     from cgray.env.backend import EpisodeError
     from cgray.env.environment import LlvmEnv
     from cgray.env.factory import make, make_vec
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from cgray.env.state import EnvState, ValidationResult
     from cgray.evaluation.objective import Objective
     from cgray.programs.benchmark import Benchmark
+    from cgray.programs.invocation import ClangInvocation
 
 __all__ = [
     "Artifact",
@@ -46,16 +47,16 @@ __all__ = [
 
 _HOMES = {
     "Artifact": "compilers.artifact",
-    "Check": "checks.check",
-    "Objective": "evaluation.objective",
-    "Verdict": "checks.check",
     "Benchmark": "programs.benchmark",
-    "ClangInvocation": "datasets.user_files",
+    "Check": "checks.check",
+    "ClangInvocation": "programs.invocation",
     "EnvState": "env.state",
     "EpisodeError": "env.backend",
     "LlvmEnv": "env.environment",
+    "Objective": "evaluation.objective",
     "Reward": "env.rewards",
     "ValidationResult": "env.state",
+    "Verdict": "checks.check",
     "make": "env.factory",
     "make_benchmark": "datasets.user_files",
     "make_vec": "env.factory",

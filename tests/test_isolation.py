@@ -9,20 +9,20 @@ from pathlib import Path
 import psutil
 import pytest
 
-from cgray.base.isolation import Child, ChildDied, _Caller, isolated
+from cgray.base.isolation import Child, ChildDied, _apply, isolated
 
 SECONDS = 60
 
 
 @pytest.fixture
 def child():
-    child = Child(_Caller)
+    child = Child(object)
     yield child
     child.close()
 
 
 def run(child, function, *args, timeout=SECONDS):
-    return child.call("apply", function, args, timeout=timeout)
+    return child.call(_apply, function, args, timeout=timeout)
 
 
 def wait_until_gone(pid):
@@ -47,7 +47,7 @@ def test_values_and_exceptions_come_back(child):
 
 
 def test_a_generator_streams(child):
-    items = child.stream("apply", eval, ("(x * x for x in range(4))",), timeout=SECONDS)
+    items = child.stream(_apply, eval, ("(x * x for x in range(4))",), timeout=SECONDS)
     assert list(items) == [0, 1, 4, 9]
 
 
@@ -73,7 +73,7 @@ def test_a_hang_is_ended(child, forked):
 
 
 def test_the_memory_limit_holds_in_a_fork():
-    child = Child(_Caller, memory=100 << 20)
+    child = Child(object, memory=100 << 20)
     with pytest.raises(ChildDied) as caught:
         run(child.fork(), exec, "import signal; kept = b'x' * (150 << 20); signal.pause()")
     assert caught.value.cause == "oom"
@@ -90,12 +90,12 @@ def test_a_kill_from_outside_is_not_called_a_crash(child):
 def test_a_fork_copies_the_state_and_outlives_its_original():
     original = Child(list, [1])
     fork = original.fork()
-    original.call("append", 2, timeout=SECONDS)
-    assert original.call("copy", timeout=SECONDS) == [1, 2]
+    original.call(list.append, 2, timeout=SECONDS)
+    assert original.call(list.copy, timeout=SECONDS) == [1, 2]
     original.close()
     second = fork.fork()
     fork.close()
-    assert second.call("copy", timeout=SECONDS) == [1]
+    assert second.call(list.copy, timeout=SECONDS) == [1]
     second.close()
     assert all(wait_until_gone(each.pid) for each in (original, fork, second))
 
@@ -125,12 +125,12 @@ def test_forks_leave_no_descriptors_or_zombies(child):
 def test_busy_children_end_when_their_caller_is_killed(tmp_path):
     script = """
 import os, signal
-from cgray.base.isolation import Child, _Caller
+from cgray.base.isolation import Child, _apply
 BUSY = "(x and __import__('signal').pause() for x in (0, 1))"
-child = Child(_Caller)
+child = Child(object)
 fork = child.fork()
 for each in (child, fork):
-    next(each.stream("apply", eval, (BUSY,), timeout=60))
+    next(each.stream(_apply, eval, (BUSY,), timeout=60))
 print(child.pid, fork.pid, flush=True)
 os.kill(os.getpid(), signal.SIGKILL)
 """

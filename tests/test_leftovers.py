@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from cgray.base.isolation import Child, ChildDied, _Caller
+from cgray.base.isolation import Child, ChildDied, _apply
 from cgray.toolchain.execution import Execution, execute
 
 
@@ -33,28 +33,28 @@ def test_a_checked_program(escape, after, timeout, status):
     command, running = escape
     program = f"#!/bin/sh\n{command}\n{after}".encode()
     # In a worker's child, which lives on to run other programs.
-    with contextlib.closing(Child(_Caller)) as child:
+    with contextlib.closing(Child(object)) as child:
         fork = child.fork()
-        seen = child.call("apply", execute, (program, Execution(), timeout), timeout=60)
+        seen = child.call(_apply, execute, (program, Execution(), timeout), timeout=60)
         assert (seen.status, running()) == (status, [False, False])
-        assert fork.call("apply", os.getpid, (), timeout=60) == fork.pid
+        assert fork.call(_apply, os.getpid, (), timeout=60) == fork.pid
         fork.close()
 
 
 def test_a_command_that_finishes(escape):
     command, running = escape
-    with contextlib.closing(Child(_Caller)) as child:
-        assert child.call("apply", os.system, (command,), timeout=60) == 0
+    with contextlib.closing(Child(object)) as child:
+        assert child.call(_apply, os.system, (command,), timeout=60) == 0
         assert running() == [True, True]
     assert running() == [False, False]
 
 
 def test_a_command_that_runs_out_of_time(escape):
     command, running = escape
-    child = Child(_Caller)
-    child.call("apply", os.system, (command,), timeout=60)
+    child = Child(object)
+    child.call(_apply, os.system, (command,), timeout=60)
     with pytest.raises(ChildDied, match="did not finish"):
-        child.call("apply", os.system, ("sleep 100",), timeout=0.1)
+        child.call(_apply, os.system, ("sleep 100",), timeout=0.1)
     assert running() == [False, False]
 
 

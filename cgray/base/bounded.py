@@ -75,7 +75,7 @@ def _exchange(
                 raise OverLimit("time")
             if memory is not None and now - measured >= _POLL_SECONDS:
                 measured = now
-                if _resident_bytes(process.pid) > memory:
+                if resident_bytes(process.pid) > memory:
                     raise OverLimit("memory")
     return printed, said
 
@@ -87,7 +87,7 @@ def _feed(pipe: int, unsent: memoryview) -> memoryview:
         return unsent[:0]
 
 
-def _resident_bytes(pid: int) -> int:
+def resident_bytes(pid: int) -> int:
     import psutil
 
     try:

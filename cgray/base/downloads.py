@@ -3,10 +3,11 @@
 import hashlib
 import http.client
 import urllib.request
-import uuid
 from pathlib import Path
+from typing import BinaryIO
 
 from cgray.base.errors import CgrayError
+from cgray.base.files import replacing
 
 MAX_BYTES = 16 << 30
 STALL_SECONDS = 60.0
@@ -25,25 +26,24 @@ def fetch(url: str, sha256: str, destination: Path) -> Path:
     """Make `destination` the file with this hash. It appears whole and checked, or not at all."""
     if destination.is_file() and sha256_of(destination) == sha256:
         return destination
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    partial = destination.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
+    with replacing(destination) as file:
         try:
-            _copy(url, partial)
+            found = _copy(url, file)
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise DownloadError(f"Could not download {url}: {error}") from None
-        if (found := sha256_of(partial)) != sha256:
+        if found != sha256:
             raise DownloadError(f"{url} has the SHA-256 hash {found}, not {sha256}.")
-        return partial.replace(destination)
-    finally:
-        partial.unlink(missing_ok=True)
+    return destination
 
 
-def _copy(url: str, path: Path) -> None:
-    with urllib.request.urlopen(url, timeout=STALL_SECONDS) as reply, path.open("wb") as file:
+def _copy(url: str, file: BinaryIO) -> str:
+    """Download into `file`, and return the hash of what came."""
+    total = hashlib.sha256()
+    with urllib.request.urlopen(url, timeout=STALL_SECONDS) as reply:
         promised = int(reply.headers.get("Content-Length", 0))
         while max(promised, file.tell()) <= MAX_BYTES:
             if not (block := reply.read(1 << 20)):
-                return
+                return total.hexdigest()
+            total.update(block)
             file.write(block)
     raise OSError(f"it is over the limit of {MAX_BYTES >> 30} GiB")

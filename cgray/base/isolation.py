@@ -22,7 +22,7 @@ from pathlib import Path
 from types import GeneratorType
 from typing import Any, Generic, Literal, Self, TypeVar, TypeVarTuple
 
-from cgray.base import choice, orphans, scratch
+from cgray.base import bounded, choice, orphans, scratch
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -107,12 +107,7 @@ class Child(Generic[T]):
             yield reply[1]
 
     def resident_bytes(self) -> int:
-        import psutil
-
-        try:
-            return psutil.Process(self.pid).memory_info().rss
-        except psutil.NoSuchProcess:
-            return 0
+        return bounded.resident_bytes(self.pid)
 
     def close(self) -> None:
         self._end()
@@ -173,9 +168,8 @@ class Child(Generic[T]):
         how = signal.Signals(-code).name if code < 0 else f"exit status {code or 'unknown'}"
         if code in (-signal.SIGKILL, -signal.SIGTERM):
             return ChildDied("killed", f"LLVM's process was killed ({how})")
-        lines = (
-            (self._resources.scratch / "stderr").read_text(errors="replace").strip().splitlines()
-        )
+        stderr = (self._resources.scratch / "stderr").read_text(errors="replace")
+        lines = stderr.strip().splitlines()
         return ChildDied("crash", " ".join([f"LLVM stopped ({how}).", *lines[-1:]])[:1000])
 
 
@@ -323,9 +317,8 @@ def _fork(channel: socket.socket, lifeline: int, folder: str) -> tuple[socket.so
             os.close(descriptor)
 
 
-class _Caller:
-    def apply(self, function: Callable[..., T], args: tuple[Any, ...]) -> T:
-        return function(*args)
+def _apply(_: object, function: Callable[..., T], args: tuple[Any, ...]) -> T:
+    return function(*args)
 
 
 _shared = threading.local()
@@ -339,14 +332,14 @@ def isolated(
         return function(*args)
     owner = os.getpid(), choice.chosen()
     if getattr(_shared, "owner", None) != owner or not _shared.child.alive:
-        _shared.child, _shared.owner = Child(_Caller), owner
+        _shared.child, _shared.owner = Child(object), owner
     _shared.child.memory = memory
-    return _shared.child.call(_Caller.apply, function, args, timeout=timeout)
+    return _shared.child.call(_apply, function, args, timeout=timeout)
 
 
 def contained(function: Callable[..., T], *args: Any) -> T:
     """Call a module-level function where it may use `orphans`, and leave no process behind."""
     if _in_child:
         return function(*args)
-    with contextlib.closing(Child(_Caller)) as child:
-        return child.call(_Caller.apply, function, args, timeout=float("inf"))
+    with contextlib.closing(Child(object)) as child:
+        return child.call(_apply, function, args, timeout=float("inf"))

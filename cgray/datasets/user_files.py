@@ -8,14 +8,12 @@ from pathlib import Path
 
 from cgray.base import choice
 from cgray.base.errors import UsageError
-from cgray.datasets import Datasets
+from cgray.datasets.registry import Datasets
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.invocation import ClangInvocation, source_files
 from cgray.programs.source import Source, SourceFile, read_file
 from cgray.toolchain import clang, installations, zig
 from cgray.toolchain.execution import Execution
-
-__all__ = ["ClangInvocation", "as_benchmark", "make_benchmark"]
 
 _Path = str | os.PathLike[str]
 _Words = str | Sequence[_Path]

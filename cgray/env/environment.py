@@ -14,19 +14,18 @@ from typing import Any, Self
 import gymnasium
 
 from cgray.base import choice
-from cgray.base.errors import UsageError, unknown
+from cgray.base.errors import CgrayError, UsageError, unknown
 from cgray.base.isolation import isolated
 from cgray.datasets import Datasets
 from cgray.datasets.user_files import as_benchmark, make_benchmark
-from cgray.env import state_replay
 from cgray.env.actions import ActionSpace, choose_passes, from_commandline, to_commandline, to_index
 from cgray.env.backend import EpisodeError, Transport, check_transport
 from cgray.env.episode import Episode
 from cgray.env.remote import RayConnection
-from cgray.env.rewards import Reward
+from cgray.env.rewards import Reward, RewardView
 from cgray.env.session import Session
-from cgray.env.state import EnvState, ValidationResult
-from cgray.env.views import ObservationView, RewardView
+from cgray.env.state import EnvState, ValidationResult, compare_replay
+from cgray.env.views import ObservationView
 from cgray.llvm.passes import default_passes
 from cgray.observations import costs, counts, cpu, inst2vec, ir, programl, timing
 from cgray.observations.spec import Instance, ObservationSpec
@@ -175,11 +174,11 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
 
     @property
     def observation(self) -> ObservationView:
-        return ObservationView(self._episode)
+        return self._episode.observation_view
 
     @property
     def reward(self) -> RewardView:
-        return RewardView(self._episode)
+        return self._episode.reward_view
 
     @property
     def observation_space(self) -> gymnasium.Space[Any]:
@@ -247,9 +246,9 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
     @property
     def compiler_version(self) -> str:
         if self.in_episode:
-            return self._episode.measure((Session.compiler_version,))
+            return self._episode.call(Session.compiler_version, self._engine)
         with choice.using(self._engine):
-            return isolated(Session.compiler_version, Session(), timeout=60)
+            return isolated(Session.compiler_version, Session(), self._engine, timeout=60)
 
     @property
     def ir(self) -> str:
@@ -305,7 +304,18 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
         with contextlib.closing(self.fork()) as replay:
             if state is None and replay.in_episode and self._reward:
                 replay.reward[self._reward]  # Steps that asked for other rewards left it behind.
-            return state_replay.validate(replay, state or replay.state)
+            state, start = state or replay.state, time.monotonic()
+            try:
+                replay.apply(state)
+                verdict = replay._episode.verdict()
+            except (CgrayError, FileNotFoundError) as error:
+                seconds = time.monotonic() - start
+                return ValidationResult(
+                    state, seconds, actions_replay_failed=True, errors=(str(error),)
+                )
+            repeatable = replay.reward_space and replay.reward_space.deterministic
+            reward = replay.episode_reward if repeatable else None
+            return compare_replay(state, verdict, reward, time.monotonic() - start)
 
     @property
     def runtime_observation_count(self) -> int:

@@ -5,7 +5,7 @@ import copy
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar, TypeVarTuple
 
 from gymnasium.error import ResetNeeded
 
@@ -13,14 +13,17 @@ from cgray.base.errors import BenchmarkInitError, CompileError
 from cgray.base.isolation import ChildDied
 from cgray.checks.check import Verdict
 from cgray.env.backend import Backend, EpisodeError, Transport, open_backend
-from cgray.env.rewards import Reward, builtin_rewards
-from cgray.env.session import Probe, Session
+from cgray.env.rewards import Reward, RewardView, builtin_rewards
+from cgray.env.session import Session
 from cgray.env.views import ObservationView, Spaces
 from cgray.llvm.engine import LlvmError
 from cgray.observations.spec import ObservationSpec
 from cgray.programs.benchmark import Benchmark
 from cgray.toolchain import linker
 from cgray.toolchain.execution import REFERENCE_SECONDS
+
+R = TypeVar("R")
+Args = TypeVarTuple("Args")
 
 _FAILURES = (EpisodeError, LlvmError, CompileError, subprocess.TimeoutExpired)
 _CHECK_SECONDS = linker.TIMEOUT_SECONDS + 20 * REFERENCE_SECONDS
@@ -50,6 +53,14 @@ class Episode:
     def running(self) -> bool:
         return self._loaded is not None and self._backend is not None and self._backend.alive
 
+    @property
+    def observation_view(self) -> ObservationView:
+        return ObservationView(self.observations, lambda spec: self.observe([spec])[0])
+
+    @property
+    def reward_view(self) -> RewardView:
+        return RewardView(self.rewards, self._reward_now, self._start_reward)
+
     def start(self, benchmark: Benchmark, specs: Sequence[ObservationSpec]) -> list[Any]:
         reused = self._backend is not None and self._backend.alive
         known = self.running and self._loaded is benchmark
@@ -65,7 +76,7 @@ class Episode:
                 return self.start(benchmark, specs)
             raise BenchmarkInitError(f"Could not start {benchmark}: {error}") from None
         self._loaded = benchmark
-        view = ObservationView(self)
+        view = self.observation_view
         for reward in self.rewards.values():
             reward.reset(benchmark, view)
         return values
@@ -102,18 +113,30 @@ class Episode:
         self._require_running()
         return self._request(Session.step, (), specs)
 
-    def reward(self, reward: Reward) -> float:
-        return self._earn([reward], [], self.observe(self.needs([reward])))[0]
-
     def needs(self, rewards: Iterable[Reward]) -> list[ObservationSpec]:
         return [self.observations[name] for x in rewards for name in x.observation_spaces]
 
-    def measure(self, probe: Probe, extra_seconds: float = 0) -> Any:
-        self._require_running()
-        return self._call(Session.step, (), [probe], extra_seconds)[0]
-
     def verdict(self) -> Verdict:
-        return self.measure((Session.verdict,), _CHECK_SECONDS)
+        self._require_running()
+        return self.call(Session.verdict, extra_seconds=_CHECK_SECONDS)
+
+    def call(
+        self, method: Callable[[Session, *Args], R], *args: *Args, extra_seconds: float = 0
+    ) -> R:
+        """Call a method of the session. Only one that links the program has `extra_seconds`."""
+        assert self._backend
+        if (
+            extra_seconds
+            and self._transport == "subprocess"
+            and self._linkable is not self.benchmark
+        ):
+            self._linkable = self.benchmark
+            with contextlib.suppress(CompileError):  # The method will say what is wrong.
+                self.benchmark.prepare_linker()  # Here, so that the user sees why it is slow.
+        try:
+            return self._backend.call(method, *args, timeout=self._timeout + extra_seconds)
+        except ChildDied as death:
+            raise EpisodeError(death.message, death.cause) from None
 
     def fork(self) -> Self:
         other = copy.copy(self)
@@ -140,26 +163,22 @@ class Episode:
     ) -> list[Any]:
         probes = list({spec.probe: None for spec in specs})
         extra_seconds = sum(spec.extra_seconds for spec in specs)
-        found = dict(zip(probes, self._call(method, argument, probes, extra_seconds), strict=True))
+        values = self.call(method, argument, probes, extra_seconds=extra_seconds)
+        found = dict(zip(probes, values, strict=True))
         return [spec.translate(found[spec.probe]) for spec in specs]
 
-    def _call(
-        self, method: Callable[..., list[Any]], argument: Any, probes: list[Probe], extra: float
-    ) -> list[Any]:
-        assert self._backend
-        if extra and self._transport == "subprocess" and self._linkable is not self.benchmark:
-            self._linkable = self.benchmark
-            with contextlib.suppress(CompileError):  # The probe will say what is wrong.
-                self.benchmark.prepare_linker()  # Here, so that the user sees why it is slow.
-        try:
-            return self._backend.call(method, argument, probes, timeout=self._timeout + extra)
-        except ChildDied as death:
-            raise EpisodeError(death.message, death.cause) from None
+    def _reward_now(self, reward: Reward) -> float:
+        return self._earn([reward], [], self.observe(self.needs([reward])))[0]
+
+    def _start_reward(self, reward: Reward) -> None:
+        self.needs([reward])  # An unknown observation is an error now, not mid-episode.
+        if self.running:
+            reward.reset(self.benchmark, self.observation_view)
 
     def _earn(
         self, rewards: Sequence[Reward], actions: list[int], values: list[Any]
     ) -> list[float]:
-        earned, view = [], ObservationView(self)
+        earned, view = [], self.observation_view
         for reward in rewards:
             count = len(reward.observation_spaces)
             earned.append(float(reward.update(actions, values[:count], view)))

@@ -2,13 +2,11 @@
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
 
+from cgray.env.views import ObservationView, Spaces, View
 from cgray.programs.benchmark import Benchmark
-
-if TYPE_CHECKING:
-    from cgray.env.views import ObservationView
 
 
 class Reward:
@@ -40,11 +38,11 @@ class Reward:
     def range(self) -> tuple[float, float]:
         return self.min, self.max
 
-    def reset(self, benchmark: Benchmark, observation_view: "ObservationView") -> None:
+    def reset(self, benchmark: Benchmark, observation_view: ObservationView) -> None:
         """Called at the start of each episode."""
 
     def update(
-        self, actions: list[int], observations: list[Any], observation_view: "ObservationView"
+        self, actions: list[int], observations: list[Any], observation_view: ObservationView
     ) -> float:
         """The reward since the last call, given a value for each of `observation_spaces`."""
         raise NotImplementedError
@@ -56,6 +54,25 @@ class Reward:
         return self.name
 
 
+class RewardView(View[Reward]):
+    """`env.reward`. Indexing it gives what was earned since that reward was last computed."""
+
+    def __init__(
+        self,
+        spaces: Spaces[Reward],
+        compute: Callable[[Reward], float],
+        start: Callable[[Reward], None],
+    ) -> None:
+        super().__init__(spaces, compute)
+        self._start = start
+
+    def add_space(self, space: Reward) -> None:
+        if not isinstance(space, Reward):
+            raise TypeError(f"Expected a cgray.Reward, not {type(space).__name__}.")
+        self._start(space)
+        self.spaces[space.name] = space
+
+
 class _Saving(Reward):
     """The fall in a cost. It observes the cost now, at the start, and at any baseline."""
 
@@ -64,11 +81,11 @@ class _Saving(Reward):
         self._scaled = scaled
         self._previous: int | None = None
 
-    def reset(self, benchmark: Benchmark, observation_view: "ObservationView") -> None:
+    def reset(self, benchmark: Benchmark, observation_view: ObservationView) -> None:
         self._previous = None
 
     def update(
-        self, actions: list[int], observations: list[Any], observation_view: "ObservationView"
+        self, actions: list[int], observations: list[Any], observation_view: ObservationView
     ) -> float:
         cost, initial, *baseline = observations
         saving = (initial if self._previous is None else self._previous) - cost

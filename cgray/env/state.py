@@ -1,7 +1,9 @@
 """An episode as a record that can be stored, replayed and checked."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from cgray.checks.check import Verdict
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,3 +50,22 @@ class ValidationResult:
     @property
     def error_details(self) -> str:
         return " ".join(self.errors)
+
+
+def compare_replay(
+    state: EnvState, verdict: Verdict, reward: float | None, walltime: float
+) -> ValidationResult:
+    """Judge a state by its replay's verdict and reward. A noisy reward is given as None."""
+    errors = [f"The program is miscompiled: {verdict.note}."] if verdict.failed else []
+    if wrong_reward := replace(state, reward=reward) != state:
+        errors.append(f"The reward is {reward:g}, not {state.reward:g}.")
+    return ValidationResult(
+        state,
+        walltime,
+        reward_validated=reward is not None and state.reward is not None,
+        reward_validation_failed=wrong_reward,
+        benchmark_semantics_validated=verdict.outcome != "unchecked",
+        benchmark_semantics_validation_failed=verdict.failed,
+        errors=tuple(errors),
+        note="" if verdict.failed else verdict.note,
+    )

@@ -12,8 +12,8 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 from cgray.base.errors import UsageError
 from cgray.env.environment import LlvmEnv, Step
 from cgray.env.remote import RayConnection
+from cgray.env.wrapper import TimeLimit
 from cgray.observations.spec import Rows
-from cgray.wrappers import TimeLimit
 
 
 class LlvmVectorEnv(VectorEnv):

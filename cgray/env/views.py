@@ -2,16 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import gymnasium
 
 from cgray.base.errors import UsageError, unknown
-from cgray.env.rewards import Reward
 from cgray.observations.spec import ObservationSpec
-
-if TYPE_CHECKING:
-    from cgray.env.episode import Episode
 
 T = TypeVar("T")
 
@@ -27,11 +23,14 @@ class Spaces(dict[str, T]):
         raise UnknownSpace(str(unknown("space", str(name), self)))
 
 
-class _View(Generic[T]):
-    spaces: Spaces[T]
+class View(Generic[T]):
+    """`view[name]` passes the declaration of that name to `compute`."""
+
+    def __init__(self, spaces: Spaces[T], compute: Callable[[T], Any]) -> None:
+        self.spaces, self._compute = spaces, compute
 
     def __getitem__(self, name: str) -> Any:
-        raise NotImplementedError
+        return self._compute(self.spaces[name])
 
     def __getattr__(self, name: str) -> Callable[[], Any]:
         """`view.Name()` is `view["Name"]`."""
@@ -43,12 +42,8 @@ class _View(Generic[T]):
         return f"{type(self).__name__}[{', '.join(self.spaces)}]"
 
 
-class ObservationView(_View[ObservationSpec]):
-    def __init__(self, episode: "Episode") -> None:
-        self._episode, self.spaces = episode, episode.observations
-
-    def __getitem__(self, name: str) -> Any:
-        return self._episode.observe([self.spaces[name]])[0]
+class ObservationView(View[ObservationSpec]):
+    """`env.observation`."""
 
     def add_derived_space(
         self,
@@ -64,20 +59,3 @@ class ObservationView(_View[ObservationSpec]):
         self.spaces[id] = self.spaces[base_id].derive(
             id, translate, space, default_value, deterministic, platform_dependent
         )
-
-
-class RewardView(_View[Reward]):
-    def __init__(self, episode: "Episode") -> None:
-        self._episode, self.spaces = episode, episode.rewards
-
-    def __getitem__(self, name: str) -> float:
-        """What was earned since this reward was last computed."""
-        return self._episode.reward(self.spaces[name])
-
-    def add_space(self, space: Reward) -> None:
-        if not isinstance(space, Reward):
-            raise TypeError(f"Expected a cgray.Reward, not {type(space).__name__}.")
-        self._episode.needs([space])  # An unknown observation is an error now, not mid-episode.
-        if self._episode.running:
-            space.reset(self._episode.benchmark, ObservationView(self._episode))
-        self.spaces[space.name] = space

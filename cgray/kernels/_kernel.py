@@ -15,13 +15,14 @@ from llvmlite import ir
 from numpy.typing import ArrayLike, NDArray
 
 from cgray.base.errors import BenchmarkInitError, UsageError, unknown
-from cgray.kernels._loading import as_program, load_file, load_text, module_text
+from cgray.kernels._loading import HARNESS, as_program, load_file, load_text, module_text
 from cgray.kernels._names import write_dump
 from cgray.kernels._types import ir_type
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.harness import c_string, compile_harness, is_for_host, with_harness
 from cgray.programs.program import Program
-from cgray.toolchain import clang, linker
+from cgray.toolchain import clang
+from cgray.toolchain.command_line import split_link_flags
 from cgray.toolchain.execution import REFERENCE_SECONDS, Execution, execute
 
 Array = NDArray[Any]
@@ -99,7 +100,7 @@ class Kernel:
 
     def _program(self, copt: tuple[str, ...]) -> Program:
         write_dump(self._text, self.name)
-        flags, link_flags = linker.split_flags(copt)
+        flags, link_flags = split_link_flags(copt)
         program = as_program(self.name, self._text.encode(), flags)
         program = dataclasses.replace(program, execution=Execution(link_flags=link_flags))
         plain = program.compile()
@@ -132,7 +133,7 @@ class Kernel:
                 kernel({", ".join(f"buffers[{i}]" for i in range(len(arrays)))});
             }}
         """
-        return compile_harness("kernel.c", generated, b"".join(blocks))
+        return compile_harness(HARNESS / "kernel.c", generated, b"".join(blocks))
 
     def _output_row(self, index: int, array: Array, offset: int) -> str:
         if array.dtype.kind == "c":
@@ -170,10 +171,8 @@ def _require_signature(module: ir.Module, name: str, inputs: int, outputs: int) 
         raise unknown("function", name, defined, "The module must define it.")
     if "main" in module.globals:
         raise UsageError("A kernel's module can't have a `main`, as its harness has one.")
-    if function.linkage in ("private", "internal") or function.calling_convention not in (
-        "",
-        "ccc",
-    ):
+    is_external = function.linkage not in ("private", "internal")
+    if not is_external or function.calling_convention not in ("", "ccc"):
         raise UsageError(f"{name} must have external linkage and C's calling convention.")
     wanted = ir.FunctionType(ir.VoidType(), [ir.PointerType()] * (inputs + outputs))
     if function.ftype != wanted:

@@ -16,11 +16,12 @@ from cgray.programs.benchmark import Benchmark
 from cgray.programs.harness import compile_harness, is_for_host
 from cgray.programs.program import Program, TranslationUnit
 from cgray.programs.source import read_file
-from cgray.toolchain import clang, zig
+from cgray.toolchain import clang, elf, zig
 from cgray.toolchain.execution import Execution
 
+HARNESS = Path(__file__).with_name("harness")
+
 _NO_TRIPLE = ir.Module().triple
-_ELF = b"\x7fELF"
 
 
 def module_text(module: ir.Module) -> str:
@@ -56,7 +57,7 @@ def load_text(name: str, text: str, optimise: bool) -> ctypes.CDLL:
 def load_file(path: Path) -> ctypes.CDLL:
     """An object, or IR to which no more passes are applied."""
     code = read_file(path)
-    if not code.startswith(_ELF):
+    if not elf.is_elf(code):
         benchmark = _compile(str(path), code)
         code = benchmark.to_object(benchmark.bitcode)
     return _load_object(code)
@@ -79,7 +80,7 @@ def _load_object(code: bytes) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory(prefix="cgray-") as scratch:
         objects = [Path(scratch, "code.o"), Path(scratch, "bfloat.o")]
         objects[0].write_bytes(code)
-        objects[1].write_bytes(compile_harness("bfloat.c"))
+        objects[1].write_bytes(compile_harness(HARNESS / "bfloat.c"))
         library = Path(scratch, "library.so")
         # Clang's objects are for executables, where nothing else can replace their symbols.
         options = ["-shared", "-Bsymbolic", "--threads=1"]

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from cgray.llvm.engine import LlvmError
-from cgray.llvm.module import Module
+from cgray.llvm.module import FUNCTION_INDEX, Module
 from cgray.toolchain.target import Target
 
-_FUNCTION_INDEX = -1
 _EXTERNAL, _AVAILABLE_EXTERNALLY, _LINK_ONCE_ODR, _WEAK_ODR = 0, 1, 3, 6
 _APPENDING, _INTERNAL, _PRIVATE = 7, 8, 9
 _LOCAL = (_INTERNAL, _PRIVATE)
@@ -40,12 +39,11 @@ def instruction_counts(module: Module) -> dict[str, int]:
 def open_calls(module: Module) -> dict[CallSite, int]:
     """The direct calls that may soundly be inlined or not, and their instructions."""
     llvm, functions = module.engine, definitions(module)
-    decided = [module.attribute(name) for name in _DECIDED]
     free = {
         function: name
         for name, function in functions.items()
         if llvm.GetLinkage(function) in _EXACT
-        and not any(llvm.GetEnumAttributeAtIndex(function, _FUNCTION_INDEX, x) for x in decided)
+        and not any(module.has_attribute(function, x) for x in _DECIDED)
     }
     features = {x: module.string_attribute(x, "target-features") for x in functions.values()}
     calls = {}
@@ -63,13 +61,8 @@ def open_calls(module: Module) -> dict[CallSite, int]:
 
 def left_to_inline(module: Module) -> frozenset[str]:
     """The `always_inline` functions that are still in use."""
-    llvm, kind = module.engine, module.attribute("alwaysinline")
-    return frozenset(
-        module.name(function)
-        for function in module.each("Function")
-        if llvm.GetEnumAttributeAtIndex(function, _FUNCTION_INDEX, kind)
-        and llvm.GetFirstUse(function)
-    )
+    marked = (x for x in module.each("Function") if module.has_attribute(x, "alwaysinline"))
+    return frozenset(module.name(x) for x in marked if module.engine.GetFirstUse(x))
 
 
 def decide_inlining(module: Module, decisions: Mapping[CallSite, bool]) -> None:
@@ -78,30 +71,28 @@ def decide_inlining(module: Module, decisions: Mapping[CallSite, bool]) -> None:
         inline = decisions.get(call, decisions.get(CallSite("", call.callee, 0)))
         if inline is not None:
             mark = module.new_attribute("alwaysinline" if inline else "noinline")
-            module.engine.AddCallSiteAttribute(instruction, _FUNCTION_INDEX, mark)
+            module.engine.AddCallSiteAttribute(instruction, FUNCTION_INDEX, mark)
 
 
 def run_on_each(module: Module, pipelines: Iterable[tuple[str, str]], target: Target) -> None:
     """Run function passes on named functions only. Pass managers skip what is `optnone`."""
     llvm, functions = module.engine, definitions(module)
     everything = [x for x in module.each("Function") if not llvm.IsDeclaration(x)]
-    mark, kind = module.new_attribute("optnone"), module.attribute("optnone")
-    marked = [x for x in everything if not llvm.GetEnumAttributeAtIndex(x, _FUNCTION_INDEX, kind)]
+    marked = [x for x in everything if not module.has_attribute(x, "optnone")]
     for function in marked:
-        llvm.AddAttributeAtIndex(function, _FUNCTION_INDEX, mark)
+        module.add_attribute(function, "optnone")
     for name, pipeline in pipelines:
         if name in functions and functions[name] in marked:
-            llvm.RemoveEnumAttributeAtIndex(functions[name], _FUNCTION_INDEX, kind)
+            module.remove_attribute(functions[name], "optnone")
             module.run(pipeline, target)
-            llvm.AddAttributeAtIndex(functions[name], _FUNCTION_INDEX, mark)
+            module.add_attribute(functions[name], "optnone")
     for function in marked:
-        llvm.RemoveEnumAttributeAtIndex(function, _FUNCTION_INDEX, kind)
+        module.remove_attribute(function, "optnone")
 
 
 def drop_minsize(module: Module) -> None:
-    kind = module.attribute("minsize")
     for function in module.each("Function"):
-        module.engine.RemoveEnumAttributeAtIndex(function, _FUNCTION_INDEX, kind)
+        module.remove_attribute(function, "minsize")
 
 
 def isolate(module: Module, name: str, target: Target) -> None:

@@ -12,7 +12,8 @@ from cgray.llvm.engine import Engine, LlvmError
 from cgray.llvm.loading import engine
 from cgray.toolchain.target import Target
 
-_FUNCTION_INDEX = -1
+FUNCTION_INDEX = -1
+"""The index of a function's own attributes, as against its result's or a parameter's."""
 _SEVERITY_ERROR = 0
 _RETURN_STATUS = 2
 _ASSEMBLY_FILE, _OBJECT_FILE = 0, 1
@@ -153,22 +154,18 @@ class Module:
 
     def allow_optimisation(self) -> None:
         """Drop debug information, `optnone`, and the `noinline` that -O0 adds with it."""
-        llvm = self.engine
-        llvm.StripModuleDebugInfo(self.pointer)
-        optnone, noinline = self.attribute("optnone"), self.attribute("noinline")
+        self.engine.StripModuleDebugInfo(self.pointer)
         for function in self.each("Function"):
-            if llvm.GetEnumAttributeAtIndex(function, _FUNCTION_INDEX, optnone):
-                llvm.RemoveEnumAttributeAtIndex(function, _FUNCTION_INDEX, optnone)
-                llvm.RemoveEnumAttributeAtIndex(function, _FUNCTION_INDEX, noinline)
+            if self.has_attribute(function, "optnone"):
+                self.remove_attribute(function, "optnone")
+                self.remove_attribute(function, "noinline")
 
     def prefer_size(self) -> None:
         """Add `minsize` and `optsize` to functions, as clang -Oz does."""
-        llvm = self.engine
-        for name in ("minsize", "optsize"):
-            attribute = self.new_attribute(name)
-            for function in self.each("Function"):
-                if not self.name(function).startswith("llvm."):
-                    llvm.AddAttributeAtIndex(function, _FUNCTION_INDEX, attribute)
+        for function in self.each("Function"):
+            if not self.name(function).startswith("llvm."):
+                self.add_attribute(function, "minsize")
+                self.add_attribute(function, "optsize")
 
     def each(self, kind: str) -> Iterator[int]:
         value: Any = getattr(self.engine, f"GetFirst{kind}")(self.pointer)
@@ -185,10 +182,20 @@ class Module:
     def new_attribute(self, name: str) -> int:
         return self.engine.CreateEnumAttribute(self._context.pointer, self.attribute(name), 0)
 
+    def has_attribute(self, function: int, name: str) -> bool:
+        kind = self.attribute(name)
+        return bool(self.engine.GetEnumAttributeAtIndex(function, FUNCTION_INDEX, kind))
+
+    def add_attribute(self, function: int, name: str) -> None:
+        self.engine.AddAttributeAtIndex(function, FUNCTION_INDEX, self.new_attribute(name))
+
+    def remove_attribute(self, function: int, name: str) -> None:
+        self.engine.RemoveEnumAttributeAtIndex(function, FUNCTION_INDEX, self.attribute(name))
+
     def string_attribute(self, function: int, key: str) -> int | None:
         """Attributes are interned, so equal values give equal results."""
         return self.engine.GetStringAttributeAtIndex(
-            function, _FUNCTION_INDEX, key.encode(), len(key)
+            function, FUNCTION_INDEX, key.encode(), len(key)
         )
 
 

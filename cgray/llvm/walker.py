@@ -94,11 +94,8 @@ def _library() -> ctypes.CDLL:
 def _compile(source: bytes) -> bytes:
     with tempfile.TemporaryDirectory(prefix="cgray-") as scratch:
         code, library = Path(scratch, "walker.o"), Path(scratch, "walker.so")
-        flags = [f"--target={triples.host()}", "-O2", "-fPIC", "-nostdinc"]
-        flags.append(f"-isystem{zig.home() / 'lib/include'}")
-        zig.run(
-            ["clang", *flags, "-c", "-xc", "-", "-o", code], doing="compile walker.c", stdin=source
-        )
+        flags = ["-O2", "-fPIC", "-nostdinc", f"-isystem{zig.home() / 'lib/include'}"]
+        code.write_bytes(zig.compile_c(source, flags, "compile walker.c"))
         linker = installations.find("system").clang if sys.platform == "darwin" else "ld.lld"
         zig.run([linker, "-shared", code, "-o", library], doing="link walker.c")
         return library.read_bytes()

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from gymnasium import spaces
 
-from cgray.env.session import Session
 from cgray.llvm import walker
+from cgray.observations.probes import ObservedModule
 from cgray.observations.spec import MAX_COUNT, ObservationSpec, keyed
 
 INST_COUNT = """
@@ -62,7 +62,7 @@ def _vector(id: str, features: str, *, detailed: bool) -> ObservationSpec:
     length = len(features.split())
     space = spaces.Box(0, MAX_COUNT, (length,), np.int64)
     zeros = np.zeros(length, np.int64)
-    return ObservationSpec(id, space, zeros, (Session.counts, detailed), translate)
+    return ObservationSpec(id, space, zeros, (ObservedModule.counts, detailed), translate)
 
 
 @functools.cache

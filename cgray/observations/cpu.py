@@ -9,7 +9,7 @@ from typing import Any
 
 from gymnasium import spaces
 
-from cgray.env.session import Session
+from cgray.observations.probes import ObservedModule
 from cgray.observations.spec import Instance, ObservationSpec, Scalar
 
 _UNKNOWN: dict[str, Any] = {"name": "", "cores_count": 0} | {
@@ -24,7 +24,7 @@ def observations() -> Iterator[ObservationSpec]:
     yield ObservationSpec("CpuInfo", space, _UNKNOWN, (_describe,), platform_dependent=True)
 
 
-def _describe(_: Session) -> dict[str, Any]:
+def _describe(_: ObservedModule) -> dict[str, Any]:
     import psutil
 
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)

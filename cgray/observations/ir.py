@@ -10,10 +10,10 @@ from typing import Any
 
 from gymnasium import spaces
 
-from cgray.env.session import Session
+from cgray.observations.probes import ObservedModule
 from cgray.observations.spec import Instance, ObservationSpec
 
-IR = ObservationSpec("Ir", Instance(str), "", (Session.ir,))
+IR = ObservationSpec("Ir", Instance(str), "", (ObservedModule.ir,))
 
 
 class BitcodeFiles:
@@ -46,5 +46,5 @@ def observations(files: BitcodeFiles) -> Iterator[ObservationSpec]:
         lambda text: hashlib.sha1(text.encode()).hexdigest(),
         spaces.Text(40, min_length=40, charset="0123456789abcdef"),
     )
-    yield (bitcode := ObservationSpec("Bitcode", Instance(bytes), b"", (Session.bitcode,)))
+    yield (bitcode := ObservationSpec("Bitcode", Instance(bytes), b"", (ObservedModule.bitcode,)))
     yield bitcode.derive("BitcodeFile", files.save, Instance(str), "", deterministic=False)

@@ -8,13 +8,13 @@ from typing import Any
 
 import networkx as nx
 
-from cgray.env.session import Session
 from cgray.llvm.walker import Graph
+from cgray.observations.probes import ObservedModule
 from cgray.observations.spec import Instance, ObservationSpec
 
 
 def observations() -> Iterator[ObservationSpec]:
-    probe = (Session.graph,)
+    probe = (ObservedModule.graph,)
     yield ObservationSpec("Programl", Instance(nx.MultiDiGraph), nx.MultiDiGraph(), probe, _network)
     empty = _document({"function": [], "module": []}, [], [])
     yield ObservationSpec("ProgramlJson", Instance(dict), empty, probe, _node_link)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 
-from cgray.env.session import Probe
+from cgray.observations.probes import Probe
 
 MAX_COUNT = 2**62  # Gymnasium can't sample right up to the largest int64.
 

@@ -12,12 +12,12 @@ from cgray.programs.program import Program
 from cgray.toolchain import clang, headers, triples, zig
 from cgray.toolchain.execution import REFERENCE_SECONDS, execute
 
-_SOURCES = Path(__file__).with_name("harnesses")
+_MAIN = Path(__file__).with_name("include") / "main.h"
 _FLAGS = ("-std=gnu23", "-O2", "-fPIC", "-fno-strict-aliasing", "-w")
 
 
-def compile_harness(name: str, generated: str = "", data: bytes = b"") -> bytes:
-    """The object for a file in `harnesses`, which includes `generated` and embeds `data`."""
+def compile_harness(source: Path, generated: str = "", data: bytes = b"") -> bytes:
+    """The object for a harness. It finds `generated` in generated.h, and `data` in data.bin."""
 
     def make() -> bytes:
         with tempfile.TemporaryDirectory(prefix="cgray-") as scratch:
@@ -25,12 +25,12 @@ def compile_harness(name: str, generated: str = "", data: bytes = b"") -> bytes:
             Path(scratch, "data.bin").write_bytes(data)
             args = ["clang", f"--target={triples.host()}", *_FLAGS, f"-I{scratch}"]
             args += [f"--embed-dir={scratch}", *headers.include_flags(cxx=False)]
-            args += ["-c", str(_SOURCES / name), "-o", "-"]
+            args += [f"-I{_MAIN.parent}", "-c", str(source), "-o", "-"]
             return zig.run(args, doing="compile a harness").stdout
 
-    sources = (path.read_bytes() for path in sorted(_SOURCES.iterdir()))
+    sources = (path.read_bytes() for path in (_MAIN, *sorted(source.parent.iterdir())))
     with using(BUNDLED):  # An installed clang may be too old for `#embed`.
-        key = digest(name, generated, data, *sources, triples.host(), clang.version())
+        key = digest(source.name, generated, data, *sources, triples.host(), clang.version())
         return cached("harnesses", f"{key}.o", make).read_bytes()
 
 

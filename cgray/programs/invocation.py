@@ -8,17 +8,11 @@ from typing import Self
 
 from cgray.base.errors import UsageError
 from cgray.programs.source import SourceFile
-from cgray.toolchain import clang, zig
+from cgray.toolchain import clang, command_line, zig
 
+_LANGUAGES = ("c", "c++", "ir", "none")
 # cgray chooses what clang writes, and where.
-_OUTPUT = {"-c", "-S", "-E", "-emit-llvm", "-M", "-MM", "-MD", "-MMD", "-MP"}
-_OUTPUT_WITH_VALUE = {"-o", "-MF", "-MT", "-MQ"}
-_JOINABLE = {"-x", "-l", "-L"}
-_WITH_VALUE = {
-    *("-D", "-U", "-I", "-idirafter", "-imacros", "-include", "-iquote", "-isysroot", "-isystem"),
-    *("-mllvm", "--param", "--sysroot", "-target", "-Xassembler", "-Xclang", "-Xpreprocessor"),
-}
-_LANGUAGES: dict[str, clang.Language | None] = {"c": "c", "c++": "c++", "ir": None, "none": None}
+_NOT_FLAGS = ("input", "language", "output", "stage", "dependency")
 
 
 @dataclass(frozen=True)
@@ -48,28 +42,19 @@ def _word(arg: str | os.PathLike[str]) -> str:
 def source_files(invocation: ClangInvocation) -> list[SourceFile]:
     if isinstance(invocation.args, str):
         raise TypeError("A ClangInvocation takes a list of arguments, not one string.")
-    flags: list[str] = []
-    files: list[tuple[Path, clang.Language | None]] = []
-    language = None
-    words = map(_word, invocation.args)
-    for word in words:
-        if word in _JOINABLE:
-            word += next(words, "")
-        if word in _OUTPUT_WITH_VALUE:
-            next(words, "")
-        elif word in _WITH_VALUE:
-            flags += [word, next(words, "")]
-        elif word.startswith("-x"):
-            if word[2:] not in _LANGUAGES:
-                raise UsageError(f"cgray compiles C and C++, not {word[2:]!r}.")
-            language = _LANGUAGES[word[2:]]
-        elif not word.startswith("-"):
-            files.append((Path(word).expanduser(), language))
-        elif word not in _OUTPUT:
-            flags.append(word)
-    if not files:
+    command = command_line.parse([_word(arg) for arg in invocation.args], Path())
+    for language in (chosen := command.values("-x")):
+        if language not in _LANGUAGES:
+            raise UsageError(f"cgray compiles C and C++, not {language!r}.")
+    if not (inputs := list(command.inputs())):
         raise UsageError(f"{invocation} names no source file.")
+    flags = tuple(word for x in command.arguments if x.kind not in _NOT_FLAGS for word in x.words)
     return [
-        SourceFile(path, tuple(flags), invocation.system_includes, language=language)
-        for path, language in files
+        SourceFile(
+            Path(source.path).expanduser(),
+            flags,
+            invocation.system_includes,
+            language=source.language if chosen else None,
+        )
+        for source in inputs
     ]

@@ -9,8 +9,6 @@ from cgray.llvm.functions import definitions
 from cgray.llvm.module import Module
 from cgray.toolchain import front_end
 
-_FUNCTION_INDEX = -1
-
 
 def warn_if_never_inlined(name: str, data: bytes, timeout: float) -> None:
     """Call this where the IR is read. It may be compiled on a worker, whose output nobody sees."""
@@ -28,11 +26,7 @@ def warn_if_never_inlined(name: str, data: bytes, timeout: float) -> None:
 def _is_never_inlined(data: bytes) -> bool:
     """With `optnone`, cgray knows that -O0 added the `noinline`, and removes both."""
     with Module(data) as module:
-
-        def has(function: int, attribute: str) -> bool:
-            kind = module.attribute(attribute)
-            return bool(module.engine.GetEnumAttributeAtIndex(function, _FUNCTION_INDEX, kind))
-
+        has = module.has_attribute
         open_to_inline = [x for x in definitions(module).values() if not has(x, "alwaysinline")]
         return any(not has(x, "optnone") for x in open_to_inline) and all(
             has(x, "noinline") for x in open_to_inline

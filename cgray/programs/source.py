@@ -12,7 +12,8 @@ from pathlib import Path
 from cgray.base.errors import BenchmarkInitError, CgrayError, UsageError
 from cgray.programs.noinline import warn_if_never_inlined
 from cgray.programs.program import Program, TranslationUnit
-from cgray.toolchain import clang, front_end, linker, zig
+from cgray.toolchain import clang, front_end, zig
+from cgray.toolchain.command_line import split_link_flags
 from cgray.toolchain.execution import Execution
 
 LANGUAGES: dict[str, clang.Language | None] = {
@@ -61,17 +62,18 @@ class Source:
     ) -> Program:
         """`as_clang` gives `.ll` and `.bc` files the attributes that clang adds at `level`."""
         link_flags = list(self.execution.link_flags)
+        extra_flags, extra_link_flags = split_link_flags(copt)
         units = []
         for file in self.files:
-            flags, for_linker = linker.split_flags(file.flags)
+            flags, for_linker = split_link_flags(file.flags)
             link_flags += for_linker
-            units.append(_read(file, flags + linker.split_flags(copt)[0], level, timeout))
+            units.append(_read(file, flags + extra_flags, level, timeout))
             if not units[-1].language:
                 # A dataset gets one warning, and not one for each of its members.
                 dataset = re.match(r"benchmark://[^/]+(?=/)", self.name)
                 name = f"A member of {dataset[0]}" if dataset else str(file.path)
                 warn_if_never_inlined(name, units[-1].data, timeout)
-        link_flags += linker.split_flags(copt)[1]
+        link_flags += extra_link_flags
         execution = dataclasses.replace(self.execution, link_flags=tuple(link_flags))
         return Program(self.name, tuple(units), level, as_clang, execution)
 

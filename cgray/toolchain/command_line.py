@@ -130,8 +130,26 @@ def could_be_compiler(word: str) -> bool:
 
 
 def parse(args: Sequence[str], directory: Path) -> Command:
-    arguments: list[Argument] = []
-    words = iter(_expand(args, directory))
+    """Sort a compiler's arguments, after reading the `@file`s among them from `directory`."""
+    return Command(tuple(_classify(_expand(args, directory))), directory)
+
+
+def split_link_flags(flags: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The flags for the compiler, and the -l, -L and -Wl flags for the linker."""
+    compiling: list[str] = []
+    linking: list[str] = []
+    for _, words in _classify(flags):
+        if (flag := "".join(words)).startswith("-L"):  # A worker links in another folder.
+            linking.append(f"-L{Path(flag[2:]).absolute()}")
+        elif flag.startswith(("-l", "-Wl,")):
+            linking.append(flag)
+        else:
+            compiling += words
+    return tuple(compiling), tuple(linking)
+
+
+def _classify(args: Sequence[str]) -> Iterator[Argument]:
+    words = iter(args)
     for word in words:
         option: tuple[str, ...] = (word,)
         if _TAKES_VALUE.fullmatch(word):
@@ -144,8 +162,7 @@ def parse(args: Sequence[str], directory: Path) -> Command:
         elif word.startswith("-") and word != "-":
             match = _KIND.fullmatch(" ".join(option))
             kind = match.lastgroup if match else "code"  # type: ignore[assignment]
-        arguments.append(Argument(kind, option))
-    return Command(tuple(arguments), directory)
+        yield Argument(kind, option)
 
 
 def _expand(args: Sequence[str], directory: Path) -> list[str]:

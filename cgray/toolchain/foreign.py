@@ -1,16 +1,12 @@
 """Linking an object for any target, so that the user's check has a program to run."""
 
-import io
 import shlex
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import SymbolTableSection
-
 from cgray.base.errors import CompileError
-from cgray.toolchain import clang, linker, triples, zig
+from cgray.toolchain import clang, elf, linker, triples, zig
 from cgray.toolchain.triples import Triple
 
 _MAINS = (b"__main_argc_argv", b"__main_void", b"\0_main\0")  # In WebAssembly and Mach-O.
@@ -44,11 +40,9 @@ def link(code: bytes, flags: Sequence[str], link_flags: Sequence[str], *, libcxx
 
 
 def _entry(code: bytes) -> str:
-    if not code.startswith(b"\x7fELF"):
+    if not elf.is_elf(code):
         return "main" if any(name in code for name in _MAINS) else ""
-    table = ELFFile(io.BytesIO(code)).get_section_by_name(".symtab")
-    symbols = table.iter_symbols() if isinstance(table, SymbolTableSection) else ()
-    defined = {symbol.name for symbol in symbols if symbol["st_shndx"] != "SHN_UNDEF"}
+    defined = {symbol.name for symbol in elf.Elf(code).symbols if symbol.section}
     return next((name for name in ("_start", "main") if name in defined), "")
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cgray.base import scratch
 from cgray.base.files import cached, digest
-from cgray.toolchain import headers, installations, triples, zig
+from cgray.toolchain import headers, installations, zig
 
 # The first C++ link on a machine builds libc++.
 TIMEOUT_SECONDS = 1200.0
@@ -21,30 +21,12 @@ _SHARED_LIBRARIES = ("libc.so.6", "libm.so.6", "libgcc_s.so.1", "libstdc++.so.6"
 _LOADER = "/lib64/ld-linux-x86-64.so.2"
 
 
-def split_flags(flags: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The compiler's flags, and the linker's."""
-    compiling: list[str] = []
-    linking: list[str] = []
-    words = iter(flags)
-    for word in words:
-        if word in ("-mllvm", "-Xclang"):  # Its value may start like a library: -loop-...
-            compiling += [word, next(words, "")]
-        elif word.startswith(("-l", "-L", "-Wl,")):
-            flag = word + next(words, "") if word in ("-l", "-L") else word
-            # A worker links in another folder.
-            linking.append(f"-L{Path(flag[2:]).absolute()}" if flag.startswith("-L") else flag)
-        else:
-            compiling.append(word)
-    return tuple(compiling), tuple(linking)
-
-
 def prepare(flags: Sequence[str] = (), *, libcxx: bool = False) -> None:
     """Build the runtime now if a link would, so that the user sees the notice of the wait."""
     if installations.current():
         return
     if not _is_direct([flag for flag in flags if flag not in _PART_OF_GLIBC], libcxx):
-        args = ["clang", f"--target={triples.host()}", "-c", "-xc", "-", "-o", "-"]
-        code = zig.run(args, doing="compile", stdin=b"int main(void) { return 0; }").stdout
+        code = zig.compile_c(b"int main(void) { return 0; }", (), "compile")
         link(code, ["-Wl,--gc-sections"], libcxx=libcxx)  # Any -Wl flag rules out a direct link.
 
 
@@ -58,6 +40,7 @@ def link(
     search = [f"-L{folder}" for folder in installed if folder.is_dir() and flags]
     # The program runs elsewhere, and must still find the user's shared libraries.
     own = [Path(flag[2:]).absolute() for flag in flags if flag.startswith("-L")]
+    rpaths = [f"-Wl,-rpath,{folder}" for folder in own]
     with scratch.folder() as outer:
         source, program = outer / "program.o", outer / "program"
         source.write_bytes(code)
@@ -69,14 +52,13 @@ def link(
         if system := installations.current():
             # Its headers were the system's, so its libraries must be too.
             driver = [str(system.clang), *["--driver-mode=g++"] * (b"_Z" in code)]
-            rest += [f"-Wl,-rpath,{folder}" for folder in own]
-            zig.run([*driver, *rest, "-lm", "-pthread"], doing="link")
+            zig.run([*driver, *rest, *rpaths, "-lm", "-pthread"], doing="link")
         elif _is_direct(flags, libcxx):
-            rest += [f"--rpath={folder}" for folder in own]
-            zig.run(["ld.lld", *rest, *_direct_runtime()], doing="link")
+            zig.run(
+                ["ld.lld", *rest, *(f"--rpath={x}" for x in own), *_direct_runtime()], doing="link"
+            )
         else:
-            rest += [f"-Wl,-rpath,{folder}" for folder in own]
-            _link_with_driver("c++" if libcxx else "cc", rest)
+            _link_with_driver("c++" if libcxx else "cc", [*rest, *rpaths])
         return program.read_bytes()
 
 
@@ -106,11 +88,9 @@ def _direct_runtime() -> tuple[str, ...]:
     if platform.machine() != "x86_64" or headers.glibc_minor() < 34:
         return ()
     text = Path(__file__).with_name("start.c").read_bytes()
-    args = ["clang", f"--target={triples.host()}", "-Oz", "-ffunction-sections", "-c"]
+    flags = ("-Oz", "-ffunction-sections")
     start = cached(
-        "runtime",
-        f"{digest(text)}.o",
-        lambda: zig.run([*args, "-xc", "-", "-o", "-"], doing="compile start.c", stdin=text).stdout,
+        "runtime", f"{digest(text)}.o", lambda: zig.compile_c(text, flags, "compile start.c")
     )
     # The loader is a link into the folder that holds libc.
     folder = Path(_LOADER).resolve().parent

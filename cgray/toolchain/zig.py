@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cgray.base import bounded
 from cgray.base.errors import BenchmarkInitError, CgrayError, CompileError
+from cgray.toolchain import triples
 
 TIMEOUT_SECONDS = 600.0
 _DIAGNOSTIC_LINES = 12
@@ -67,3 +68,9 @@ def run(
         shown = shown or [f"{args[0]} ended with status {done.returncode}"]
         raise CompileError.could_not(doing, *shown)
     return done
+
+
+def compile_c(text: bytes, flags: Sequence[str], doing: str) -> bytes:
+    """An object for this machine from C of cgray's own, by the bundled clang."""
+    args = ["clang", f"--target={triples.host()}", *flags, "-c", "-xc", "-", "-o", "-"]
+    return run(args, doing=doing, stdin=text).stdout

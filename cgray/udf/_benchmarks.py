@@ -14,7 +14,8 @@ from cgray.llvm.module import Module
 from cgray.programs.harness import is_for_host, with_harness
 from cgray.programs.program import Program, TranslationUnit
 from cgray.programs.source import Source, SourceFile, read_file, require_file
-from cgray.toolchain import clang, linker, ptx, zig
+from cgray.toolchain import clang, ptx, zig
+from cgray.toolchain.command_line import split_link_flags
 from cgray.toolchain.execution import Execution
 from cgray.udf import _calls, _clang
 from cgray.udf._calls import ScalarFunction
@@ -84,7 +85,7 @@ class _GpuSource(Source):
         timeout: float = zig.TIMEOUT_SECONDS,
     ) -> Program:
         options, libdevice = [], None
-        for flag in linker.split_flags(copt)[0]:
+        for flag in split_link_flags(copt)[0]:
             if flag.startswith(_CUDA_PATH):
                 libdevice = _clang.find_libdevice(flag.removeprefix(_CUDA_PATH))
             else:

@@ -7,6 +7,7 @@ import random
 import re
 import struct
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from cgray.base.errors import CompileError
@@ -19,6 +20,7 @@ CALLS_PER_FUNCTION = 256
 MAX_FUNCTIONS = 500
 SCREEN_SECONDS = 60.0
 
+_HARNESS = Path(__file__).with_name("harness")
 _SIGNED = {"signed char": 8, "short": 16, "int": 32, "long": 64, "long long": 64}
 _RANGES = {
     **{name: (-(1 << bits - 1), (1 << bits - 1) - 1) for name, bits in _SIGNED.items()},
@@ -92,7 +94,7 @@ def harness(calls: Sequence[UdfCall], source: str = "udf.c") -> bytes:
         b"".join(map(_pack, (functions[function], *arguments))).ljust(8 + 8 * width, b"\0")
         for function, arguments in calls
     )
-    return compile_harness(source, "\n".join(lines), b"".join(records))
+    return compile_harness(_HARNESS / source, "\n".join(lines), b"".join(records))
 
 
 def _caller(function: ScalarFunction, index: int) -> str:

@@ -1,7 +1,7 @@
 """Wrappers under CompilerGym's names. Each passes on the environment's API, and can be forked."""
 
+from cgray.env.wrapper import TimeLimit, Wrapper
 from cgray.wrappers._actions import CommandlineWithTerminalAction, ConstrainedCommandline
-from cgray.wrappers._base import TimeLimit, Wrapper
 from cgray.wrappers._benchmarks import (
     CycleOverBenchmarks,
     IterateOverBenchmarks,

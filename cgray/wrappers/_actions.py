@@ -8,8 +8,8 @@ import gymnasium
 from cgray.base.errors import UsageError
 from cgray.env.actions import ActionSpace, to_index
 from cgray.env.environment import Step
+from cgray.env.wrapper import Wrapper
 from cgray.llvm.passes import Pass
-from cgray.wrappers._base import Wrapper
 
 
 class ConstrainedCommandline(Wrapper):

@@ -12,7 +12,7 @@ import numpy as np
 from cgray.base.errors import UsageError
 from cgray.datasets import Dataset
 from cgray.env.environment import BenchmarkLike
-from cgray.wrappers._base import Wrapper
+from cgray.env.wrapper import Wrapper
 
 # Past this many, an order is not worth holding, and each benchmark is drawn by itself.
 _MAX_SHUFFLED = 10_000_000

@@ -7,7 +7,7 @@ import gymnasium
 
 from cgray.base.errors import UsageError
 from cgray.env.environment import Step
-from cgray.wrappers._base import Wrapper
+from cgray.env.wrapper import Wrapper
 
 
 class ForkOnStep(Wrapper):

@@ -6,7 +6,7 @@ import gymnasium
 
 from cgray.env.backend import EpisodeError
 from cgray.env.environment import Step
-from cgray.wrappers._base import Wrapper
+from cgray.env.wrapper import Wrapper
 
 
 class ValidateBenchmarkAfterEveryStep(Wrapper):

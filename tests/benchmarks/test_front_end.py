@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from cgray import ClangInvocation
 from cgray.base.errors import BenchmarkInitError
 from cgray.checks.run import Reference, Verdict
-from cgray.datasets.user_files import ClangInvocation, make_benchmark
+from cgray.datasets.user_files import make_benchmark
 from cgray.llvm.module import Module
 from cgray.programs.source import Source, SourceFile
 from cgray.toolchain import clang, front_end, zig

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from cgray import ClangInvocation
 from cgray.base.errors import BenchmarkInitError, CgrayError
 from cgray.base.files import digest
-from cgray.datasets.user_files import ClangInvocation, as_benchmark, make_benchmark
+from cgray.datasets.user_files import as_benchmark, make_benchmark
 from cgray.llvm.module import Module
 from cgray.programs.benchmark import Benchmark
 from cgray.toolchain.execution import execute

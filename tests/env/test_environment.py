@@ -312,3 +312,20 @@ def test_validation_says_why_it_could_not_run_the_program(env, tmp_path):
     env.reset(benchmark=tmp_path / "library.c")
     result = env.validate()
     assert result.okay() and not result.benchmark_semantics_validated and "main" in result.note
+
+
+def test_validation_enforces_always_inline(make, tmp_path):
+    (tmp_path / "a.c").write_text(
+        "void use(int);\n"
+        f"static inline __attribute__((always_inline)) void many(int x) {{ {'use(x++); ' * 12} }}\n"
+        + "".join(f"void f{n}(int x) {{ many(x * {n + 2}); }}" for n in range(4))
+    )
+    env = make(benchmark=tmp_path / "a.c")
+    env.reset()
+    env.step("sroa")
+    assert env.observation["IrInstructionCount"] < env.observation["IrInstructionCountOz"]
+    result = env.validate()
+    assert result.benchmark_semantics_validation_failed
+    assert "does not inline many, which is always_inline" in result.error_details
+    env.step("Oz")
+    assert env.validate().okay()

@@ -1,10 +1,13 @@
+import fcntl
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import cgray
+from cgray.toolchain import machine_lock
 
 LEVELS = ("O0", "O3", "Oz")
 SIZES = {f"{kind}TextSize{end}" for kind in ("", "Object") for end in ("Bytes", *LEVELS)}
@@ -81,3 +84,29 @@ def test_cpu_info(env):
     assert len(info) == 12 and info["name"] and info["cores_count"] >= 1
     for cache in ("l1i", "l1d", "l2", "l3", "l4"):
         assert (info[f"{cache}_cache_size"] == -1) == (info[f"{cache}_cache_count"] == 0)
+
+
+def test_the_timer_waits_until_nothing_is_compiling(tmp_path, monkeypatch, wait_until):
+    monkeypatch.setenv("CGRAY_CACHE", str(tmp_path))
+    runs = tmp_path / "runs"
+    (tmp_path / "a.c").write_text(
+        f'#include <stdio.h>\nint main(void) {{ fputs("x", fopen("{runs}", "a")); }}'
+    )
+
+    def a_timer_is_queued():
+        with next(tmp_path.glob("turns/*/door")).open() as door:
+            try:
+                fcntl.flock(door, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
+    with cgray.make(benchmark=tmp_path / "a.c") as env, ThreadPoolExecutor() as threads:
+        env.reset()
+        assert env.observation["IsRunnable"]
+        runs.write_text("")
+        with machine_lock.compiling():
+            timed = threads.submit(env.observation.Runtime)
+            wait_until(lambda: timed.done() or a_timer_is_queued())
+            assert not timed.done() and runs.read_text() == ""
+        assert len(timed.result()) == 1 and runs.read_text() == "x"

@@ -1,3 +1,4 @@
+import pickle
 import shutil
 import subprocess
 from pathlib import Path
@@ -6,7 +7,7 @@ import pytest
 
 from cgray.base.errors import CompileError
 from cgray.base.files import digest
-from cgray.toolchain import clang, linker, zig
+from cgray.toolchain import clang, command_line, linker, zig
 from cgray.toolchain.execution import Execution, execute
 from cgray.toolchain.objects import sizes
 
@@ -48,7 +49,7 @@ def test_flags_are_split_between_the_compiler_and_the_linker():
         "-Wl,-s",
     ]
     linking = ("-lz", f"-L{Path.cwd()}/lib", "-Wl,-s")
-    assert linker.split_flags(flags) == (("-DA", *flags[4:6]), linking)
+    assert command_line.split_link_flags(flags) == (("-DA", *flags[4:6]), linking)
 
 
 @pytest.mark.skipif(not shutil.which("size"), reason="needs binutils' size")
@@ -95,3 +96,12 @@ def test_an_installed_library_is_linked():
     assert execute(linker.link(code, ["-lz"]), Execution(), 60).status == ord("1")
     with pytest.raises(CompileError, match="undefined symbol: zlibVersion"):
         linker.link(code)
+
+
+def test_a_compile_error_keeps_its_reason_across_processes():
+    with pytest.raises(CompileError) as caught:
+        clang.to_bitcode("a.c", b"int f(void) { return missing; }", "c", (), "Oz")
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert copy.reason == "use of undeclared identifier 'missing'"
+    assert str(copy) == str(caught.value) and str(copy).startswith("Could not compile a.c:\n")
+    assert str(CompileError("no luck")) == CompileError("no luck").reason == "no luck"

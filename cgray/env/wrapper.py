@@ -1,4 +1,4 @@
-"""What the wrappers share."""
+"""The base class of `cgray.wrappers`, and `TimeLimit`, which the vector environment also needs."""
 
 import copy
 from collections.abc import Iterable
@@ -41,7 +41,7 @@ class Wrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         total = None
         for action in actions:
             observation, reward, terminated, truncated, info = self.step(action, **spaces)
-            total = reward if total is None else add_rewards(total, reward)
+            total = reward if total is None else _add_rewards(total, reward)
             if terminated or truncated:
                 break
         if total is None:
@@ -89,7 +89,7 @@ class TimeLimit(Wrapper):
         return observation, reward, terminated, truncated or self._steps >= self._limit, info
 
 
-def add_rewards(first: Any, second: Any) -> Any:
+def _add_rewards(first: Any, second: Any) -> Any:
     if isinstance(first, list):
         return [a + b for a, b in zip(first, second, strict=True)]
     return first + second
