@@ -59,6 +59,7 @@ def sweep(
     from search.driver.lists import with_listed
     from search.driver.programs import Compiling
     from search.driver.run import run
+    from search.routing import program_source
 
     specs = [benchmark] if isinstance(benchmark, str | os.PathLike | Benchmark) else benchmark
     benchmarks: list[str | Benchmark] = []
@@ -94,6 +95,7 @@ def sweep(
             exclude=(exclude,) if isinstance(exclude, str) else tuple(exclude),
             harmless=(harmless,) if isinstance(harmless, str) else tuple(harmless),
         ),
+        lambda chosen: program_source(chosen, quiet=not progress),
         progress=progress,
     )
 

@@ -42,7 +42,7 @@ def main(argv: list[str]) -> int:
     from search.cli import config
     from search.cli.pair_files import read_pairs
     from search.driver.pairs import Terms
-    from search.driver.run import _writing
+    from search.driver.run import explaining_writes
 
     if len(line.words) != 1:
         raise UsageError("Give one file of pairs, as in: cgray evaluate pairs.parquet")
@@ -62,7 +62,7 @@ def main(argv: list[str]) -> int:
         raise UsageError("check= needs {} here, which stands for each built candidate.")
     terms = Terms(chosen.goal, chosen.limits, chosen.compiling, chosen.cluster)
     pairs = read_pairs(source)
-    with _writing(chosen.out):
+    with explaining_writes(chosen.out):
         statuses = _score_file(pairs, terms, chosen.out)
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
     print(f"{counts or 'No pairs'}. The scores are in {chosen.out}")

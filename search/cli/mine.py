@@ -20,12 +20,13 @@ def main(argv: list[str]) -> int:
     from cgray.base.files import write_whole
     from search.cli import config
     from search.driver.mining import mine, to_json
+    from search.routing import program_source
 
     (given,) = config.expand(line.keys, multirun=False)
     chosen = config.to_settings(config.resolve({"algorithms": "auto"} | given))
     if line.words or not chosen.out or "benchmark" not in given:
         raise UsageError("Give programs and a folder, as in: cgray mine benchmark=src out=mined")
-    library = mine(chosen, chosen.out)
+    library = mine(chosen, chosen.out, program_source)
     write_whole(path := chosen.out / "library.json", to_json({chosen.goal.name: library}))
     print(
         f"{len(library.modules)} sequences for modules, {len(library.functions)} for functions "

@@ -55,7 +55,7 @@ def execute(line: CommandLine, defaults: Mapping[str, str], command: str = "swee
     from search.cli import config
     from search.cli.summary import print_summary
     from search.driver.run import new_folder, run
-    from search.tune.summary import print_project
+    from search.routing import program_source
 
     if line.words:
         guess = f"benchmark={line.words[0]}"
@@ -81,7 +81,7 @@ def execute(line: CommandLine, defaults: Mapping[str, str], command: str = "swee
                 f"cgray: {chosen.out} holds no run to resume. Starting a new run.", file=sys.stderr
             )
         try:
-            folder = run(chosen, begun=begun.append)
+            folder = run(chosen, program_source, begun=begun.append)
         except KeyboardInterrupt as stop:
             if repeated:
                 stop.add_note(_hint([command, "--multirun"], repeated))
@@ -89,7 +89,6 @@ def execute(line: CommandLine, defaults: Mapping[str, str], command: str = "swee
                 stop.add_note(_hint([command], {"resume": "true", "out": begun[0]} | _place(each)))
             raise
         print_summary(folder)
-        print_project(folder)
     return 0
 
 

@@ -15,7 +15,6 @@ from cgray.compilers.recipe import Recipe
 from search.cli.shortfalls import shortfalls
 from search.store import schema
 from search.store.log import SearchKey
-from search.tune.shipping import UNITS
 
 _MOST_ROWS = 12
 _WIDTH = 96
@@ -29,7 +28,8 @@ def print_summary(folder: Path) -> None:
     if rows:
         print("\n".join(_one(folder, rows[0]) if alone else _many(folder, rows)))
     listed = pq.ParquetFile(folder / schema.BENCHMARKS).read().to_pylist()
-    if (folder / UNITS).exists():  # The project's summary lists the units that are left alone.
+    if is_project := (folder / schema.UNITS).exists():
+        # The project's summary lists the units that are left alone.
         listed = [row for row in listed if " is left alone: " not in (row["error"] or "")]
     if skipped := [row for row in listed if row["error"]]:
         first = " ".join(skipped[0]["error"].split())
@@ -40,6 +40,10 @@ def print_summary(folder: Path) -> None:
         count = f"{len(failed):,} search{'es' * (len(failed) > 1)}, listed in {schema.ERRORS}"
         print(_labelled("failed", f"{count}. {key}: {failed[0]['error']}"))
     print(f"{'run':<9}{folder}  (cgray report {shlex.quote(str(folder))})")
+    if is_project:
+        from search.tune.summary import print_project
+
+        print_project(folder)
 
 
 def _one(folder: Path, row: dict[str, Any]) -> list[str]:

@@ -14,6 +14,7 @@ from cgray.compilers.recipe import Recipe
 from search.driver import algorithms
 from search.driver.run import run
 from search.driver.settings import Settings
+from search.driver.sources import ProgramSource, SourceFactory
 from search.loop.ask_tell import Budget
 from search.store import schema
 from search.store.folder import RunFolder
@@ -27,11 +28,11 @@ _Gains = dict[tuple[str, ...], dict[Hashable, float]]
 """For each sequence, the share of a program's cost that it saved in each place."""
 
 
-def mine(settings: Settings, folder: Path) -> Library:
+def mine(settings: Settings, folder: Path, make_source: SourceFactory = ProgramSource) -> Library:
     """Both of its runs go under `folder`, and are resumed if they are there."""
     if not settings.goal.screened_by:
         raise UsageError("A library is mined for objective=instructions or objective=size.")
-    found = run(dataclasses.replace(settings, out=folder / "searches", resume=True))
+    found = run(dataclasses.replace(settings, out=folder / "searches", resume=True), make_source)
     winners = pq.read_table(found / schema.RESULTS).sort_by(
         [(x, "ascending") for x in schema.SEARCH_KEY]
     )
@@ -44,7 +45,8 @@ def mine(settings: Settings, folder: Path) -> Library:
             budget=Budget(evaluations=algorithms.MAX_PARAMETER),
             out=folder / "trials",
             resume=True,
-        )
+        ),
+        make_source,
     )
     return Library(*map(_cover, _gains(tried)))
 

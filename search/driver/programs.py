@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 from cgray.base import choice
 from cgray.base.errors import UsageError
@@ -18,7 +18,7 @@ from cgray.datasets import count_sources, find_sources
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.levels import require_level
 from cgray.programs.program import Program, TranslationUnit
-from cgray.programs.source import Source, read_file
+from cgray.programs.source import LANGUAGES, Source, read_file
 from cgray.toolchain import cross, installations
 from cgray.toolchain.clang import Level
 
@@ -71,6 +71,11 @@ class Compiling:
         with self.using_engine():
             return cross.flags(self.target, self.cpu, self.sysroot)
 
+    @property
+    def flags(self) -> list[str]:
+        """All that these keys add to clang's command line."""
+        return [*self.cross_flags, *_split("copt", self.copt)]
+
     def using_engine(self) -> AbstractContextManager[None]:
         return choice.using(installations.pin(self.engine))
 
@@ -93,14 +98,21 @@ class Compiling:
             unit = TranslationUnit(source.name, None, source.bitcode, source.flags)
             program = Program(source.name, (unit,), level, True, source.execution)
         else:
-            flags = (*self.cross_flags, *_split("copt", self.copt))
-            program = source.read(flags, level, as_clang=True)
+            program = source.read(tuple(self.flags), level, as_clang=True)
             if any(cross.stand_in_headers(unit.data, unit.flags) for unit in program.units):
                 _warn_once(_STAND_INS)
         execution = dataclasses.replace(program.execution, **self._execution)  # type: ignore[arg-type]
         # LLVM takes a unit's name as UTF-8.
         units = tuple(dataclasses.replace(x, name=encodable(x.name)) for x in program.units)
         return dataclasses.replace(program, units=units, execution=execution)
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+_N = TypeVar("_N", bound=_Named)
 
 
 class Listed(NamedTuple):
@@ -121,19 +133,36 @@ def count_programs(specs: Iterable[str | Benchmark]) -> int:
     return total
 
 
+def sources_in(spec: str | Benchmark) -> Iterable[Source | Benchmark]:
+    return find_sources(spec) if isinstance(spec, str) else [spec]
+
+
+def list_sources(
+    specs: Iterable[str | Benchmark], find: Callable[[str | Benchmark], Iterable[_N]]
+) -> Iterator[_N]:
+    """All that `find` gives for the specs, lazily and with each name once."""
+    seen: set[str] = set()
+    for spec in dict.fromkeys(specs):
+        for found in find(spec):
+            if found.name not in seen:
+                seen.add(found.name)
+                yield found
+
+
 def list_programs(
     specs: Iterable[str | Benchmark], compiling: Compiling, level: Level
 ) -> Iterator[Listed]:
-    """Lazily, and each name once."""
-    seen: set[str] = set()
-    for spec in specs:
-        sources: Iterable[Source | Benchmark] = (
-            find_sources(spec) if isinstance(spec, str) else [spec]
-        )
-        for source in sources:
-            if source.name not in seen:
-                seen.add(source.name)
-                yield Listed(source.name, functools.partial(compiling.read, source, level))
+    for source in list_sources(specs, sources_in):
+        yield Listed(source.name, functools.partial(compiling.read, source, level))
+
+
+def own_file(source: Source | Benchmark) -> Path | None:
+    """The path of a source that is one C or C++ file of the user's, and not a dataset's."""
+    if type(source) is not Source or len(source.files) != 1 or source.files[0].generate:
+        return None
+    path = source.files[0].path
+    is_own = Path(encodable(str(path))) == Path(source.name) and LANGUAGES.get(path.suffix)
+    return path.resolve() if is_own else None
 
 
 @functools.cache

@@ -14,62 +14,64 @@ from search.driver import description
 from search.driver.background import in_background, open_pool
 from search.driver.preflight import require_searchable
 from search.driver.progress import display
-from search.driver.settings import Settings
+from search.driver.settings import Cluster, Settings
+from search.driver.sources import ProgramSource, SourceFactory
 from search.driver.submitter import Submitter
 from search.store import schema
 from search.store.log import SearchKey
 from search.store.writer import RunWriter, lock, read_manifest
-from search.tune.project import Project
 
 
 def run(
-    settings: Settings, *, progress: bool = True, begun: Callable[[Path], object] = str
+    settings: Settings,
+    make_source: SourceFactory = ProgramSource,
+    *,
+    progress: bool = True,
+    begun: Callable[[Path], object] = str,
 ) -> Path:
     """Returns the run's folder. `begun` is given it as soon as there is something to resume."""
     with settings.compiling.using_engine():
-        return _run(settings, progress, begun)
+        if settings.out:  # Refuse a wrong folder or resume before anything is compiled.
+            _require_free(settings.out, settings.resume)
+            description.describe(settings, read_manifest(settings.out))
+        return _run(settings, make_source(settings), progress, begun)
 
 
-def _run(settings: Settings, progress: bool, begun: Callable[[Path], object]) -> Path:
-    if settings.out:
-        _require_free(settings.out, settings.resume)
-        description.describe(settings, read_manifest(settings.out))  # Before anything is compiled.
-    project = Project(settings, quiet=not progress)
-    # Among several, one that fails is recorded and skipped. Alone, it is a mistake.
-    alone = project.alone()
-    for program in alone:
+def _run(
+    settings: Settings, source: ProgramSource, progress: bool, begun: Callable[[Path], object]
+) -> Path:
+    if program := source.only_program():
         benchmark = program.compile()
         benchmark.prepare_linker()
         require_searchable(benchmark, settings)
 
     folder = settings.out or new_folder()
-    with _writing(folder), lock(folder):
+    with explaining_writes(folder), lock(folder):
         _require_free(folder, settings.resume)  # Again, now that nobody else can take it.
         manifest = description.describe(settings, read_manifest(folder))
-        project.begin(folder)
+        source.begin(folder)
         with contextlib.closing(RunWriter(folder, manifest)) as writer:
             for note in writer.notes:
                 print(f"cgray: {note}", file=sys.stderr)
-            submitter = Submitter(project.searching, writer, project.total)
-            for program in alone:
+            submitter = Submitter(settings, writer, source.total)
+            if program:
                 submitter.require_unchanged(program)
             begun(folder)
-            programs = project.programs()
             goal = settings.goal
             plugins = [goal.objective, goal.check, *(x.algorithm for x in settings.algorithms)]
             with (
                 display(progress) as show,
-                open_pool(project.searching.cluster, plugins) as pool,
-                in_background(lambda: submitter.run(pool, programs, show)) as outcome,
+                open_pool(Cluster(0) if source.is_idle else settings.cluster, plugins) as pool,
+                in_background(lambda: submitter.run(pool, source.programs(), show)) as outcome,
             ):
                 outcome.result()
-        if not (writer.results.read() or project.is_left_alone):
+        if not (writer.results.read() or source.is_idle):
             if writer.errors:
                 first = SearchKey(*(writer.errors[0][name] for name in schema.SEARCH_KEY))
                 raise CgrayError(f"No search finished. {first}: {writer.errors[0]['error']}")
             errors = [row["error"] for row in writer.benchmarks.read("error")]
             raise CgrayError("\n".join(["No benchmark could be searched.", *errors[:1]]))
-        project.finish(writer)
+        source.finish(writer)
     return folder
 
 
@@ -77,7 +79,7 @@ def new_folder() -> Path:
     stamp = datetime.datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
     for suffix in itertools.chain([""], (f"_{count}" for count in itertools.count(2))):
         folder = Path("runs", stamp + suffix)
-        with _writing(folder):
+        with explaining_writes(folder):
             folder.parent.mkdir(exist_ok=True)
             with contextlib.suppress(FileExistsError):
                 folder.mkdir()
@@ -101,7 +103,8 @@ def _require_free(folder: Path, resume: bool) -> None:
 
 
 @contextlib.contextmanager
-def _writing(folder: Path) -> Iterator[None]:
+def explaining_writes(folder: Path) -> Iterator[None]:
+    """Turn a full disk, or a folder that can't be written, into a message that names the fix."""
     try:
         yield
     except OSError as error:

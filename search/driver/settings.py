@@ -87,6 +87,11 @@ class Settings:
         return Goal.of(self.objective, **{name: getattr(self, name) for name in names})
 
     @property
+    def needs_all_units(self) -> bool:
+        """Whether a key needs every benchmark to be listed and compiled before any search."""
+        return bool(self.share == "bytes" or self.exclude or self.project_check)
+
+    @property
     def project_check(self) -> ShellCommand | None:
         """A check without `{}`. It builds for itself, through `cgray-cc`, after the searches."""
         if self.goal.check or not (self.check and isinstance(self.check, str)):

@@ -25,9 +25,11 @@ def rows(frame: pd.DataFrame) -> list[Row]:
 def leaders(frame: pd.DataFrame) -> pd.DataFrame:
     """The best search of each benchmark, greatest gain first. Ties go to the shortest recipe."""
     ranked = frame.assign(length=frame["recipe"].str.len()).sort_values(
-        ["ratio", "length", "benchmark"], ascending=[False, True, True], kind="stable"
+        ["ratio", "length", "benchmark", "recipe"], ascending=[False, True, True, False]
     )
-    return ranked.drop_duplicates([*GROUP, "benchmark"]).drop(columns="length")
+    return ranked.drop_duplicates([*frame.columns.intersection(GROUP), "benchmark"]).drop(
+        columns="length"
+    )
 
 
 def stored_task(folder: RunFolder, row: Row) -> Task:

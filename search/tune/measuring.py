@@ -19,9 +19,9 @@ from cgray.compilers.recipe import Recipe
 from cgray.programs.benchmark import Benchmark, OwnBuild
 from cgray.toolchain import zig
 from cgray.toolchain.objects import code_bytes, sizes
-from search.driver.programs import Compiling
+from search.driver.settings import Settings
 from search.tune import changing
-from search.tune.members import Member, Terms
+from search.tune.units import TranslationUnit
 
 T = TypeVar("T")
 
@@ -31,92 +31,96 @@ _EVEN_PART = 0.2
 
 
 def in_parallel(
-    work: Callable[[Member], T], members: Sequence[Member], compiling: Compiling
+    work: Callable[[TranslationUnit], T], units: Sequence[TranslationUnit], settings: Settings
 ) -> list[T]:
-    def in_thread(member: Member) -> T:
-        with compiling.using_engine():
-            return work(member)
+    def in_thread(unit: TranslationUnit) -> T:
+        with settings.compiling.using_engine():
+            return work(unit)
 
     pool = ThreadPoolExecutor(os.cpu_count())
     try:
-        return list(pool.map(in_thread, members))
+        return list(pool.map(in_thread, units))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def shares(members: Sequence[Member]) -> dict[str, float]:
+def shares(units: Sequence[TranslationUnit]) -> dict[str, float]:
     """Each unit's budget, as a multiple of the mean."""
-    mean = sum(member.code_bytes for member in members) / len(members)
-    return {x.name: _EVEN_PART + (1 - _EVEN_PART) * x.code_bytes / mean for x in members}
+    mean = sum(unit.code_bytes for unit in units) / len(units)
+    return {x.name: _EVEN_PART + (1 - _EVEN_PART) * x.code_bytes / mean for x in units}
 
 
-def measure(member: Member, terms: Terms) -> None:
+def measure(unit: TranslationUnit, settings: Settings) -> None:
     """It also finds every reason to leave the unit alone."""
     try:
-        if member.path and member.path.is_file() and _is_blank(member.path):
+        if unit.path and unit.path.is_file() and _is_blank(unit.path):
             reasons = ["it has no code"]
-        elif member.own:
-            reasons = _measure_beside(member, member.own, terms)
+        elif unit.own:
+            reasons = _measure_beside(unit, unit.own, settings)
         else:
-            reasons = _measure_alone(member, terms)
+            reasons = _measure_alone(unit, settings)
     except CompileError as error:
-        built = isinstance(member.origin, database.Entry)
+        built = isinstance(unit.origin, database.Entry)
         fix = "If the build generates files, run it once first." if built else "copt= adds flags."
         raise CompileError(f"{error}\n{fix} exclude= leaves a unit out.") from None
-    member.left_alone = "; ".join(dict.fromkeys(reasons))
+    unit.left_alone = "; ".join(dict.fromkeys(reasons))
 
 
 def _is_blank(path: Path) -> bool:
     return path.stat().st_size < 1 << 16 and not path.read_bytes().strip()
 
 
-def _measure_alone(member: Member, terms: Terms) -> list[str]:
+def _measure_alone(unit: TranslationUnit, settings: Settings) -> list[str]:
     """With no compiler of the project's to compare with."""
     reasons: list[str] = []
     try:
-        if isinstance(entry := member.origin, database.Entry):
-            given, refused = entry.command.options("code"), member.translate(terms).refused
-            reasons += options.to_command(entry.command, terms.harmless)
+        if isinstance(entry := unit.origin, database.Entry):
+            given, refused = entry.command.options("code"), unit.translate(settings).refused
+            reasons += options.to_command(entry.command, settings.harmless)
             of_clang = "clang" in Path(entry.compiler).name
-            reasons += options.objection(options.unknown(given, refused, terms.harmless, of_clang))
-        member.code_bytes = code_bytes(_baseline(member.read(terms).compile()))
+            reasons += options.objection(
+                options.unknown(given, refused, settings.harmless, of_clang)
+            )
+        unit.code_bytes = code_bytes(_baseline(unit.read(settings).compile()))
     except Untunable as reason:
         return [*reasons, str(reason)]
     except (CgrayError, ChildDied) as error:
         raise CompileError(str(error)) from None
-    return reasons if member.code_bytes else ["it has no code"]
+    return reasons if unit.code_bytes else ["it has no code"]
 
 
-def _measure_beside(member: Member, own: Compilation, terms: Terms) -> list[str]:
-    assert isinstance(member.origin, database.Entry)
-    harmless = terms.harmless
+def _measure_beside(unit: TranslationUnit, own: Compilation, settings: Settings) -> list[str]:
+    assert isinstance(unit.origin, database.Entry)
+    harmless = settings.harmless
     reasons = list(options.to_command(own.command, harmless))
-    if changes := list(changing.objections(own, member.origin.recorded, harmless)):
+    if changes := list(changing.objections(own, unit.origin.recorded, harmless)):
         return [*reasons, *changes]  # The command as it is written may not even compile.
     try:
-        return [*reasons, *_compare(member, own, terms, is_refused=bool(reasons))]
+        return [*reasons, *_compare(unit, own, settings, is_refused=bool(reasons))]
     except (BenchmarkInitError, zig.TookTooLong) as error:  # It is over a limit, so be quick.
         return [*reasons, str(error).rstrip(".")]
     except (CgrayError, ChildDied) as error:
         failure = str(error) if isinstance(error, Untunable) else objections.failure(error)
     # A unit is the project's mistake only if its own compiler can't compile it either.
-    member.own_bytes = member.own_small_bytes = sizes(own.object()).total
+    unit.own_bytes = unit.own_small_bytes = sizes(own.object()).total
     given, of_clang = own.command.options("code"), not own.defaults.is_gcc
     return [*reasons, *options.objection(options.unknown(given, (), harmless, of_clang)), failure]
 
 
-def _compare(member: Member, own: Compilation, terms: Terms, *, is_refused: bool) -> list[str]:
+def _compare(
+    unit: TranslationUnit, own: Compilation, settings: Settings, *, is_refused: bool
+) -> list[str]:
     """What is wrong with giving the unit to clang."""
-    program, provided = member.read(terms), flags.provided(terms.harmless)
+    program, provided = unit.read(settings), flags.provided(settings.harmless)
     benchmark, read = program.compile(), program.units[0]
     reference = own.object()
-    member.own_bytes = member.own_small_bytes = sizes(reference).total
-    subject = Subject(own, member.translate(terms), read, terms.level, terms.harmless)
+    unit.own_bytes = unit.own_small_bytes = sizes(reference).total
+    subject = Subject(own, unit.translate(settings), read, settings.goal.level, settings.harmless)
     reasons, code = objections.objections(subject), _baseline(benchmark)
-    member.code_bytes, member.own_build = code_bytes(code), OwnBuild(reference, provided)
-    if not member.code_bytes:
+    unit.code_bytes, unit.own_build = code_bytes(code), OwnBuild(reference, provided)
+    if not unit.code_bytes:
         return reasons or ["it has no code"]
-    member.vetted = objections.stamp(subject)
+    unit.vetted = objections.stamp(subject)
     code, link = linking.with_stack_note_of(reference, code), Link.of(benchmark.flags, provided)
     reasons += [f"with clang, {x}" for x in linking.objections(own, reference, code, link)]
     # GCC ignores `-falign-functions` under -Os.
@@ -125,7 +129,7 @@ def _compare(member: Member, own: Compilation, terms: Terms, *, is_refused: bool
     )
     if may_shrink and not (reasons or is_refused):
         smaller = own.object(SMALL, *carrying.for_smaller(own, read.data))
-        member.own_small_bytes = sizes(smaller).total
+        unit.own_small_bytes = sizes(smaller).total
     return reasons
 
 

@@ -11,24 +11,27 @@ from cgray.cc.recipes import Recipes, Unit
 from cgray.toolchain import zig
 from cgray.toolchain.command_line import Command, Input, parse
 from cgray.toolchain.objects import sizes
-from search.tune.members import Member, Terms
+from search.driver.settings import Settings
+from search.tune.units import TranslationUnit
 
 
-def rehearse(member: Member, unit: Unit, terms: Terms, known: Recipes, path: Path) -> int | str:
+def rehearse(
+    unit: TranslationUnit, record: Unit, settings: Settings, known: Recipes, path: Path
+) -> int | str:
     """The size of the object that a build will get, or why it will get none."""
-    if member.own:
-        assert isinstance(member.origin, database.Entry)
-        command, source = member.own.command, member.origin.source
-        compiler = underlying.Compiler(member.own.compiler, [member.own.compiler], is_named=True)
+    if unit.own:
+        assert isinstance(unit.origin, database.Entry)
+        command, source = unit.own.command, unit.origin.source
+        compiler = underlying.Compiler(unit.own.compiler, [unit.own.compiler], is_named=True)
     else:
-        if isinstance(entry := member.origin, database.Entry):
+        if isinstance(entry := unit.origin, database.Entry):
             command, source = entry.command, entry.source
         else:  # The build's level is unknown, unless `copt` has it.
-            command = parse(["-Os", *terms.added, "-c", str(member.path)], Path.cwd())
+            command = parse(["-Os", *settings.compiling.flags, "-c", str(unit.path)], Path.cwd())
             source = list(command.inputs())[-1]
-        driver = "c++" if unit.language == "c++" else "cc"
-        compiler = underlying.stood_for(driver, [unit], command.words("code"))
-    args = command, source, compiler, known._replace(units=[unit]), path.absolute()
+        driver = "c++" if record.language == "c++" else "cc"
+        compiler = underlying.stood_for(driver, [record], command.words("code"))
+    args = command, source, compiler, known._replace(units=[record]), path.absolute()
     try:
         return isolated(_apply, *args, timeout=10 * zig.TIMEOUT_SECONDS)
     except ChildDied as death:
@@ -38,14 +41,14 @@ def rehearse(member: Member, unit: Unit, terms: Terms, known: Recipes, path: Pat
 def _apply(
     command: Command, source: Input, compiler: underlying.Compiler, known: Recipes, path: Path
 ) -> int | str:
-    application, (unit,) = Application(command, source, compiler, known, path), known.units
+    application, (record,) = Application(command, source, compiler, known, path), known.units
     with contextlib.chdir(command.directory):
         try:
             plain = application.plain_object()
         except CompileError:  # Flags that only clang takes show that the build will name a clang.
-            return unit.size or 0
+            return record.size or 0
         try:
-            application.identify([unit])
-            return sizes(application.make(unit, plain).code).total
+            application.identify([record])
+            return sizes(application.make(record, plain).code).total
         except NotApplied as reason:
             return str(reason)

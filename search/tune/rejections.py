@@ -12,18 +12,17 @@ from cgray.base.files import replacing
 from cgray.cc.recipes import Unit
 from cgray.compilers.recipe import Recipe
 from cgray.programs.benchmark import Benchmark
+from search.results.winners import Row
 from search.store import schema
 from search.store.writer import RunWriter
 from search.tune.checking import Findings
-
-Row = dict[str, Any]
 
 REJECTED = "rejected.parquet"
 # A row with other values here is from a later search, which has its own winner.
 _SAME_SEARCH = (*schema.SEARCH_KEY, "evaluations", "budget_evaluations", "budget_seconds")
 
 
-def standing(writer: RunWriter) -> list[Row]:
+def still_rejected(writer: RunWriter) -> list[Row]:
     """The rejected winners whose searches have not gone on since."""
     if not (path := writer.folder / REJECTED).exists():
         return []
@@ -33,14 +32,14 @@ def standing(writer: RunWriter) -> list[Row]:
 
 def with_rejected(writer: RunWriter, *columns: str) -> list[Row]:
     """The results as the searches found them."""
-    kept = {_key(row): row for row in standing(writer)}
+    kept = {_key(row): row for row in still_rejected(writer)}
     return [kept.get(_key(row), row) for row in writer.results.read(*columns)]
 
 
 def record(writer: RunWriter, units: Sequence[Unit], findings: Findings) -> None:
     """A winner that passed says so, and one that failed gives way to the baseline."""
     tried = {unit.name: unit.recipe for unit in units if unit.recipe}
-    rejected = {_key(row): row for row in standing(writer)}
+    rejected = {_key(row): row for row in still_rejected(writer)}
     restored = []
     others = [name for name in schema.RESULT_SCHEMA.names if name not in schema.SEARCH_KEY]
     for row in with_rejected(writer, *others):

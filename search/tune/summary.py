@@ -9,15 +9,13 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from cgray.cc import recipes
-from search.tune.shipping import UNITS
+from search.store.schema import UNITS
 
 _MOST_LISTED = 10
 _MOST_REASONS, _MOST_NAMES = 20, 3
 
 
 def print_project(folder: Path) -> None:
-    if not (folder / UNITS).exists():
-        return
     rows = pq.ParquetFile(folder / UNITS).read().to_pylist()
     searched = [row for row in rows if row["best_bytes"] is not None]
     if left := [(x["benchmark"], x["note"]) for x in rows if x["best_bytes"] is None and x["note"]]:

@@ -87,7 +87,7 @@ def test_a_check_that_can_prove_nothing_is_refused_before_any_search(shop, capsy
 
 def test_a_check_that_never_ends_is_stopped(shop, capsys):
     assert shop.tune("src/sum.c", "copt=-Iinclude", "check=sleep 1000", "check_seconds=0.3") == 2
-    assert "ran for more than check_seconds=0.3" in capsys.readouterr().err
+    assert "ran for more than 0.3 s" in capsys.readouterr().err
 
 
 @given(

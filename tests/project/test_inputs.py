@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from cgray.base.errors import UsageError
 from cgray.cc import database, recipes
 from cgray.toolchain.command_line import parse, split_launchers
-from search.tune.members import distinct_endings
+from search.tune.units import distinct_endings
 
 
 def test_arguments_are_sorted_by_what_they_affect():

@@ -1,0 +1,27 @@
+"""Private. Sends a run on a user's own code through `search.tune`, and any other straight on."""
+
+import itertools
+
+from cgray.cc.database import is_database
+from cgray.datasets import find_sources
+from search.driver.programs import own_file
+from search.driver.settings import Settings
+from search.driver.sources import ProgramSource
+
+
+def program_source(settings: Settings, *, quiet: bool = False) -> ProgramSource:
+    specs = (spec for spec in settings.benchmarks if isinstance(spec, str))
+    if not (settings.needs_all_units or any(map(_has_own_code, specs))):
+        return ProgramSource(settings)
+    from search.tune.project import Project
+
+    return Project(settings, quiet=quiet)
+
+
+def _has_own_code(spec: str) -> bool:
+    if is_database(spec):
+        return True
+    # A named dataset, whose benchmarks have URIs, may be endless and holds none of the user's code.
+    return any(
+        map(own_file, itertools.takewhile(lambda x: "://" not in x.name, find_sources(spec)))
+    )
