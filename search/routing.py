@@ -10,7 +10,7 @@ from search.driver.sources import ProgramSource
 
 
 def program_source(settings: Settings, *, quiet: bool = False) -> ProgramSource:
-    specs = (spec for spec in settings.benchmarks if isinstance(spec, str))
+    specs = (spec for spec in settings.benchmark if isinstance(spec, str))
     if not (settings.needs_all_units or any(map(_has_own_code, specs))):
         return ProgramSource(settings)
     from search.tune.project import Project

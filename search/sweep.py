@@ -1,5 +1,6 @@
 """Benchmarks × algorithms × seeds, on one cluster, into one run folder."""
 
+import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -53,51 +54,16 @@ def sweep(
     budget. To sweep a parameter, give several instances of one algorithm. If Ray is already
     running in this process, that cluster is used.
     """
-    from cgray.evaluation.task import Limits
-    from search.driver import algorithms as known
-    from search.driver import settings
-    from search.driver.lists import with_listed
-    from search.driver.programs import Compiling
+    keys = {name: x for name, x in locals().items() if name not in ("algorithms", "progress")}
+    from search.driver.algorithms import make, name_of
     from search.driver.run import run
+    from search.driver.settings import Settings
     from search.routing import program_source
 
-    specs = [benchmark] if isinstance(benchmark, str | os.PathLike | Benchmark) else benchmark
-    benchmarks: list[str | Benchmark] = []
-    for spec in specs:
-        benchmarks += [spec] if isinstance(spec, Benchmark) else with_listed([os.fspath(spec)])
     chosen = [algorithms] if isinstance(algorithms, str | Algorithm) else algorithms
-    named = [
-        (x, known.make(x, {})) if isinstance(x, str) else (known.name_of(x), x) for x in chosen
-    ]
-    return run(
-        settings.Settings(
-            benchmarks=tuple(benchmarks),
-            algorithms=known.variants(named),
-            seeds=settings.seeds(seeds, seed),
-            objective=objective,
-            budget=settings.budget(evaluations, seconds),
-            passes=settings.passes([passes] if isinstance(passes, str) else passes),
-            limits=Limits(float(limit_seconds), limit_memory_mb),
-            compiling=Compiling(
-                copt, target=target, cpu=cpu, sysroot=os.fspath(sysroot), engine=engine
-            ),
-            cluster=settings.Cluster(workers, address),
-            out=None if out is None else Path(out).expanduser(),
-            resume=resume,
-            check=check,
-            check_local=check_local,
-            check_seconds=check_seconds,
-            measure=measure,
-            at_most=at_most or {},
-            noisy=(noisy,) if isinstance(noisy, str) else tuple(noisy),
-            baseline=baseline,
-            share=share,
-            exclude=(exclude,) if isinstance(exclude, str) else tuple(exclude),
-            harmless=(harmless,) if isinstance(harmless, str) else tuple(harmless),
-        ),
-        lambda chosen: program_source(chosen, quiet=not progress),
-        progress=progress,
-    )
+    named = [(x, make(x, {})) if isinstance(x, str) else (name_of(x), x) for x in chosen]
+    make_source = functools.partial(program_source, quiet=not progress)
+    return run(Settings.of(named, **keys), make_source, progress=progress)
 
 
 if __name__ == "__main__":

@@ -1,3 +1,2 @@
 # The cluster that RAY_ADDRESS names, or that `ray start` joined on this machine.
 address: auto
-workers_per_coordinator: 16

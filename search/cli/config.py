@@ -1,12 +1,10 @@
-"""Keys into `Settings`, through Hydra's typed config. Hydra goes no further than this file."""
+"""From keys as text to `Settings`, through Hydra's typed config. Only this file uses Hydra."""
 
 import contextlib
 import dataclasses
 import itertools
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from hydra import compose, initialize_config_dir
@@ -18,98 +16,39 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from cgray.base.errors import UsageError, unknown
-from cgray.evaluation.task import Limits
 from search.algorithm import Algorithm
-from search.cli.keys import conf_folder
-from search.driver import algorithms, settings
-from search.driver.lists import split_list, with_listed
-from search.driver.programs import Compiling
+from search.cli.arguments import conf_folder, default_text
+from search.driver import algorithms
+from search.driver.lists import split_list
+from search.driver.settings import Settings
+from search.store.keys import KEYS, Key, Kind, look_up, nested
 
 MAX_COMBINATIONS = 10_000
 
-# Hydra's grammar would reject or change paths and commands, so it never sees these.
-_AS_TYPED = (
-    *("objective", "measure", "noisy", "baseline"),
-    *("benchmark", "algorithms", "seeds", "passes", "out", "copt", "cluster.address"),
-    *("program.args", "program.stdin", "program.inputs", "program.outputs"),
-    *("target", "cpu", "sysroot", "check", "engine", "share", "exclude", "harmless"),
-)
-_GROUPS = ("cluster",)
-_TYPED = {
-    "budget.evaluations": "a whole number",
-    "budget.seconds": "a number",
-    "seed": "a whole number",
-    "workers": "a whole number",
-    "resume": "true or false",
-    "check_local": "true or false",
-    "check_seconds": "a number",
-    "limits.seconds": "a number",
-    "limits.memory_mb": "a whole number",
-    "cluster.workers_per_coordinator": "a whole number",
-}
+# Hydra parses only these. Its grammar would reject or change the paths and commands in the rest.
+_TYPES: dict[Kind, Any] = {Kind.FLAG: bool, Kind.WHOLE: int, Kind.NUMBER: float}
+_TYPED = [name for name, key in KEYS.items() if key.kind in _TYPES]
+# Each of these is a prefix, as in at_most.size.
+_FAMILIES = [name for name, key in KEYS.items() if key.kind is Kind.MULTIPLES]
+_GROUP = "cluster"
+_BUDGET = [name for name in KEYS if name.startswith("budget.")]
 _ADVICE = {"hydra.run.dir": "Use out=.", "hydra.sweep.dir": "Use out=."}
-
-
-@dataclass
-class _Budget:
-    evaluations: int | None
-    seconds: float | None
-
-
-@dataclass
-class _Limits:
-    seconds: float
-    memory_mb: int
-
-
-@dataclass
-class _Cluster:
-    address: str | None
-    workers_per_coordinator: int
-
-
-@dataclass
-class _Schema:
-    benchmark: str
-    exclude: str
-    objective: str
-    measure: str
-    noisy: str
-    baseline: str
-    harmless: str
-    budget: _Budget
-    share: str
-    seed: int
-    seeds: str
-    passes: str
-    workers: int | None
-    out: str | None
-    resume: bool
-    copt: str
-    target: str
-    cpu: str
-    sysroot: str
-    engine: str
-    check: str
-    check_local: bool
-    check_seconds: float
-    limits: _Limits
-    cluster: _Cluster
-    program: dict[str, str] = field(default_factory=dict)
-    algorithm: dict[str, Any] = field(default_factory=dict)
 
 
 def expand(keys: Mapping[str, str], *, multirun: bool) -> list[dict[str, str]]:
     """Hydra's jobs: one for each combination of the values that are swept."""
-    choices = {}
+    choices, known = {}, (*KEYS, "algorithms", _GROUP)
     for key, value in keys.items():
-        known = (*_AS_TYPED, *_GROUPS, *_TYPED)
-        if key not in known and not key.startswith(("algorithm.", "at_most.")):
-            raise unknown("key", key, known, _ADVICE.get(key, "--help lists them."))
+        family, _, item = key.partition(".")
+        if family in _FAMILIES and not item:
+            raise UsageError(f"{family} needs a metric's name, as in {family}.size=1.05.")
+        if key not in known and not (item and family in ("algorithm", *_FAMILIES)):
+            near = (*known, *(f"{x}.{item}" for x in _FAMILIES if item))
+            raise unknown("key", key, near, _ADVICE.get(key, "--help lists them."))
         choices[key] = [value]
-        if key in (*_GROUPS, *_TYPED):
+        if key in (_GROUP, *_TYPED):
             choices[key] = [_text(choice) for choice in _values(key, value)]
-        elif key == "objective":
+        elif key == "objective" or family in _FAMILIES:
             choices[key] = split_list(value) or [value]
         if len(choices[key]) > 1 and not multirun:
             other = " Or use seeds= for several in one run." * (key == "seed")
@@ -118,79 +57,97 @@ def expand(keys: Mapping[str, str], *, multirun: bool) -> list[dict[str, str]]:
 
 
 def resolve(keys: Mapping[str, str]) -> dict[str, Any]:
-    """The defaults in conf/, with these keys applied."""
-    for group in _GROUPS:
-        options = sorted(path.stem for path in (conf_folder() / group).glob("*.yaml"))
-        if keys.get(group, options[0]) not in options:
-            raise unknown(group, keys[group], options, f"Choose from {', '.join(options)}.")
-    overrides = [f"{key}={keys[key]}" for key in _GROUPS if key in keys]
-    typed = {key: f"{key}={keys[key]}" for key in _TYPED if key in keys}
-    if typed.keys() & {"budget.evaluations", "budget.seconds"}:
-        typed = {key: f"{key}=null" for key in ("budget.evaluations", "budget.seconds")} | typed
+    """The nested config that the defaults, the groups in conf/ and these keys make."""
+    options = sorted(path.stem for path in (conf_folder() / _GROUP).glob("*.yaml"))
+    if keys.get(_GROUP, options[0]) not in options:
+        raise unknown(_GROUP, keys[_GROUP], options, f"Choose from {', '.join(options)}.")
+    overrides = {name: f"{name}={keys[name]}" for name in (_GROUP, *_TYPED) if name in keys}
+    if overrides.keys() & _BUDGET:  # Giving one lifts the other's default.
+        overrides = {name: f"{name}=null" for name in _BUDGET} | overrides
     with _hydra():
         try:
-            config = _compose([*overrides, *typed.values()])
+            config = _compose(list(overrides.values()))
         except (HydraException, OmegaConfBaseException):
-            wrong = next(key for key, override in typed.items() if not _composes(override))
-            raise UsageError(f"{wrong} must be {_TYPED[wrong]}, not {keys[wrong]!r}.") from None
-        del config["algorithm"]
-        config["algorithms"] = _algorithms(keys)
-    for key in set(_AS_TYPED) & keys.keys() - {"algorithms"}:
-        section, _, name = key.rpartition(".")
-        value = keys[key] if keys[key] != "null" else None
-        (config[section] if section else config)[name] = value
-    config["at_most"] = {
-        key.removeprefix("at_most."): _multiple(key, text)
-        for key, text in keys.items()
-        if key.startswith("at_most.")
-    }
-    return config
+            wrong = next(name for name, override in overrides.items() if not _composes(override))
+            raise _not_of_kind(wrong, KEYS[wrong].kind, keys[wrong]) from None
+        named = _algorithms(keys)
+    values = {name: look_up(config, key) for name, key in KEYS.items()}
+    for name, text in keys.items():
+        family, _, item = name.partition(".")
+        if family in _FAMILIES:
+            values[family][item] = _number(name, text)
+        elif name in KEYS and name not in _TYPED:
+            values[name] = None if text == "null" else text
+    return nested(values) | {"algorithms": named}
 
 
-def _multiple(key: str, text: str) -> float:
+def to_settings(config: Mapping[str, Any]) -> Settings:
+    if not any(value is not None for value in config["budget"].values()):
+        raise UsageError("A search needs budget.evaluations or budget.seconds.")
+    values = {key.field: _parse(key, look_up(config, key)) for key in KEYS.values()}
+    return Settings.of(config["algorithms"], **values)
+
+
+def single_run(keys: Mapping[str, str], defaults: Mapping[str, str]) -> Settings:
+    """For a command that has no --multirun."""
+    (given,) = expand(keys, multirun=False)
+    return to_settings(resolve({**defaults, **given}))
+
+
+def to_plain(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A resolved config as --cfg prints it."""
+    named = config["algorithms"]
+    return {**config, "algorithms": [{name: algorithms.parameters(x)} for name, x in named]}
+
+
+def _parse(key: Key, value: Any) -> Any:
+    """Turn the text of a key that Hydra does not parse into what `sweep` would be given."""
+    if key.kind in (*_TYPES, Kind.MULTIPLES) or key.is_nullable:
+        return value
+    text = value or ""
+    if key.kind is Kind.SEEDS:
+        try:
+            numbers = [int(item) for item in split_list(text)]
+        except ValueError:
+            raise _not_of_kind(key.name, key.kind, text) from None
+        return numbers[0] if len(numbers) == 1 and "[" not in text else numbers
+    # A path that exists is never a list, whatever it holds.
+    if key.kind is Kind.PATHS and os.path.exists(os.path.expanduser(text)):  # noqa: PTH110, PTH111  These never raise.
+        return [text]
+    return split_list(text) if key.kind in (Kind.LIST, Kind.PATHS) else text
+
+
+def _number(name: str, text: str) -> float:
     try:
         return float(text)
     except ValueError:
-        raise UsageError(f"{key} must be a number, not {text!r}.") from None
+        raise _not_of_kind(name, Kind.NUMBER, text) from None
 
 
-def to_settings(config: Mapping[str, Any]) -> settings.Settings:
-    program = {key: value or "" for key, value in config["program"].items()}
-    if config["budget"] == {"evaluations": None, "seconds": None}:
-        raise UsageError("A search needs budget.evaluations or budget.seconds.")
-    return settings.Settings(
-        benchmarks=tuple(with_listed(_paths(config["benchmark"]))),
-        algorithms=algorithms.variants(config["algorithms"]),
-        seeds=settings.seeds(_seeds(config["seeds"] or ""), config["seed"]),
-        objective=config["objective"],
-        budget=settings.budget(**config["budget"]),
-        passes=settings.passes(split_list(config["passes"] or "")),
-        limits=Limits(**config["limits"]),
-        compiling=Compiling(
-            copt=config["copt"] or "",
-            args=program["args"],
-            stdin=program["stdin"],
-            inputs=tuple(_paths(program["inputs"])),
-            outputs=tuple(split_list(program["outputs"])),
-            **{key: config[key] or "" for key in ("target", "cpu", "sysroot", "engine")},
-        ),
-        cluster=settings.Cluster(workers=config["workers"], **config["cluster"]),
-        out=Path(config["out"]).expanduser() if config["out"] else None,
-        resume=config["resume"],
-        check=config["check"] or "",
-        measure=config["measure"] or "",
-        baseline=config["baseline"] or "",
-        **{key: config[key] for key in ("check_local", "check_seconds", "at_most")},
-        noisy=tuple(split_list(config["noisy"] or "")),
-        share=config["share"] or "",
-        exclude=tuple(split_list(config["exclude"] or "")),
-        harmless=tuple(split_list(config["harmless"] or "")),
-    )
+def _not_of_kind(name: str, kind: Kind, text: str) -> UsageError:
+    return UsageError(f"{name} must be {kind.value}, not {text!r}.")
+
+
+def _schema(name: str, section: Mapping[str, Any]) -> type:
+    """The dataclass that Hydra checks a config against, from nested keys."""
+    fields: list[Any] = []
+    for field, key in section.items():
+        if isinstance(key, dict):
+            inner = _schema(field, key)
+            fields.append((field, inner, dataclasses.field(default_factory=inner)))
+        elif key.kind is Kind.MULTIPLES:
+            fields.append((field, dict[str, Any], dataclasses.field(default_factory=dict)))
+        else:
+            kind = _TYPES.get(key.kind, str)
+            fields.append((field, kind | None if key.is_nullable else kind, default_text(key)))
+    return dataclasses.make_dataclass(name, fields)
 
 
 @contextlib.contextmanager
 def _hydra() -> Iterator[None]:
-    ConfigStore.instance().store(name="schema", node=_Schema)
+    parameters = Key(Kind.MULTIPLES, {}, "Filled from the algorithm's file in conf/.")
+    schema = _schema("Schema", nested(KEYS) | {"algorithm": parameters})
+    ConfigStore.instance().store(name="schema", node=schema)
     with initialize_config_dir(str(conf_folder().absolute()), version_base="1.3"):
         yield
 
@@ -265,18 +222,3 @@ def _parameter_values(key: str, text: str, annotation: Any) -> list[Any]:
         if kind is not str and type(value) not in (kind, int if kind is float else kind):
             raise UsageError(f"{key} must be of type {kind.__name__}, not {value!r}.")
     return [kind(value) for value in values]
-
-
-def _paths(text: str | None) -> list[str]:
-    """A path that exists is never a list, whatever it holds."""
-    if text and os.path.exists(os.path.expanduser(text)):  # noqa: PTH110, PTH111  These never raise.
-        return [text]
-    return split_list(text or "")
-
-
-def _seeds(text: str) -> int | list[int]:
-    try:
-        numbers = [int(item) for item in split_list(text)]
-    except ValueError:
-        raise UsageError(f"seeds must be a count or a list of numbers, not {text!r}.") from None
-    return numbers[0] if len(numbers) == 1 and "[" not in text else numbers

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cgray.base.errors import UsageError
-from search.cli import keys
+from search.cli import arguments
 
 if TYPE_CHECKING:
     from search.cli.pair_files import Pairs
@@ -35,7 +35,7 @@ _FLUSH_SECONDS = 3.0
 
 
 def main(argv: list[str]) -> int:
-    line = keys.parse(argv)
+    line = arguments.parse(argv)
     if line.help:
         print(_USAGE, end="")
         return 0
@@ -49,23 +49,22 @@ def main(argv: list[str]) -> int:
     if wrong := [key for key in line.keys if key.startswith(_ONLY_FOR_SEARCHES)]:
         raise UsageError(f"{wrong[0]} is a key of searches, and cgray evaluate has no use for it.")
     source = Path(line.words[0]).expanduser()
-    (given,) = config.expand(line.keys, multirun=False)
     defaults = {
         "algorithms": "random",
         "out": str(source.with_name(f"{source.stem}-scores.parquet")),
     }
-    chosen = config.to_settings(config.resolve(defaults | given))
-    assert chosen.out
-    if chosen.out.exists() and not (chosen.resume and chosen.out.is_file()):
-        raise UsageError(f"{chosen.out} exists. Add resume=true, or choose another out=.")
-    if chosen.project_check:
+    settings = config.single_run(line.keys, defaults)
+    assert settings.out
+    if settings.out.exists() and not (settings.resume and settings.out.is_file()):
+        raise UsageError(f"{settings.out} exists. Add resume=true, or choose another out=.")
+    if settings.project_check:
         raise UsageError("check= needs {} here, which stands for each built candidate.")
-    terms = Terms(chosen.goal, chosen.limits, chosen.compiling, chosen.cluster)
+    terms = Terms(settings.goal, settings.limits, settings.compiling, settings.cluster)
     pairs = read_pairs(source)
-    with explaining_writes(chosen.out):
-        statuses = _score_file(pairs, terms, chosen.out)
+    with explaining_writes(settings.out):
+        statuses = _score_file(pairs, terms, settings.out)
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
-    print(f"{counts or 'No pairs'}. The scores are in {chosen.out}")
+    print(f"{counts or 'No pairs'}. The scores are in {settings.out}")
     return 0
 
 

@@ -1,7 +1,7 @@
 """`cgray mine`: a library of starting points for `search.auto`, from your own programs."""
 
 from cgray.base.errors import UsageError
-from search.cli import keys
+from search.cli import arguments
 
 _USAGE = """\
 usage: cgray mine benchmark=FOLDER out=FOLDER [KEY=VALUE ...]
@@ -13,7 +13,7 @@ The keys are those of cgray sweep. The same command again continues where it sto
 
 
 def main(argv: list[str]) -> int:
-    line = keys.parse(argv)
+    line = arguments.parse(argv)
     if line.help:
         print(_USAGE, end="")
         return 0
@@ -22,12 +22,11 @@ def main(argv: list[str]) -> int:
     from search.driver.mining import mine, to_json
     from search.routing import program_source
 
-    (given,) = config.expand(line.keys, multirun=False)
-    chosen = config.to_settings(config.resolve({"algorithms": "auto"} | given))
-    if line.words or not chosen.out or "benchmark" not in given:
+    settings = config.single_run(line.keys, {"algorithms": "auto"})
+    if line.words or not settings.out or "benchmark" not in line.keys:
         raise UsageError("Give programs and a folder, as in: cgray mine benchmark=src out=mined")
-    library = mine(chosen, chosen.out, program_source)
-    write_whole(path := chosen.out / "library.json", to_json({chosen.goal.name: library}))
+    library = mine(settings, settings.out, program_source)
+    write_whole(path := settings.out / "library.json", to_json({settings.goal.name: library}))
     print(
         f"{len(library.modules)} sequences for modules, {len(library.functions)} for functions "
         f"and {len(library.codegen)} sets of code generation options are in {path}"

@@ -1,53 +1,20 @@
-"""What `cgray search` and `cgray sweep` share: help, resuming, --multirun and the summary."""
+"""What `cgray search`, `sweep` and `tune` share: resuming, --multirun and the summary."""
 
-import re
 import shlex
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import yaml
 
 from cgray.base.errors import UsageError
-from search.cli.keys import CommandLine, conf_folder
+from search.cli.arguments import CommandLine
+from search.driver.lists import split_list
+from search.store.keys import OnResume, with_resume
 
-_OPTIONS = """\
-Options:
-  -m, --multirun          a run for each value of a key, such as objective=instructions,size
-  -cn, --config-name FILE take keys from a YAML file, which is under --config-dir if that is given
-  -c, --cfg               print the resolved config, and stop
-"""
-
-
-def print_help(
-    usage: str, algorithms: list[str], defaults: Mapping[str, str] | None = None
-) -> None:
-    """`defaults` are the command's own, where they differ from those in conf/."""
-    conf, own = conf_folder(), defaults or {}
-    print(
-        usage,
-        _OPTIONS,
-        "Keys and their defaults. Write a nested one as budget.seconds=60.",
-        sep="\n",
-    )
-    print()
-    if "algorithms" in own:
-        print(f"algorithms: {own['algorithms']}\n")
-    text = (conf / "config.yaml").read_text().partition("\n\n")[2]
-    for key, value in own.items():
-        text = re.sub(rf"(?m)^{key}: \S+", f"{key}: {value}", text)
-    print(text)
-    for key, path in [("cluster", conf / "cluster/private.yaml")] + [
-        (
-            f"algorithm:  # {name}. A list, such as 8,16, sweeps a parameter.",
-            conf / f"algorithm/{name}.yaml",
-        )
-        for name in algorithms
-    ]:
-        if path.is_file():
-            lines = [line for line in path.read_text().splitlines() if not line.startswith("#")]
-            print(key if ":" in key else f"{key}:", *(f"  {line}" for line in lines), "", sep="\n")
+if TYPE_CHECKING:
+    from search.driver.settings import Settings
 
 
 def execute(line: CommandLine, defaults: Mapping[str, str], command: str = "sweep") -> int:
@@ -61,34 +28,36 @@ def execute(line: CommandLine, defaults: Mapping[str, str], command: str = "swee
         guess = f"benchmark={line.words[0]}"
         raise UsageError(f"{line.words[0]!r} is not KEY=VALUE. Did you mean {shlex.quote(guess)}?")
     jobs = config.expand(line.keys, multirun=line.multirun)
-    checked = [config.resolve({**defaults, **_with_earlier(job, len(jobs))}) for job in jobs]
+    if len(jobs) == 1:
+        jobs = [_with_stored_keys(jobs[0])]
+    configs = [config.resolve({**defaults, **job}) for job in jobs]
     if line.show_config:
-        print(yaml.safe_dump_all(map(_plain, checked), sort_keys=False), end="")
+        print(yaml.safe_dump_all(map(config.to_plain, configs), sort_keys=False), end="")
         return 0
-    # The jobs of a --multirun may not all have begun, so they need their keys again.
+    # The jobs of a --multirun may not all have begun, so resuming them needs their keys again.
     repeated = None
     if len(jobs) > 1:
-        for each in checked:
+        for each in configs:  # A mistake in any job is refused before the first starts.
             config.to_settings(each)
-        parent = Path(checked[0]["out"] or new_folder())
+        parent = Path(configs[0]["out"] or new_folder())
         repeated = line.keys | {"resume": "true", "out": str(parent)}
-        checked = [each | {"out": str(parent / str(number))} for number, each in enumerate(checked)]
-    for each in checked:
+        configs = [each | {"out": str(parent / str(number))} for number, each in enumerate(configs)]
+    for each in configs:
         begun: list[Path] = []
-        chosen = config.to_settings(each)
-        if chosen.resume and not holds_run(each["out"]):
-            print(
-                f"cgray: {chosen.out} holds no run to resume. Starting a new run.", file=sys.stderr
-            )
+        settings = config.to_settings(each)
+        if settings.resume and not holds_run(each["out"]):
+            note = f"cgray: {settings.out} holds no run to resume. Starting a new run."
+            print(note, file=sys.stderr)
         try:
-            folder = run(chosen, program_source, begun=begun.append)
+            folder = run(settings, program_source, begun=begun.append)
         except KeyboardInterrupt as stop:
             if repeated:
                 stop.add_note(_hint([command, "--multirun"], repeated))
             elif begun:
-                stop.add_note(_hint([command], {"resume": "true", "out": begun[0]} | _place(each)))
+                again = {"resume": "true", "out": begun[0]} | _forgotten_keys(settings)
+                stop.add_note(_hint([command], again))
             raise
-        print_summary(folder)
+        print_summary(folder, settings.goal)
     return 0
 
 
@@ -98,51 +67,38 @@ def holds_run(out: str) -> bool:
     return (Path(out).expanduser() / MANIFEST).exists()
 
 
+def is_resuming(keys: Mapping[str, str]) -> bool:
+    return keys.get("resume", "").lower() == "true"
+
+
 def _hint(words: list[str], keys: Mapping[str, object]) -> str:
     given = (f"{key}={value}" for key, value in keys.items())
     return f"Continue with: {shlex.join(['cgray', *words, *given])}"
 
 
-def _place(resolved: Mapping[str, Any]) -> dict[str, object]:
-    """The keys that say where a run works. It may move, so resuming does not recall them."""
-    from search.driver.settings import Cluster
-
-    cluster, usual = resolved["cluster"], Cluster()
-    changed = {f"cluster.{key}": x for key, x in cluster.items() if x != getattr(usual, key)}
-    return ({} if resolved["workers"] is None else {"workers": resolved["workers"]}) | changed
+def _forgotten_keys(settings: "Settings") -> dict[str, object]:
+    """The keys that were given, and that a resumed run does not restore."""
+    values = ((key, getattr(settings, key.field)) for key in with_resume(OnResume.FORGOTTEN))
+    return {key.name: value for key, value in values if value != key.default}
 
 
-def _with_earlier(keys: dict[str, str], jobs: int) -> dict[str, str]:
+def _with_stored_keys(keys: dict[str, str]) -> dict[str, str]:
     """A resumed run keeps the keys that it had, unless they are given again."""
     from search.driver.description import arguments
     from search.store.writer import read_manifest
 
-    if jobs > 1 or keys.get("resume", "").lower() != "true" or not keys.get("out"):
+    if not (is_resuming(keys) and keys.get("out")):
         return keys
     if (manifest := read_manifest(Path(keys["out"]).expanduser())) is None:
         return keys
-    earlier = arguments(manifest["config"])
-    if any(key.startswith("budget.") for key in keys):
-        earlier = {key: text for key, text in earlier.items() if not key.startswith("budget.")}
-    if "algorithms" in keys:
-        earlier = _parameters_of(keys["algorithms"], earlier)
-    return {key: text for key, text in earlier.items() if key not in keys} | keys
+    stored = arguments(manifest["config"])
+    has_budget = any(key.startswith("budget.") for key in keys)
+    names = split_list(keys.get("algorithms", stored["algorithms"]))
+    parameters = tuple(f"algorithm.{name}." for name in names)
 
+    def is_restored(key: str) -> bool:
+        if key in keys or (has_budget and key.startswith("budget.")):
+            return False
+        return key.startswith(parameters) or not key.startswith("algorithm.")
 
-def _parameters_of(names: str, earlier: dict[str, str]) -> dict[str, str]:
-    from search.driver.lists import split_list
-
-    kept = tuple(f"algorithm.{name}." for name in split_list(names))
-    return {
-        key: text
-        for key, text in earlier.items()
-        if key.startswith(kept) or not key.startswith("algorithm.")
-    }
-
-
-def _plain(resolved: dict[str, object]) -> dict[str, object]:
-    from search.driver.algorithms import parameters
-
-    named = resolved["algorithms"]
-    assert isinstance(named, list)
-    return resolved | {"algorithms": [{name: parameters(algorithm)} for name, algorithm in named]}
+    return {key: text for key, text in stored.items() if is_restored(key)} | keys

@@ -3,7 +3,8 @@
 import dataclasses
 
 from cgray.base.errors import UsageError
-from search.cli import keys, runs
+from search.cli import arguments, runs
+from search.cli.help import print_help
 
 _USAGE = """\
 usage: cgray search {name} [KEY=VALUE ...]
@@ -15,9 +16,9 @@ Example: cgray search {name} benchmark=app.c objective=size budget.seconds=60
 
 
 def main(argv: list[str]) -> int:
-    line = keys.parse(argv)
+    line = arguments.parse(argv)
     if line.help:
-        runs.print_help(_USAGE.format(name=(line.words or ["ALGORITHM"])[0]), line.words[:1])
+        print_help(_USAGE.format(name=(line.words or ["ALGORITHM"])[0]), line.words[:1], {})
         return 0
     if not line.words:
         raise UsageError("Name an algorithm, as in: cgray search greedy benchmark=qsort")

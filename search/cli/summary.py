@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from cgray.base.terminal import printable
 from cgray.compilers.recipe import Recipe
+from cgray.evaluation.goal import Goal
 from search.cli.shortfalls import shortfalls
 from search.store import schema
 from search.store.log import SearchKey
@@ -20,7 +21,7 @@ _MOST_ROWS = 12
 _WIDTH = 96
 
 
-def print_summary(folder: Path) -> None:
+def print_summary(folder: Path, goal: Goal | None = None) -> None:
     results = pq.ParquetFile(folder / schema.RESULTS)
     alone = results.metadata.num_rows == 1
     heavy = ("pipeline",) if alone else ("pipeline", "recipe", "actions")

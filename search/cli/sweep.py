@@ -1,7 +1,8 @@
 """`cgray sweep`, which is also `python -m search.sweep`."""
 
 from cgray.base.errors import UsageError
-from search.cli import keys, runs
+from search.cli import arguments, runs
+from search.cli.help import print_help
 
 _DEFAULT = ["random", "greedy", "evolutionary"]
 _USAGE = f"""\
@@ -14,9 +15,9 @@ Example: cgray sweep algorithms=greedy,mypackage:Mine benchmark=builtin seeds=5
 
 
 def main(argv: list[str]) -> int:
-    line = keys.parse(argv)
+    line = arguments.parse(argv)
     if line.help:
-        runs.print_help(_USAGE, _DEFAULT)
+        print_help(_USAGE, _DEFAULT, {})
         return 0
     if "algorithm" in line.keys:  # Hydra's name for the group.
         if "algorithms" in line.keys:

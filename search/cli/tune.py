@@ -4,7 +4,8 @@ import dataclasses
 from pathlib import Path
 
 from cgray.base.errors import UsageError
-from search.cli import keys, runs
+from search.cli import arguments, runs
+from search.cli.help import print_help
 from search.driver.lists import join_list, with_listed
 
 _DEFAULTS = {"algorithms": "auto", "objective": "size", "share": "bytes"}
@@ -19,9 +20,9 @@ Example: cgray tune build/compile_commands.json check="make -B CC=cgray-cc test"
 
 
 def main(argv: list[str]) -> int:
-    line = keys.parse(argv)
+    line = arguments.parse(argv)
     if line.help:
-        runs.print_help(_USAGE, ["auto"], _DEFAULTS | {"benchmark": "FILE..."})
+        print_help(_USAGE, ["auto"], _DEFAULTS | {"benchmark": "FILE..."})
         return 0
     chosen = dict(line.keys)
     if "algorithm" in chosen:  # Hydra's name for the group.
@@ -38,7 +39,7 @@ def main(argv: list[str]) -> int:
 def _require_run(chosen: dict[str, str]) -> None:
     """With no files given, only an earlier run can say what to tune."""
     example = "as in: cgray tune build/compile_commands.json"
-    if chosen.get("resume", "").lower() != "true":
+    if not runs.is_resuming(chosen):
         raise UsageError(f"Name what to tune, {example}")
     if (out := chosen.get("out")) and not runs.holds_run(out):
         raise UsageError(

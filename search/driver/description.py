@@ -1,6 +1,5 @@
 """`run.json`: what was asked for, where it ran, and what a resumed run may change."""
 
-import dataclasses
 import datetime
 import json
 import os
@@ -13,24 +12,19 @@ import psutil
 
 from cgray.base import plugins
 from cgray.base.errors import UsageError
+from cgray.checks.check import Check
 from cgray.checks.command import PLACEHOLDER
 from cgray.llvm.passes import default_passes
 from cgray.llvm.versions import versions
 from search.driver import algorithms
 from search.driver.lists import join_list
 from search.driver.settings import Settings
+from search.store.keys import RESTORED, Key, Kind, OnResume, look_up, nested, with_resume
 from search.store.schema import FORMAT_VERSION
-
-_PLAIN_KEYS = (
-    *("measure", "at_most", "noisy", "baseline"),
-    *("objective", "budget", "limits", "copt", "program", "target", "cpu", "sysroot"),
-    *("check", "check_local", "check_seconds", "engine", "share", "exclude", "harmless"),
-)
-_MAY_GROW = ("benchmark", "algorithms", "seeds", "budget")
-_MAY_CHANGE = ("workers", "cluster", "check_local", "check_seconds", "harmless")
 
 
 def describe(settings: Settings, earlier: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The contents of `run.json`. It refuses settings that can't extend the `earlier` contents."""
     config = _config(settings)
     if earlier:
         _require_extension(earlier, config)
@@ -48,23 +42,27 @@ def describe(settings: Settings, earlier: Mapping[str, Any] | None) -> dict[str,
 def arguments(config: Mapping[str, Any]) -> dict[str, str]:
     """The keys that would give this config again."""
     names = dict.fromkeys(entry["name"] for entry in config["algorithms"])
-    found = {"algorithms": join_list(names), "benchmark": join_list(config["benchmark"])}
-    first, count = config["seeds"][0], len(config["seeds"])
-    if config["seeds"] == list(range(first, first + count)):
-        found |= {"seed": str(first), "seeds": str(count)}
-    else:
-        found["seeds"] = _literal(config["seeds"])
-    for key, value in _flatten({key: config.get(key) for key in _PLAIN_KEYS}):
-        if value:
-            found[key] = join_list(value) if isinstance(value, list) else str(value)
-    if config["passes"] != list(default_passes()):
-        found["passes"] = join_list(config["passes"])
+    found = {"algorithms": join_list(names)}
+    for key in RESTORED:
+        found |= _as_arguments(key, look_up(config, key))
+    if config["passes"] == list(default_passes()):
+        del found["passes"]
     for name in names:
         entries = [entry["parameters"] for entry in config["algorithms"] if entry["name"] == name]
-        for key in entries[0]:
-            values = (_literal(entry[key]) for entry in entries)
-            found[f"algorithm.{name}.{key}"] = ",".join(dict.fromkeys(values))
+        for parameter in entries[0]:
+            values = (_literal(entry[parameter]) for entry in entries)
+            found[f"algorithm.{name}.{parameter}"] = ",".join(dict.fromkeys(values))
     return found
+
+
+def _as_arguments(key: Key, value: Any) -> dict[str, str]:
+    if key.kind is Kind.MULTIPLES:
+        return {f"{key.name}.{item}": str(number) for item, number in value.items()}
+    if key.kind is Kind.SEEDS:
+        if value == list(range(value[0], value[0] + len(value))):
+            return {"seed": str(value[0]), key.name: str(len(value))}
+        return {key.name: _literal(value)}
+    return {key.name: join_list(value) if isinstance(value, list) else str(value)} if value else {}
 
 
 def _literal(value: Any) -> str:
@@ -72,35 +70,17 @@ def _literal(value: Any) -> str:
 
 
 def _config(settings: Settings) -> dict[str, Any]:
-    compiling = dataclasses.asdict(settings.compiling)
-    program = {key: compiling.pop(key) for key in ("args", "stdin", "inputs", "outputs")}
-    cluster = dataclasses.asdict(settings.cluster)
-    config = {
-        "benchmark": list(map(str, settings.benchmarks)),
+    stored = (*RESTORED, *with_resume(OnResume.FORGOTTEN))
+    config = nested({key.name: getattr(settings, key.field) for key in stored}) | {
+        "benchmark": list(map(str, settings.benchmark)),
+        "objective": settings.goal.name,
         "algorithms": [
             {"name": name, "variant": label, "parameters": algorithms.parameters(algorithm)}
             for name, label, algorithm in settings.algorithms
         ],
-        "seeds": settings.seeds,
-        "objective": settings.goal.name,
-        "measure": settings.measure,
-        "at_most": settings.at_most,
-        "noisy": settings.noisy,
-        "baseline": settings.baseline,
-        "budget": dataclasses.asdict(settings.budget),
-        "limits": dataclasses.asdict(settings.limits),
-        **compiling,
-        "program": program,
-        "check": check if isinstance(check := settings.check, str) else plugins.name_of(check),
-        "check_local": settings.check_local,
-        "check_seconds": settings.check_seconds,
-        "share": settings.share,
-        "exclude": settings.exclude,
-        "harmless": settings.harmless,
-        "workers": cluster.pop("workers"),
-        "cluster": cluster,
-        "passes": settings.passes,
     }
+    if isinstance(settings.check, Check):
+        config["check"] = plugins.name_of(settings.check)
     return json.loads(json.dumps(config, default=repr))
 
 
@@ -116,14 +96,6 @@ def _hardware() -> dict[str, Any]:
     }
 
 
-def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
-
-
 def _require_extension(earlier: Mapping[str, Any], new: Mapping[str, Any]) -> None:
     if changes := list(_changes(earlier["config"], new, earlier["versions"]["llvm"])):
         raise UsageError(
@@ -135,27 +107,36 @@ def _require_extension(earlier: Mapping[str, Any], new: Mapping[str, Any]) -> No
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any], llvm: str) -> Iterator[str]:
     if llvm != versions()["llvm"]:
         yield f"LLVM was {llvm} and is now {versions()['llvm']}"
-    now = dict(_flatten(new))
-    checks = old["check"], new["check"]
-    if not any(PLACEHOLDER in x or plugins.is_class_name(x) for x in checks):
-        now["check"] = old["check"]  # A project's check has no part in the log.
-    # A key that a run is too old to have was at its default.
-    unset = {"measure": "", "noisy": [], "baseline": ""}
-    if old.get("at_most", {}) != new["at_most"]:
-        yield f"at_most was {old.get('at_most', {})}, not {new['at_most']}"
-    for key, value in _flatten({**unset, **old, "at_most": {}}):
-        if key.partition(".")[0] not in _MAY_GROW + _MAY_CHANGE and now.get(key) != value:
-            yield (
-                "passes differs"
-                if key == "passes"
-                else f"{key} was {value!r}, not {now.get(key)!r}"
-            )
-    for key, value in old["budget"].items():
-        if (limit := new["budget"][key]) is not None and (value is None or limit < value):
-            yield f"budget.{key} was {value or 'unlimited'}, and {limit} is less"
-    for key in ("benchmark", "seeds"):
-        kept = set(new[key])
-        yield from (f"{key} no longer has {item}" for item in old[key] if item not in kept)
+    # A project's check has no part in the log, so it may change.
+    is_logged = any(
+        PLACEHOLDER in x or plugins.is_class_name(x) for x in (old["check"], new["check"])
+    )
+    for key in with_resume(OnResume.FIXED):
+        if key.name != "check" or is_logged:
+            yield from _differences(key, look_up(old, key), look_up(new, key))
+    for key in with_resume(OnResume.GROWS):
+        yield from _losses(key, look_up(old, key), look_up(new, key))
+    yield from _algorithm_changes(old, new)
+
+
+def _differences(key: Key, old: Any, new: Any) -> Iterator[str]:
+    if key.kind is Kind.MULTIPLES:
+        for item in sorted(item for item in {*old, *new} if old.get(item) != new.get(item)):
+            yield f"{key.name}.{item} was {old.get(item, 'unset')}, not {new.get(item, 'unset')}"
+    elif (old := list(old) if isinstance(old, tuple) else old) != new:
+        yield "passes differs" if key.name == "passes" else f"{key.name} was {old!r}, not {new!r}"
+
+
+def _losses(key: Key, old: Any, new: Any) -> Iterator[str]:
+    """The ways in which a list or a limit has shrunk."""
+    if isinstance(old, list):
+        kept = set(new)
+        yield from (f"{key.name} no longer has {item}" for item in old if item not in kept)
+    elif new is not None and (old is None or new < old):
+        yield f"{key.name} was {old or 'unlimited'}, and {new} is less"
+
+
+def _algorithm_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
     entries = {(entry["name"], entry["variant"]): entry for entry in new["algorithms"]}
     for entry in old["algorithms"]:
         if (kept_entry := entries.get((entry["name"], entry["variant"]))) is None:

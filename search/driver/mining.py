@@ -15,7 +15,6 @@ from search.driver import algorithms
 from search.driver.run import run
 from search.driver.settings import Settings
 from search.driver.sources import ProgramSource, SourceFactory
-from search.loop.ask_tell import Budget
 from search.store import schema
 from search.store.folder import RunFolder
 from search.techniques.library import VERSION, Library, Sequences
@@ -42,7 +41,8 @@ def mine(settings: Settings, folder: Path, make_source: SourceFactory = ProgramS
             settings,
             algorithms=algorithms.variants([("trials", trials)]),
             seeds=(0,),
-            budget=Budget(evaluations=algorithms.MAX_PARAMETER),
+            evaluations=algorithms.MAX_PARAMETER,
+            seconds=None,
             out=folder / "trials",
             resume=True,
         ),

@@ -1,25 +1,27 @@
 """All that a run is asked to do, checked before any of it starts."""
 
+import dataclasses
 import functools
-import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Self
 
 from cgray.base.errors import UsageError, unknown
-from cgray.base.shell import DEFAULT_SECONDS, ShellCommand
+from cgray.base.shell import ShellCommand
 from cgray.base.terminal import encodable
-from cgray.checks.check import Check
 from cgray.evaluation.goal import Goal
-from cgray.evaluation.objective import Objective
 from cgray.evaluation.task import Limits
 from cgray.llvm.passes import catalogue, default_passes, find_pass, is_pipeline_text
 from cgray.programs.benchmark import Benchmark
-from search.driver.algorithms import Variant
+from search.algorithm import Algorithm
+from search.driver.algorithms import Variant, variants
+from search.driver.lists import with_listed
 from search.driver.programs import Compiling
 from search.loop.ask_tell import Budget
+from search.store.keys import KEYS, Keys, Kind
 
-DEFAULT_BUDGET = Budget(evaluations=2000, seconds=30.0)
 SHARES = ("equal", "bytes")
 MAX_SEEDS = 100_000
 MAX_WORKERS = 100_000
@@ -30,52 +32,56 @@ class Cluster:
     workers: int | None = None
     """None is every CPU, and 0 runs without Ray."""
     address: str | None = None
-    workers_per_coordinator: int = 16
+    workers_per_coordinator: int = Keys.workers_per_coordinator
 
     def __post_init__(self) -> None:
         if not 0 <= (self.workers or 0) <= MAX_WORKERS:
             raise UsageError(f"workers must be from 0 to {MAX_WORKERS}, not {self.workers}.")
         if self.workers == 0 and self.address:
             raise UsageError("workers=0 runs without Ray, so it can't use cluster.address.")
-        require_positive("cluster.workers_per_coordinator", self.workers_per_coordinator)
 
 
-@dataclass(frozen=True)
-class Settings:
-    benchmarks: tuple[str | Benchmark, ...]
+@dataclass(frozen=True, kw_only=True)
+class Settings(Keys):
+    """The keys with their shorthands expanded, and the objects that they stand for. See `of`."""
+
     algorithms: tuple[Variant, ...]
-    seeds: tuple[int, ...]
-    objective: str | Objective
-    budget: Budget
-    passes: tuple[str, ...]
-    limits: Limits = field(default_factory=Limits)
-    compiling: Compiling = field(default_factory=Compiling)
-    cluster: Cluster = field(default_factory=Cluster)
-    out: Path | None = None
-    resume: bool = False
-    check: str | Check = ""
-    check_local: bool = False
-    check_seconds: float = DEFAULT_SECONDS
-    measure: str = ""
-    at_most: Mapping[str, float] = field(default_factory=dict)
-    noisy: tuple[str, ...] = ()
-    baseline: str = ""
-    share: str = "equal"
-    exclude: tuple[str, ...] = ()
-    harmless: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, algorithms: Iterable[tuple[str, Algorithm]], **given: Any) -> Self:
+        """From named algorithms, and fields of `Keys` in any form that `sweep` takes."""
+        if any(given.get(name) is not None for name in ("evaluations", "seconds")):
+            given = {"evaluations": None, "seconds": None} | given  # One lifts the other's default.
+        else:
+            given |= {"evaluations": Keys.evaluations, "seconds": Keys.seconds}
+        values = {key.field: key.default for key in KEYS.values()} | given
+        for key in (key for key in KEYS.values() if key.kind in (Kind.LIST, Kind.PATHS)):
+            is_one = isinstance(items := values[key.field], str | os.PathLike | Benchmark)
+            values[key.field] = (items,) if is_one else tuple(items)
+        values |= {
+            "benchmark": tuple(x for spec in values["benchmark"] for x in _benchmarks(spec)),
+            "algorithms": variants(list(algorithms)),
+            "seeds": _seeds(values["seeds"], values["seed"]),
+            "passes": _passes(values["passes"]),
+            "at_most": dict(values["at_most"] or {}),
+            "sysroot": os.fspath(values["sysroot"]),
+            "out": Path(values["out"]).expanduser() if values["out"] else None,
+        }
+        return cls(**values)
 
     def __post_init__(self) -> None:
-        require_positive("check_seconds", self.check_seconds)
-        self.goal  # noqa: B018
+        for key in KEYS.values():
+            value = getattr(self, key.field)
+            # A seed and a number of workers may be 0, and have checks of their own.
+            is_amount = key.kind in (Kind.WHOLE, Kind.NUMBER) and key.default
+            if is_amount and value is not None and not 0 < value < 2**63:
+                raise UsageError(f"{key.name} must be a finite number above 0, not {value}.")
+        for name in ("benchmark", "algorithms", "seeds", "passes"):
+            if not getattr(self, name):
+                raise UsageError(f"{name} can't be empty.")
+        self.compiling, self.cluster, self.goal  # noqa: B018  Making each of these checks its keys.
         if self.share not in SHARES:
             raise unknown("share", self.share, SHARES, "Choose equal or bytes.")
-        for key in ("benchmarks", "algorithms", "seeds", "passes"):
-            if not getattr(self, key):
-                raise UsageError(f"{key.replace('benchmarks', 'benchmark')} can't be empty.")
-        require_positive("budget.evaluations", self.budget.evaluations)
-        require_positive("budget.seconds", self.budget.seconds)
-        require_positive("limits.seconds", self.limits.seconds)
-        require_positive("limits.memory_mb", self.limits.memory_mb)
         if encodable(str(self.out)) != str(self.out):
             raise UsageError(f"out={encodable(str(self.out))} is not UTF-8. Choose another name.")
         if self.resume and self.out is None:
@@ -83,8 +89,23 @@ class Settings:
 
     @functools.cached_property
     def goal(self) -> Goal:
-        names = ("check", "check_local", "check_seconds", "measure", "at_most", "noisy", "baseline")
-        return Goal.of(self.objective, **{name: getattr(self, name) for name in names})
+        return Goal.of(self.objective, **self._fields(Goal.of.__kwdefaults__ or ()))
+
+    @functools.cached_property
+    def compiling(self) -> Compiling:
+        return Compiling(**self._fields(x.name for x in dataclasses.fields(Compiling)))
+
+    @property
+    def cluster(self) -> Cluster:
+        return Cluster(self.workers, self.address, self.workers_per_coordinator)
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.evaluations, self.seconds)
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(float(self.limit_seconds), self.limit_memory_mb)
 
     @property
     def needs_all_units(self) -> bool:
@@ -98,19 +119,16 @@ class Settings:
             return None
         return ShellCommand("check", self.check, float(self.check_seconds))
 
-
-def require_positive(key: str, value: float | None) -> None:
-    if value is not None and not 0 < value < min(math.inf, 2**63):
-        raise UsageError(f"{key} must be a finite number above 0, not {value}.")
-
-
-def budget(evaluations: int | None, seconds: float | None) -> Budget:
-    """Giving one lifts the other's default."""
-    given = Budget(evaluations, seconds)
-    return DEFAULT_BUDGET if given == Budget() else given
+    def _fields(self, names: Iterable[str]) -> dict[str, Any]:
+        """As the arguments of something whose parameters are named after keys."""
+        return {name: getattr(self, name) for name in names}
 
 
-def seeds(count_or_list: int | Iterable[int], first: int) -> tuple[int, ...]:
+def _benchmarks(spec: str | os.PathLike[str] | Benchmark) -> Iterable[str | Benchmark]:
+    return [spec] if isinstance(spec, Benchmark) else with_listed([os.fspath(spec)])
+
+
+def _seeds(count_or_list: int | Iterable[int], first: int) -> tuple[int, ...]:
     if isinstance(count_or_list, int):
         if not 0 < count_or_list <= MAX_SEEDS:
             raise UsageError(f"seeds must be from 1 to {MAX_SEEDS}, not {count_or_list}.")
@@ -122,7 +140,7 @@ def seeds(count_or_list: int | Iterable[int], first: int) -> tuple[int, ...]:
     return chosen
 
 
-def passes(names: Iterable[str]) -> tuple[str, ...]:
+def _passes(names: Iterable[str]) -> tuple[str, ...]:
     """`default` and `all` stand for those sets. Text for `opt -passes=` is an action too."""
     chosen: list[str] = []
     for name in names:

@@ -29,7 +29,7 @@ class ProgramSource:
 
     def only_program(self) -> Program | None:
         """The program, if just one was named. Its failure is a mistake, and is not skipped."""
-        specs = self.settings.benchmarks
+        specs = self.settings.benchmark
         is_several = self.total > 1 or any(isinstance(x, str) and is_collection(x) for x in specs)
         return None if is_several or self.is_idle else self._read_first()
 
@@ -39,7 +39,7 @@ class ProgramSource:
     def programs(self) -> Iterator[Listed]:
         """Lazily, as a dataset may be huge."""
         settings = self.settings
-        for listed in list_programs(settings.benchmarks, settings.compiling, settings.goal.level):
+        for listed in list_programs(settings.benchmark, settings.compiling, settings.goal.level):
             yield listed._replace(read=functools.partial(self._within_limits, listed.read))
 
     def finish(self, writer: RunWriter) -> None:
@@ -50,7 +50,7 @@ class ProgramSource:
             return read()
 
     def _count(self) -> int:
-        return count_programs(self.settings.benchmarks)
+        return count_programs(self.settings.benchmark)
 
     def _read_first(self) -> Program:
         return next(self.programs()).read()

@@ -4,20 +4,32 @@ from collections.abc import Iterator, Mapping
 from types import NoneType
 from typing import Any
 
-_NUMBER = (int, float)
-# A dict gives keys that must be there, a list the shape of each item, and the rest are types.
-_CONFIG = {
-    "benchmark": [str],
-    "algorithms": [{"name": str, "variant": str, "parameters": dict}],
-    "seeds": [int],
-    "objective": str,
-    "budget": {"evaluations": (int, NoneType), "seconds": (*_NUMBER, NoneType)},
-    "limits": {"seconds": _NUMBER, "memory_mb": int},
-    "passes": [str],
-    "program": {"args": str, "stdin": str, "inputs": list, "outputs": list},
-    **dict.fromkeys(("copt", "target", "cpu", "sysroot", "engine", "check", "share"), str),
-    "check_seconds": (*_NUMBER, NoneType),
-    "exclude": list,
+from search.store.keys import RESTORED, Key, Kind, OnResume, nested
+
+# A shape is a type or a tuple of types, a list that holds the shape of each item, or a dict of
+# the keys that must be there. The key `str` gives the shape of every value of a dict.
+_SHAPES: dict[Kind, Any] = {
+    Kind.TEXT: (str,),
+    Kind.COMMAND_WORDS: (str,),
+    Kind.LIST: [str],
+    Kind.PATHS: [str],
+    Kind.SEEDS: [int],
+    Kind.MULTIPLES: {str: (int, float)},
+    Kind.FLAG: (bool,),
+    Kind.WHOLE: (int,),
+    Kind.NUMBER: (int, float),
+}
+
+
+def _shape(key: Key) -> Any:
+    # Earlier releases stored null for a key that may change, if it was of no use to the run.
+    is_nullable = key.is_nullable or key.on_resume is OnResume.FREE
+    shape = _SHAPES[key.kind]
+    return (*shape, NoneType) if is_nullable and isinstance(shape, tuple) else shape
+
+
+_CONFIG = nested({key.name: _shape(key) for key in RESTORED}) | {
+    "algorithms": [{"name": str, "variant": str, "parameters": dict}]
 }
 _NEEDED = {"format": int, "config": dict, "versions": {"llvm": str}}
 _OPTIONAL = {"command": [str], "hardware": dict}
@@ -31,8 +43,12 @@ def require_readable(manifest: Any) -> None:
 
 
 def require_resumable(manifest: Mapping[str, Any]) -> None:
-    """Raises `ValueError`. A default in place of a lost setting would mix two runs in one."""
-    _require(manifest, {"config": _CONFIG})
+    """Raises `ValueError`. It follows `require_readable`.
+
+    A default in place of a lost setting would mix two runs in one.
+    """
+    optional = {key.name for key in RESTORED if key.is_optional}
+    _require(manifest, {"config": {x: _CONFIG[x] for x in _CONFIG if x not in optional}})
     for key in ("benchmark", "algorithms", "seeds", "passes"):
         if not manifest["config"][key] or "" in manifest["config"][key]:
             raise ValueError(f"config.{key} is empty")
@@ -54,6 +70,7 @@ def _faults(value: Any, shape: Any, name: str) -> Iterator[str]:
         for item in value:
             yield from _faults(item, shape[0], name)
     elif isinstance(shape, dict):
-        for key, inner in shape.items():
+        inners = dict.fromkeys(value, shape[str]) if str in shape else shape
+        for key, inner in inners.items():
             path = f"{name}.{key}" if name else key
             yield from _faults(value[key], inner, path) if key in value else [f"it has no {path}"]

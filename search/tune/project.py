@@ -41,7 +41,7 @@ class Project(ProgramSource):
         self._own: list[TranslationUnit] = []
         """The units that are the user's own files."""
         # Units that need no measuring are read one at a time, as a dataset may be huge.
-        has_database = any(map(database.is_database, settings.benchmarks))
+        has_database = any(map(database.is_database, settings.benchmark))
         self._is_measured = has_database or settings.needs_all_units
         if self._is_measured:
             self._measure(list(self._units))
@@ -96,7 +96,7 @@ class Project(ProgramSource):
 
     def _count(self) -> int:
         """Without the units of databases, which `_measure` counts."""
-        return count_programs(x for x in self.settings.benchmarks if not database.is_database(x))
+        return count_programs(x for x in self.settings.benchmark if not database.is_database(x))
 
     def _read_first(self) -> Program:
         self._units = list(self._units)

@@ -110,7 +110,7 @@ def list_units(settings: Settings) -> Iterator[TranslationUnit]:
             return _from_database(database.read(Path(spec).expanduser()), settings.compiling, ways)
         return (TranslationUnit(x.name, x, own_file(x)) for x in sources_in(spec))
 
-    return list_sources(settings.benchmarks, units_in)
+    return list_sources(settings.benchmark, units_in)
 
 
 def exclude(units: Sequence[TranslationUnit], patterns: Sequence[str]) -> None:

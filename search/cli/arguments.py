@@ -5,12 +5,13 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import yaml
 
 from cgray.base.errors import UsageError
 from search.driver.lists import join_list
+from search.store.keys import KEYS, Key, Kind
 
 _MAX_FILE_BYTES = 8 << 20
 _MAX_DEPTH = 4
@@ -36,6 +37,13 @@ def conf_folder() -> Path:
     """A wheel holds it inside this package, and a checkout at its top."""
     package = Path(__file__).parents[1]
     return package / "conf" if (package / "conf").is_dir() else package.parent / "conf"
+
+
+def default_text(key: Key) -> Any:
+    """A key's default as a user would write it. Numbers, flags and null stay as they are."""
+    if isinstance(key.default, tuple):
+        return join_list(key.default)
+    return str(key.default) if key.kind is Kind.SEEDS else key.default
 
 
 def parse(argv: list[str]) -> CommandLine:
@@ -106,6 +114,7 @@ def _flatten(node: yaml.Node, path: tuple[str, ...]) -> Iterator[tuple[str, str,
 
 
 def _list_text(key: str, items: list[str]) -> str:
-    if key in ("copt", "program.args"):
+    kind = KEYS[key].kind if key in KEYS else Kind.LIST
+    if kind is Kind.COMMAND_WORDS:
         return shlex.join(items)
-    return f"[{join_list(items)}]" if key == "seeds" else join_list(items)
+    return f"[{join_list(items)}]" if kind is Kind.SEEDS else join_list(items)
