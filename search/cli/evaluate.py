@@ -13,6 +13,7 @@ from search.cli import arguments
 
 if TYPE_CHECKING:
     from search.cli.pair_files import Pairs
+    from search.cli.score_files import ScoreFile
     from search.driver.pairs import Terms
 
 _USAGE = """\
@@ -28,7 +29,7 @@ The output has a row for each id: status, cost, initial_cost, baseline_cost, rat
 error and fingerprint. It goes to PAIRS-scores.parquet by default, and resume=true continues it.
 It is text if out= ends in .csv, .tsv or .jsonl.
 Other keys are as for cgray sweep: objective, workers, cluster.address, copt, program.*, limits.*,
-target, cpu, sysroot, check and engine.
+target, cpu, sysroot, engine, check, measure and at_most.METRIC.
 """
 _ONLY_FOR_SEARCHES = ("benchmark", "algorithm", "seed", "budget", "passes")
 _FLUSH_SECONDS = 3.0
@@ -41,6 +42,7 @@ def main(argv: list[str]) -> int:
         return 0
     from search.cli import config
     from search.cli.pair_files import read_pairs
+    from search.cli.score_files import ScoreFile, columns_for
     from search.driver.pairs import Terms
     from search.driver.run import explaining_writes
 
@@ -59,22 +61,27 @@ def main(argv: list[str]) -> int:
         raise UsageError(f"{settings.out} exists. Add resume=true, or choose another out=.")
     if settings.project_check:
         raise UsageError("check= needs {} here, which stands for each built candidate.")
+    if not settings.goal.screened_by:
+        raise UsageError(
+            f"cgray evaluate can't score objective={settings.goal.name}, which only a search "
+            "measures. Use instructions or size. measure= and at_most.METRIC work with those."
+        )
     terms = Terms(settings.goal, settings.limits, settings.compiling, settings.cluster)
     pairs = read_pairs(source)
+    file = ScoreFile(settings.out, columns_for(pairs.ids.type, settings), pairs.ids)
     with explaining_writes(settings.out):
-        statuses = _score_file(pairs, terms, settings.out)
+        statuses = _score_file(pairs, terms, file)
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
     print(f"{counts or 'No pairs'}. The scores are in {settings.out}")
     return 0
 
 
-def _score_file(pairs: "Pairs", terms: "Terms", out: Path) -> Counter[str]:
+def _score_file(pairs: "Pairs", terms: "Terms", file: "ScoreFile") -> Counter[str]:
     from cgray.compilers.written import as_text
-    from search.cli.score_files import ScoreFile, columns_for
     from search.driver.pairs import score_all
     from search.driver.progress import display
 
-    file, total = ScoreFile(out, columns_for(pairs.ids.type, terms), pairs.ids), len(pairs.ids)
+    total = len(pairs.ids)
     with file.opened():
         earlier = file.table.select(["id", "benchmark", "passes", "fingerprint"])
         done = _still_true(earlier.to_pylist(), terms)

@@ -57,7 +57,7 @@ def execute(line: CommandLine, defaults: Mapping[str, str], command: str = "swee
                 again = {"resume": "true", "out": begun[0]} | _forgotten_keys(settings)
                 stop.add_note(_hint([command], again))
             raise
-        print_summary(folder, settings.goal)
+        print_summary(folder)
     return 0
 
 

@@ -19,7 +19,7 @@ from cgray.base.errors import UsageError
 from cgray.base.files import digest, replacing
 from cgray.base.terminal import encodable
 from search.cli.pair_files import allow_long_cells
-from search.driver.pairs import Terms
+from search.driver.settings import Settings
 from search.store.writer import lock
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -29,7 +29,7 @@ _TERMS = b"cgray.terms"
 _KEYS = {
     "limits": "other limits.* keys",
     "compiling": "another copt, program.*, target, cpu, sysroot or engine",
-    "check": "another check",
+    "check": "another check, measure, at_most or baseline",
 }
 # The file is rewritten for at most this share of the time, however long it grows.
 _MERGING_SHARE = 0.02
@@ -39,15 +39,33 @@ _PARQUET_START = b"PAR1"
 _GUARDED = re.compile(r"(?!-\d+\Z)(?:\s*[=+@-]|['\t\r])")
 
 
-def columns_for(ids: pa.DataType, terms: Terms) -> pa.Schema:
+def columns_for(ids: pa.DataType, settings: Settings) -> pa.Schema:
+    """Its metadata holds the settings that a resumed file must have been scored with."""
     text = pa.string()
-    keys = ("objective", "limits", "compiling", "check")
+    terms = {
+        "objective": repr(settings.goal.name),
+        "limits": repr(settings.limits),
+        "compiling": repr(settings.compiling),
+        "check": _describe_checks(settings),
+    }
     return pa.schema(
         {"id": ids, "benchmark": text, "passes": text, "status": text}
         | dict.fromkeys(_NUMBERS, pa.float64())
         | {"validation": text, "error": text, "fingerprint": text},
-        metadata={_TERMS: json.dumps({key: repr(getattr(terms, key)) for key in keys})},
+        metadata={_TERMS: json.dumps(terms)},
     )
+
+
+def _describe_checks(settings: Settings) -> str:
+    """Stored files hold this exact text, so its form must not change."""
+    check = (
+        f"Check(command={settings.check!r}, local={settings.check_local}, "
+        f"seconds={settings.check_seconds}, directory={str(Path.cwd())!r}, linked=False)"
+    )
+    others = {"measure": settings.measure, "baseline": settings.baseline}
+    others |= {f"at_most.{name}": str(x) for name, x in sorted(settings.at_most.items())}
+    given = (f"{key}={value}" for key, value in others.items() if value)
+    return " ".join([check if settings.check else "None", *given])
 
 
 class ScoreFile:

@@ -1,33 +1,40 @@
 """The closing summary of a run, which fits a screen however large the run is."""
 
+import json
 import shlex
 import statistics
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cgray.base.terminal import printable
 from cgray.compilers.recipe import Recipe
-from cgray.evaluation.goal import Goal
+from cgray.evaluation.goal import BUILT_IN, Goal
+from cgray.evaluation.objective import SCREENED_METRICS
+from cgray.evaluation.runtime import Runtime
 from search.cli.shortfalls import shortfalls
 from search.store import schema
+from search.store.folder import RunFolder, shard_schema
 from search.store.log import SearchKey
 
 _MOST_ROWS = 12
 _WIDTH = 96
 
 
-def print_summary(folder: Path, goal: Goal | None = None) -> None:
+def print_summary(folder: Path) -> None:
     results = pq.ParquetFile(folder / schema.RESULTS)
     alone = results.metadata.num_rows == 1
     heavy = ("pipeline",) if alone else ("pipeline", "recipe", "actions")
     rows = results.read([x for x in schema.RESULT_SCHEMA.names if x not in heavy]).to_pylist()
     if rows:
-        print("\n".join(_one(folder, rows[0]) if alone else _many(folder, rows)))
+        at_most = json.loads((folder / schema.MANIFEST).read_bytes())["config"].get("at_most", {})
+        lines = _one(folder, rows[0], at_most) if alone else _many(folder, rows, at_most)
+        print(*lines, sep="\n")
     listed = pq.ParquetFile(folder / schema.BENCHMARKS).read().to_pylist()
     if is_project := (folder / schema.UNITS).exists():
         # The project's summary lists the units that are left alone.
@@ -47,18 +54,28 @@ def print_summary(folder: Path, goal: Goal | None = None) -> None:
         print_project(folder)
 
 
-def _one(folder: Path, row: dict[str, Any]) -> list[str]:
+def _one(folder: Path, row: dict[str, Any], at_most: Mapping[str, float]) -> list[str]:
     baseline = f"-{row['baseline']}"
     table = [["", "before", baseline, "best", f"{baseline} ÷ best"]]
     for measure in ("instructions", "bytes"):
         before, theirs, best = (row[f"{x}_{measure}"] for x in ("initial", "baseline", "best"))
-        gain = f"{theirs / best:.3f}" if best else "-"
-        table.append([measure, f"{before:,}", f"{theirs:,}", f"{best:,}", gain])
-    if timed := row["timing_note"]:
+        table.append([measure, f"{before:,}", f"{theirs:,}", f"{best:,}", _gain(theirs, best)])
+    if label := _cost_label(row):
         costs = (row[f"{x}_cost"] for x in ("initial", "baseline", "best"))
         table.append(
-            ["seconds", *(f"{x:#.4g}" if x else "-" for x in costs), f"{row['ratio']:.3f}"]
+            [
+                label,
+                *(_number(x, is_noisy=bool(row["timing_note"])) for x in costs),
+                f"{row['ratio']:.3f}",
+            ]
         )
+    shown = {*SCREENED_METRICS, row["objective"]}
+    if bounded := [name for name in at_most if name not in shown]:
+        of_baseline, of_best = _baseline_metrics(folder), dict(row["metrics"] or ())
+        for name in bounded:
+            theirs = of_baseline.get(name)
+            best = of_best.get(name, theirs if row["ratio"] == 1 else None)
+            table.append([name, "-", _number(theirs), _number(best), _gain(theirs, best)])
     recipe = Recipe.from_json(row["recipe"])
     note = f": {row['validation_note']}" if row["validation_note"] else ""
     causes = [f"none. {cause}. {remedy}" for cause, remedy in shortfalls(folder, [row])]
@@ -70,12 +87,57 @@ def _one(folder: Path, row: dict[str, Any]) -> list[str]:
         *_table(table),
         "",
         _labelled("ratio", causes[0] if causes else f"{row['ratio']:.3f}"),
-        *([_labelled("timing", timed)] if timed else []),
+        *([_labelled(_noise_label(row), row["timing_note"])] if row["timing_note"] else []),
+        *_bounds(at_most),
         _labelled("winner", " ".join(recipe.actions) or "no passes"),
         *([] if recipe.is_pipeline else [_labelled("and", _extras(recipe))]),
         _labelled("check", row["validation"] + note),
         *(f"{label:<9}{folder / row[column]}" for label, column in files.items() if row[column]),
     ]
+
+
+def _goal(row: dict[str, Any]) -> Goal:
+    return Goal.stored(row["objective"], row["baseline"])
+
+
+def _is_runtime(row: dict[str, Any]) -> bool:
+    return isinstance(_goal(row).objective, Runtime)
+
+
+def _cost_label(row: dict[str, Any]) -> str:
+    """The name of the objective's own row. Instructions and size need none, as they always show."""
+    return "" if _goal(row).screened_by else "seconds" if _is_runtime(row) else row["objective"]
+
+
+def _noise_label(row: dict[str, Any]) -> str:
+    return "timing" if _is_runtime(row) else "noise"
+
+
+def _number(value: float | None, *, is_noisy: bool = False) -> str:
+    if value is None:
+        return "-"
+    if abs(value) >= 1000 or (value == round(value) and not is_noisy):
+        return f"{value:,.0f}" if abs(value) < 1e15 else f"{value:.4g}"
+    return f"{value:#.4g}" if is_noisy else f"{value:.6g}"
+
+
+def _gain(baseline: float | None, best: float | None) -> str:
+    return f"{baseline / best:.3f}" if best and baseline is not None else "-"
+
+
+def _bounds(at_most: Mapping[str, float]) -> list[str]:
+    limits = ", ".join(f"{name} {multiple:g}" for name, multiple in at_most.items())
+    return [_labelled("at most", f"{limits} times the baseline's")] if at_most else []
+
+
+def _baseline_metrics(path: Path) -> dict[str, float]:
+    """Those of a run's only search, which logs its baseline first."""
+    folder = RunFolder(path)
+    for shard in folder.shards:
+        table = folder.shard(shard, shard_schema(["index", "metrics"]))
+        for metrics in table.filter(pc.equal(table["index"], 0))["metrics"].to_pylist():
+            return dict(metrics or ())
+    return {}
 
 
 def _extras(recipe: Recipe) -> str:
@@ -87,7 +149,7 @@ def _extras(recipe: Recipe) -> str:
     return "; ".join(text for text, chosen in parts.items() if chosen)
 
 
-def _many(folder: Path, rows: list[dict[str, Any]]) -> list[str]:
+def _many(folder: Path, rows: list[dict[str, Any]], at_most: Mapping[str, float]) -> list[str]:
     benchmarks = {row["benchmark"] for row in rows}
     by_algorithm, by_benchmark = defaultdict(list), defaultdict(list)
     for row in rows:
@@ -98,14 +160,16 @@ def _many(folder: Path, rows: list[dict[str, Any]]) -> list[str]:
         title, groups = "benchmark", by_benchmark
     ranked = sorted(groups.items(), key=lambda group: -_geomean(group[1]))
     baseline = f"-{rows[0]['baseline']}"
-    table = [[title, "searches", f"{baseline} bytes", "best bytes", f"{baseline} ÷ best"]]
+    # Sizes are shown beside a built-in objective, and a user's own is shown itself.
+    is_own = rows[0]["objective"] not in BUILT_IN
+    column, unit = ("cost", rows[0]["objective"]) if is_own else ("bytes", "bytes")
+    table = [[title, "searches", f"{baseline} {unit}", f"best {unit}", f"{baseline} ÷ best"]]
     for name, group in ranked[:_MOST_ROWS] + [("all", rows)] * (title == "benchmark"):
-        sizes = (statistics.fmean(row[f"{x}_bytes"] for row in group) for x in ("baseline", "best"))
+        means = [statistics.fmean(y[f"{x}_{column}"] for y in group) for x in ("baseline", "best")]
+        cells = (_number(x if is_own else round(x)) for x in means)
         name = printable(name)  # Here, so that the columns line up.
         shown = name if len(name) <= 44 else f"…{name[-43:]}"
-        table.append(
-            [shown, str(len(group)), *(f"{x:,.0f}" for x in sizes), f"{_geomean(group):.3f}"]
-        )
+        table.append([shown, str(len(group)), *cells, f"{_geomean(group):.3f}"])
     outcomes = Counter(row["validation"] for row in rows)
     gains = sum(row["ratio_low"] is not None for row in rows)
     timed = f"{gains:,} confirmed on fresh runs, {len(rows) - gains:,} with no significant gain"
@@ -120,11 +184,14 @@ def _many(folder: Path, rows: list[dict[str, Any]]) -> list[str]:
         f"{sum(row['evaluations'] for row in rows):,} evaluations",
         "",
         *_table(table),
-        f"Ratios are geometric means of {rows[0]['objective']}, and bytes are means."
-        + f" {hidden:,} more rows are not shown." * (hidden > 0),
+        f"Ratios are geometric means of {rows[0]['objective']}, "
+        f"and {'costs' if is_own else 'bytes'} are means."
+        + f" {hidden:,} more rows are not shown."
+        * (hidden > 0),
         "",
         *warnings,
-        *([_labelled("timing", timed)] if rows[0]["timing_note"] else []),
+        *([_labelled(_noise_label(rows[0]), timed)] if rows[0]["timing_note"] else []),
+        *_bounds(at_most),
         _labelled("check", ", ".join(f"{count:,} {x}" for x, count in sorted(outcomes.items()))),
     ]
 

@@ -30,7 +30,9 @@ _Gains = dict[tuple[str, ...], dict[Hashable, float]]
 def mine(settings: Settings, folder: Path, make_source: SourceFactory = ProgramSource) -> Library:
     """Both of its runs go under `folder`, and are resumed if they are there."""
     if not settings.goal.screened_by:
-        raise UsageError("A library is mined for objective=instructions or objective=size.")
+        raise UsageError(
+            f"A library is mined for instructions or size, not for objective={settings.goal.name}."
+        )
     found = run(dataclasses.replace(settings, out=folder / "searches", resume=True), make_source)
     winners = pq.read_table(found / schema.RESULTS).sort_by(
         [(x, "ascending") for x in schema.SEARCH_KEY]

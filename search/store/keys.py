@@ -4,6 +4,8 @@ A field of `Keys` gives a key its type, default, help, parsing and place in `run
 what a resumed run may do with it. `--help` reads this module, so it must import nothing heavy.
 """
 
+# ruff: noqa: RUF009  `_key` makes a dataclass field.
+
 from __future__ import annotations
 
 import dataclasses

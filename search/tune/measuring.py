@@ -21,7 +21,7 @@ from cgray.toolchain import zig
 from cgray.toolchain.objects import code_bytes, sizes
 from search.driver.settings import Settings
 from search.tune import changing
-from search.tune.units import TranslationUnit
+from search.tune.units import ProjectUnit
 
 T = TypeVar("T")
 
@@ -31,9 +31,9 @@ _EVEN_PART = 0.2
 
 
 def in_parallel(
-    work: Callable[[TranslationUnit], T], units: Sequence[TranslationUnit], settings: Settings
+    work: Callable[[ProjectUnit], T], units: Sequence[ProjectUnit], settings: Settings
 ) -> list[T]:
-    def in_thread(unit: TranslationUnit) -> T:
+    def in_thread(unit: ProjectUnit) -> T:
         with settings.compiling.using_engine():
             return work(unit)
 
@@ -44,13 +44,13 @@ def in_parallel(
         pool.shutdown(cancel_futures=True)
 
 
-def shares(units: Sequence[TranslationUnit]) -> dict[str, float]:
+def shares(units: Sequence[ProjectUnit]) -> dict[str, float]:
     """Each unit's budget, as a multiple of the mean."""
     mean = sum(unit.code_bytes for unit in units) / len(units)
     return {x.name: _EVEN_PART + (1 - _EVEN_PART) * x.code_bytes / mean for x in units}
 
 
-def measure(unit: TranslationUnit, settings: Settings) -> None:
+def measure(unit: ProjectUnit, settings: Settings) -> None:
     """It also finds every reason to leave the unit alone."""
     try:
         if unit.path and unit.path.is_file() and _is_blank(unit.path):
@@ -70,7 +70,7 @@ def _is_blank(path: Path) -> bool:
     return path.stat().st_size < 1 << 16 and not path.read_bytes().strip()
 
 
-def _measure_alone(unit: TranslationUnit, settings: Settings) -> list[str]:
+def _measure_alone(unit: ProjectUnit, settings: Settings) -> list[str]:
     """With no compiler of the project's to compare with."""
     reasons: list[str] = []
     try:
@@ -89,7 +89,7 @@ def _measure_alone(unit: TranslationUnit, settings: Settings) -> list[str]:
     return reasons if unit.code_bytes else ["it has no code"]
 
 
-def _measure_beside(unit: TranslationUnit, own: Compilation, settings: Settings) -> list[str]:
+def _measure_beside(unit: ProjectUnit, own: Compilation, settings: Settings) -> list[str]:
     assert isinstance(unit.origin, database.Entry)
     harmless = settings.harmless
     reasons = list(options.to_command(own.command, harmless))
@@ -108,7 +108,7 @@ def _measure_beside(unit: TranslationUnit, own: Compilation, settings: Settings)
 
 
 def _compare(
-    unit: TranslationUnit, own: Compilation, settings: Settings, *, is_refused: bool
+    unit: ProjectUnit, own: Compilation, settings: Settings, *, is_refused: bool
 ) -> list[str]:
     """What is wrong with giving the unit to clang."""
     program, provided = unit.read(settings), flags.provided(settings.harmless)

@@ -25,7 +25,7 @@ from search.store.writer import RunWriter
 from search.tune import measuring, rejections, shipping, summary, units
 from search.tune.checking import FAILED, ProjectCheck
 from search.tune.rehearsal import rehearse
-from search.tune.units import TranslationUnit
+from search.tune.units import ProjectUnit
 
 _SHARES = ".shares.json"
 _UNMATCHED = "the check's build does not match the database, as "
@@ -37,8 +37,8 @@ class Project(ProgramSource):
         self._quiet, self._check = quiet, settings.project_check
         self._earlier = _fingerprints(settings)
         self._shares: dict[str, float] = {}
-        self._units: Iterable[TranslationUnit] = units.list_units(settings)
-        self._own: list[TranslationUnit] = []
+        self._units: Iterable[ProjectUnit] = units.list_units(settings)
+        self._own: list[ProjectUnit] = []
         """The units that are the user's own files."""
         # Units that need no measuring are read one at a time, as a dataset may be huge.
         has_database = any(map(database.is_database, settings.benchmark))
@@ -107,7 +107,7 @@ class Project(ProgramSource):
         records: Mapping[str, recipes.Unit],
         best: Mapping[str, Row],
         folder: Path,
-        unit: TranslationUnit,
+        unit: ProjectUnit,
     ) -> tuple[recipes.Unit, str]:
         """The record to ship for a unit, and the reason if its winner can't be applied."""
         settings, record, note = self.settings, records[unit.name], ""
@@ -122,7 +122,7 @@ class Project(ProgramSource):
                 return way._replace(size=size), ""
         return record, note
 
-    def _measure(self, found: list[TranslationUnit]) -> None:
+    def _measure(self, found: list[ProjectUnit]) -> None:
         settings = self.settings
         if self._check and not any(unit.path for unit in found):
             raise UsageError(
@@ -146,11 +146,11 @@ class Project(ProgramSource):
         if settings.share == "bytes":
             self._shares = measuring.shares([x for x in found if not x.left_alone])
 
-    def _note_if_idle(self, found: Sequence[TranslationUnit]) -> None:
+    def _note_if_idle(self, found: Sequence[ProjectUnit]) -> None:
         if len(found) == self.total and all(unit.left_alone for unit in found):
             self.is_idle, self._check = True, None
 
-    def _require_unchanged(self, unit: TranslationUnit) -> None:
+    def _require_unchanged(self, unit: ProjectUnit) -> None:
         """Refuse to resume an edited unit before anything is compiled or checked."""
         if fingerprint := self._earlier.get(unit.name):
             try:

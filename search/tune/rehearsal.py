@@ -12,11 +12,11 @@ from cgray.toolchain import zig
 from cgray.toolchain.command_line import Command, Input, parse
 from cgray.toolchain.objects import sizes
 from search.driver.settings import Settings
-from search.tune.units import TranslationUnit
+from search.tune.units import ProjectUnit
 
 
 def rehearse(
-    unit: TranslationUnit, record: Unit, settings: Settings, known: Recipes, path: Path
+    unit: ProjectUnit, record: Unit, settings: Settings, known: Recipes, path: Path
 ) -> int | str:
     """The size of the object that a build will get, or why it will get none."""
     if unit.own:

@@ -16,7 +16,7 @@ from search.results.winners import Row, leaders
 from search.store import schema
 from search.tune.checking import Findings
 from search.tune.measuring import SMALL
-from search.tune.units import TranslationUnit
+from search.tune.units import ProjectUnit
 
 COLUMNS = ("ratio", "recipe", "baseline_bytes", "best_bytes", "object_file")
 _TEXT, _COUNT = pa.string(), pa.int64()
@@ -44,7 +44,7 @@ def best_rows(results: Sequence[Row]) -> dict[str, Row]:
 
 
 def choices(
-    unit: TranslationUnit, record: Unit, best: Row | None, folder: Path, is_for_size: bool
+    unit: ProjectUnit, record: Unit, best: Row | None, folder: Path, is_for_size: bool
 ) -> list[Unit]:
     """The ways to build a unit that beat its plain build, from the best."""
     if best is None:
@@ -66,7 +66,7 @@ def choices(
 
 def write_units(
     folder: Path,
-    units: Sequence[TranslationUnit],
+    units: Sequence[ProjectUnit],
     records: Mapping[str, Unit],
     best: Mapping[str, Row],
     findings: Findings | None,

@@ -28,7 +28,7 @@ _NATIVE = re.compile(r"(cc|c\+\+|gcc|g\+\+|clang|clang\+\+)(-[\d.]+)?")
 
 
 @dataclass
-class TranslationUnit:
+class ProjectUnit:
     """One benchmark of a project's run. Reading and measuring it fill in the later fields."""
 
     name: str
@@ -101,19 +101,19 @@ class TranslationUnit:
         )
 
 
-def list_units(settings: Settings) -> Iterator[TranslationUnit]:
+def list_units(settings: Settings) -> Iterator[ProjectUnit]:
     """A file that is built in several ways is named `file`, `file#2` and so on."""
     ways: dict[Path, list[object]] = collections.defaultdict(list)
 
-    def units_in(spec: str | Benchmark) -> Iterator[TranslationUnit]:
+    def units_in(spec: str | Benchmark) -> Iterator[ProjectUnit]:
         if isinstance(spec, str) and database.is_database(spec):
             return _from_database(database.read(Path(spec).expanduser()), settings.compiling, ways)
-        return (TranslationUnit(x.name, x, own_file(x)) for x in sources_in(spec))
+        return (ProjectUnit(x.name, x, own_file(x)) for x in sources_in(spec))
 
     return list_sources(settings.benchmark, units_in)
 
 
-def exclude(units: Sequence[TranslationUnit], patterns: Sequence[str]) -> None:
+def exclude(units: Sequence[ProjectUnit], patterns: Sequence[str]) -> None:
     paths = [unit.path.parent for unit in units if unit.path]
     root = os.path.commonpath(paths) if paths else ""
     for pattern in patterns:
@@ -143,7 +143,7 @@ def distinct_endings(paths: Iterable[Path]) -> dict[Path, str]:
 
 def _from_database(
     entries: Sequence[database.Entry], compiling: Compiling, ways: dict[Path, list[object]]
-) -> Iterator[TranslationUnit]:
+) -> Iterator[ProjectUnit]:
     here, missing = Path.cwd(), set()
     precompiled = {
         os.path.normpath(entry.command.directory / output): entry.path
@@ -160,7 +160,7 @@ def _from_database(
         ways[entry.path].append(way)
         name = str(entry.path.relative_to(here) if entry.path.is_relative_to(here) else entry.path)
         number = len(ways[entry.path])
-        unit = TranslationUnit(encodable(name) + f"#{number}" * (number > 1), entry, entry.path)
+        unit = ProjectUnit(encodable(name) + f"#{number}" * (number > 1), entry, entry.path)
         if not language:
             is_assembly = entry.path.suffix.lower() in (".s", ".asm", ".sx")
             unit.left_alone = "it is assembly" if is_assembly else "it is not C or C++ code"
@@ -188,7 +188,7 @@ def _suits(own: str, command: Command, compiling: Compiling) -> bool:
     return triples.Triple.parse(theirs.triple) == triples.chosen(compiling.cross_flags)
 
 
-def without_copies(units: Iterable[TranslationUnit]) -> Iterator[TranslationUnit]:
+def without_copies(units: Iterable[ProjectUnit]) -> Iterator[ProjectUnit]:
     """Entries whose flags differ to no effect, as for a static and a shared library, are one."""
     seen = set()
     for unit in units:

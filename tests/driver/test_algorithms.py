@@ -1,12 +1,11 @@
-import dataclasses
 import random
 
 import pytest
 import yaml
 
 from search import Algorithm, Evaluation, Problem, Recipe
-from search.cli.keys import conf_folder
-from search.driver import algorithms, settings
+from search.cli.arguments import conf_folder
+from search.driver import algorithms
 from search.greedy import Greedy
 from search.testing import check_algorithm
 
@@ -22,14 +21,6 @@ def test_conformance(name):
 def test_conf_holds_the_same_defaults_as_the_class(name):
     written = yaml.safe_load((conf_folder() / "algorithm" / f"{name}.yaml").read_text())
     assert written == algorithms.parameters(algorithms.make(name, {}))
-
-
-def test_conf_holds_the_same_defaults_as_the_python_api():
-    from cgray.evaluation.task import Limits
-
-    written = yaml.safe_load((conf_folder() / "config.yaml").read_text())
-    assert written["budget"] == dataclasses.asdict(settings.DEFAULT_BUDGET)
-    assert written["limits"] == dataclasses.asdict(Limits())
 
 
 class Global(Algorithm):

@@ -102,14 +102,8 @@ def submitter(scratch):
         def start(self, _):
             return ActorLink(Synthetic, prepared, rows, cpus=0)
 
-    chosen = settings.Settings(
-        benchmarks=("qsort",),
-        algorithms=algorithms.variants([("evolutionary", algorithms.make("evolutionary", {}))]),
-        seeds=tuple(range(300)),
-        objective="instructions",
-        budget=settings.budget(ROWS_A_SEARCH, None),
-        passes=settings.passes(["default"]),
-    )
+    named = [("evolutionary", algorithms.make("evolutionary", {}))]
+    chosen = settings.Settings.of(named, seeds=300, evaluations=ROWS_A_SEARCH)
     (folder := scratch / "synthetic").mkdir()
     with connect(cpus=2):
         writer = RunWriter(folder, description.describe(chosen, None))

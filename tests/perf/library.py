@@ -13,7 +13,7 @@ import corpus
 from cgray.cluster.launch import connect
 from cgray.llvm.module import Module
 from search.auto import Auto
-from search.driver import algorithms, mining, settings
+from search.driver import mining, settings
 from search.techniques.library import SHIPPED, read
 
 # Larger programs get too few evaluations in the time to find anything.
@@ -26,13 +26,8 @@ def main(folder, seconds="20", *objectives):
     libraries = read(SHIPPED)
     with connect():
         for objective in objectives or ("size", "instructions"):
-            chosen = settings.Settings(
-                benchmarks=tuple(small),
-                algorithms=algorithms.variants([("auto", Auto())]),
-                seeds=(0,),
-                objective=objective,
-                budget=settings.budget(None, float(seconds)),
-                passes=settings.passes(["default"]),
+            chosen = settings.Settings.of(
+                [("auto", Auto())], benchmark=small, objective=objective, seconds=float(seconds)
             )
             libraries[objective] = mining.mine(chosen, Path(folder, objective))
     SHIPPED.write_bytes(mining.to_json(libraries))
