@@ -1,6 +1,7 @@
-"""LLVM's optimiser as a Gymnasium environment. Only these names and `cgray.wrappers` are public.
+"""Compiles, measures and checks programs, and offers LLVM's optimiser as a Gymnasium environment.
 
-Every process that runs LLVM imports this package, so each name is loaded on first use.
+The names below, `cgray.wrappers`, `cgray.kernels` and `cgray.udf` are public. Every process that
+runs LLVM imports this package, so each name is loaded on first use.
 """
 
 import importlib
@@ -10,40 +11,21 @@ from cgray.base.errors import BenchmarkInitError, CgrayError, CompileError, Usag
 from cgray.env.registration import register_when_imported
 
 if TYPE_CHECKING:
-    from cgray import wrappers
-    from cgray.checks.check import Check, Verdict
-    from cgray.compilers.artifact import Artifact
-    from cgray.datasets.user_files import make_benchmark
-    from cgray.env.backend import EpisodeError
-    from cgray.env.environment import LlvmEnv
-    from cgray.env.factory import make, make_vec
-    from cgray.env.rewards import Reward
-    from cgray.env.state import EnvState, ValidationResult
-    from cgray.evaluation.objective import Objective
-    from cgray.programs.benchmark import Benchmark
-    from cgray.programs.invocation import ClangInvocation
-
-__all__ = [
-    "Artifact",
-    "Benchmark",
-    "BenchmarkInitError",
-    "CgrayError",
-    "Check",
-    "ClangInvocation",
-    "CompileError",
-    "EnvState",
-    "EpisodeError",
-    "LlvmEnv",
-    "Objective",
-    "Reward",
-    "UsageError",
-    "ValidationResult",
-    "Verdict",
-    "make",
-    "make_benchmark",
-    "make_vec",
-    "wrappers",
-]
+    from cgray import wrappers as wrappers
+    from cgray.checks.check import Check as Check
+    from cgray.checks.check import Verdict as Verdict
+    from cgray.compilers.artifact import Artifact as Artifact
+    from cgray.datasets.user_files import make_benchmark as make_benchmark
+    from cgray.env.backend import EpisodeError as EpisodeError
+    from cgray.env.environment import LlvmEnv as LlvmEnv
+    from cgray.env.factory import make as make
+    from cgray.env.factory import make_vec as make_vec
+    from cgray.env.rewards import Reward as Reward
+    from cgray.env.state import EnvState as EnvState
+    from cgray.env.state import ValidationResult as ValidationResult
+    from cgray.evaluation.objective import Objective as Objective
+    from cgray.programs.benchmark import Benchmark as Benchmark
+    from cgray.programs.invocation import ClangInvocation as ClangInvocation
 
 _HOMES = {
     "Artifact": "compilers.artifact",
@@ -61,6 +43,7 @@ _HOMES = {
     "make_benchmark": "datasets.user_files",
     "make_vec": "env.factory",
 }
+__all__ = ["BenchmarkInitError", "CgrayError", "CompileError", "UsageError", "wrappers", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,1 +1,1 @@
-"""Private. Errors, files, child processes and downloads. It knows nothing of compilers."""
+"""Errors, files, child processes and downloads, for all the other folders to use. Private."""

@@ -30,17 +30,17 @@ def run(
     stdout: IO[bytes] | None = None,
     cwd: Path | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
-    """`memory` is in resident bytes, and `output` in bytes of standard output that is captured."""
+    """Raises `OverLimit` past `timeout` s, `memory` resident bytes or `output` captured bytes."""
     pipe = subprocess.PIPE
     with subprocess.Popen(
         command, stdin=pipe, stdout=stdout or pipe, stderr=pipe, cwd=cwd, bufsize=0
     ) as process:
         try:
-            printed, said = _exchange(process, memoryview(stdin), timeout, memory, output)
+            out, err = _exchange(process, memoryview(stdin), timeout, memory, output)
         except BaseException:
             process.kill()
             raise
-    return subprocess.CompletedProcess(command, process.returncode, bytes(printed), bytes(said))
+    return subprocess.CompletedProcess(command, process.returncode, bytes(out), bytes(err))
 
 
 def _exchange(
@@ -50,14 +50,15 @@ def _exchange(
     memory: int | None,
     output: int | None,
 ) -> tuple[bytearray, bytearray]:
+    """Feed the process its input, and collect its standard output and error until it ends."""
     assert process.stdin and process.stderr
-    printed, said = bytearray(), bytearray()
+    out, err = bytearray(), bytearray()
     start = measured = time.monotonic()
     with selectors.PollSelector() as selector:
         selector.register(process.stdin, selectors.EVENT_WRITE)
-        selector.register(process.stderr, selectors.EVENT_READ, said)
+        selector.register(process.stderr, selectors.EVENT_READ, err)
         if process.stdout:
-            selector.register(process.stdout, selectors.EVENT_READ, printed)
+            selector.register(process.stdout, selectors.EVENT_READ, out)
         while selector.get_map():
             for key, _ in selector.select(min(_POLL_SECONDS, timeout)):
                 if key.fileobj is process.stdin:
@@ -68,8 +69,8 @@ def _exchange(
                     key.data.extend(chunk)
                 else:
                     selector.unregister(key.fileobj)
-            del said[_DIAGNOSTIC_BYTES:]
-            if output is not None and len(printed) > output:
+            del err[_DIAGNOSTIC_BYTES:]
+            if output is not None and len(out) > output:
                 raise OverLimit("output")
             if (now := time.monotonic()) - start > timeout:
                 raise OverLimit("time")
@@ -77,7 +78,7 @@ def _exchange(
                 measured = now
                 if resident_bytes(process.pid) > memory:
                     raise OverLimit("memory")
-    return printed, said
+    return out, err
 
 
 def _feed(pipe: int, unsent: memoryview) -> memoryview:

@@ -1,6 +1,6 @@
 """Which engine is in use: the bundled LLVM, or an installed one with its own clang.
 
-A benchmark names the engine that compiled it, and whatever works on one does so `using` that.
+A benchmark records the engine that compiled it, and code that works on it calls `using(engine)`.
 """
 
 import contextlib
@@ -15,21 +15,21 @@ T = TypeVar("T")
 
 BUNDLED = "llvmlite"
 INHERITED = "_CGRAY_ENGINE"
-"""How a child process learns its parent's choice."""
+"""The environment variable that tells a child process its parent's engine."""
 
-# Taken out of the environment, so that a cgray that a user's check starts chooses for itself.
+# The variable is removed, so that a cgray started by a user's check chooses its own engine.
 _AT_START = os.environ.pop(INHERITED, BUNDLED)
 _chosen = ContextVar("engine", default=_AT_START)
 
 
 def chosen() -> str:
-    """`llvmlite`, or `system-` and a major version."""
+    """The current engine's name: `llvmlite`, or `system-` and a major version."""
     return _chosen.get()
 
 
 @contextlib.contextmanager
 def using(name: str) -> Iterator[None]:
-    """For this thread or task, and the children that it starts. See `installations.pin`."""
+    """Use an engine, named by `installations.pin`, in this thread or task and in its children."""
     token = _chosen.set(name)
     try:
         yield

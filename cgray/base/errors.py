@@ -1,4 +1,4 @@
-"""Mistakes in set-up. A candidate that fails is a value instead: see `Evaluation`."""
+"""Exceptions for mistakes in set-up. A candidate that fails is an `Evaluation` instead."""
 
 import difflib
 from collections.abc import Iterable
@@ -34,7 +34,7 @@ class BenchmarkInitError(CgrayError, OSError):
 
 
 def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> UsageError:
-    """The error for a name that is not one of `known`, with the nearest ones."""
+    """The error for a name that is not one of `known`, which suggests the nearest matches."""
     folded = {candidate.lower(): candidate for candidate in known}
     near = [folded[match] for match in difflib.get_close_matches(name.lower(), folded)]
     guess = f"Did you mean {' or '.join(near)}?" if near else ""

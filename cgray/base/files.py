@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and the cache that is made of them."""
+"""Writing files atomically, and cgray's cache folder."""
 
 import contextlib
 import errno
@@ -69,15 +69,15 @@ def cache_problem(error: OSError) -> str:
 
 
 def is_about_cache(error: OSError) -> bool:
-    """Whether it names a file in the cache, or a folder that could not be made for the cache."""
+    """Whether the error names a file in the cache, or a parent folder that could not be made."""
     if not isinstance(error.filename, str | os.PathLike):
         return False
     path, cache = Path(error.filename), cache_folder()
-    return path.is_relative_to(cache) or (path in cache.parents and not os.path.isdir(path))  # noqa: PTH112  It never raises.
+    return path.is_relative_to(cache) or (path in cache.parents and not os.path.isdir(path))  # noqa: PTH112  Path.is_dir may raise.
 
 
 def explain(error: OSError) -> str:
-    """The system's refusal, as a message that names the file and what to do."""
+    """A message for the user that names the file in an `OSError`, and says what to do."""
     if is_about_cache(error):
         return cache_problem(error)
     if error.errno in NO_ROOM:

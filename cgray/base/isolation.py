@@ -36,7 +36,7 @@ _FORK = "<fork>"
 _BOOT = "import sys; sys.path[:] = sys.argv[3:]; from cgray.base.isolation import _main; _main()"
 _in_child = False
 _ending = threading.Lock()
-"""A child takes this when it starts to end, and never gives it back."""
+"""A child takes this lock when it starts to shut down, which stops any further replies."""
 
 
 class ChildDied(Exception):
@@ -54,7 +54,7 @@ class ChildDied(Exception):
 class Child(Generic[T]):
     """Runs `factory(*args)` in a new process and calls its methods there. Not thread-safe.
 
-    When it is closed, or its caller dies, all that it started ends and its files are removed.
+    When the child is closed, or its caller dies, its descendants end and its files are removed.
     """
 
     def __init__(self, factory: Callable[..., T], *args: Any, memory: int | None = None):
@@ -67,7 +67,7 @@ class Child(Generic[T]):
                 stderr=stderr,
                 pass_fds=(channel, lifeline),
                 env={**inherited, "TMPDIR": str(self._resources.scratch)},
-                # Its own group: Ctrl-C is the caller's to handle, and one signal ends it all.
+                # In its own process group the child misses Ctrl-C, and one signal ends the group.
                 start_new_session=True,
             )
             self._resources.process, self._resources.pid = process, process.pid
@@ -114,7 +114,10 @@ class Child(Generic[T]):
 
     @contextlib.contextmanager
     def _connect(self, memory: int | None) -> Iterator[tuple[int, int, int]]:
-        """Set up the caller's side, and lend the child's channel, lifeline and standard error."""
+        """Set up the caller's side, and yield the child's channel, lifeline and standard error.
+
+        The lifeline is a pipe. The child shuts down when it can be read, or has been closed.
+        """
         self.memory = memory
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(True)  # Whatever `socket.setdefaulttimeout` says.
@@ -148,7 +151,7 @@ class Child(Generic[T]):
             except (EOFError, ConnectionError):
                 raise self._death() from None
         except BaseException:
-            # After Ctrl-C too: the reply that is still owed would answer the next call.
+            # Close on Ctrl-C too, or the next call would read this call's reply.
             self.close()
             raise
         if kind == "error":
@@ -174,7 +177,7 @@ class Child(Generic[T]):
 
 
 class _ChildResources:
-    """What the caller holds of a child. A fork has no `process`: its parent is another child."""
+    """A child's socket, lifeline and folder. A fork has no `process`: its parent is a child."""
 
     def __init__(self, channel: socket.socket, held: int, folder: Path) -> None:
         self._owner, self._channel, self._held = os.getpid(), channel, held
@@ -196,7 +199,7 @@ class _ChildResources:
             return
         hangup = select.poll()
         hangup.register(self._channel, select.POLLHUP)
-        # The number of a fork that has gone may belong to another process by now.
+        # Never signal a fork that has hung up, as another process may have its pid by now.
         if self.process or (self.pid and not hangup.poll(0)):
             # The child is asked first, as only it can find the processes that left its group.
             with contextlib.suppress(BrokenPipeError):
@@ -244,7 +247,7 @@ def _main() -> None:
         while True:
             target, args = _receive(channel)
             if os.lseek(2, 0, os.SEEK_END):
-                os.ftruncate(2, 0)  # Only this call's words explain its crash.
+                os.ftruncate(2, 0)  # A crash is explained by this call's stderr alone.
             try:
                 if served is None:
                     served, value = target(*args), None
@@ -271,7 +274,7 @@ def _answer(channel: socket.socket, kind: str, value: object) -> None:
 
 
 def _watch(lifeline: int, folder: str) -> None:
-    """End when the caller asks or dies. A thread can do that while LLVM's native code runs."""
+    """Shut down when the caller asks or dies. A thread can do so while LLVM's native code runs."""
 
     def wait() -> None:
         os.read(lifeline, 1)
@@ -327,7 +330,7 @@ _shared = threading.local()
 def isolated(
     function: Callable[..., T], *args: Any, timeout: float, memory: int | None = None
 ) -> T:
-    """Call a module-level function where a crash raises `ChildDied`."""
+    """Call a module-level function in a shared child process. A crash raises `ChildDied`."""
     if _in_child:
         return function(*args)
     owner = os.getpid(), choice.chosen()
@@ -338,7 +341,7 @@ def isolated(
 
 
 def contained(function: Callable[..., T], *args: Any) -> T:
-    """Call a module-level function where it may use `orphans`, and leave no process behind."""
+    """Call a module-level function in a child process of its own, where it may use `orphans`."""
     if _in_child:
         return function(*args)
     with contextlib.closing(Child(object)) as child:

@@ -1,6 +1,6 @@
-"""Ending all that a process started, even what left its group by `setsid` or a double fork.
+"""Ending a process's descendants, even those that left its group by `setsid` or a double fork.
 
-Linux hands an orphan to the nearest ancestor that asks for it. This is for the process of an
+Linux hands an orphan to the nearest ancestor that asks for it. Use this module only inside an
 `isolation.Child`, as a user's own process has children that are not cgray's to end.
 """
 
@@ -17,12 +17,12 @@ _adopting = False
 
 
 def mark_self_ending() -> None:
-    """This process and its forks watch their own callers, so `end_all` leaves them alone."""
+    """Make `end_all` spare this process and its forks, which end when their own callers do."""
     _prctl(_SET_NAME, _SELF_ENDING.encode())
 
 
 def adopt(wanted: bool) -> None:
-    """Whether this process becomes the parent of its descendants when their parents end."""
+    """Set whether this process becomes the parent of its descendants when their parents end."""
     global _adopting
     _adopting = wanted
     _prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(wanted))
@@ -30,7 +30,7 @@ def adopt(wanted: bool) -> None:
 
 @contextlib.contextmanager
 def leaving_none() -> Iterator[None]:
-    """Whatever the block starts ends with the block."""
+    """Kill every process that the block starts, when the block ends."""
     before = _adopting
     adopt(True)
     try:

@@ -23,9 +23,9 @@ def name_of(instance: object) -> str:
 
 
 def find_class(name: str, base: type[T], shown_as: str) -> type[T]:
-    """`shown_as` is how a user spells the base class, such as `search.Algorithm`."""
+    """Import a subclass of `base`. Messages call the base `shown_as`, as in `search.Algorithm`."""
     module_name, _, attribute = name.partition(":")
-    # Last, so that a user's search.py or random.py can't hide ours or Python's.
+    # The working folder goes last, so that a user's search.py or random.py hides no other module.
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)
     try:

@@ -46,7 +46,7 @@ def folder() -> Iterator[Path]:
 
 
 def is_full(path: Path) -> bool:
-    """It tries a write, as a folder's free space does not show a quota."""
+    """Whether a write to the folder fails for want of space. Free space would not show a quota."""
     try:
         with tempfile.TemporaryFile(dir=path) as probe:
             probe.write(bytes(_PROBE_BYTES))

@@ -34,7 +34,7 @@ class CommandResult(NamedTuple):
 @dataclass(frozen=True)
 class ShellCommand:
     key: str
-    """The key that gave it, for messages."""
+    """The key that the user gave the command with, such as `check`, for messages."""
     text: str
     seconds: float = DEFAULT_SECONDS
     directory: str = field(default_factory=os.getcwd)
@@ -47,7 +47,7 @@ class ShellCommand:
     def run(
         self, text: str = "", variables: Mapping[str, str] | None = None, log: Path | None = None
     ) -> CommandResult:
-        """`text` runs in its place. `log` gets all that it prints."""
+        """Run the command, or `text` in its place. All of its output is appended to `log`."""
         return contained(_run, self, text or self.text, variables or {}, log)
 
 
@@ -99,7 +99,7 @@ def _ending(status: int | None, limit: float) -> str:
 
 
 def _read(pipe: IO[bytes], ends: list[bytearray], log: IO[bytes] | None) -> None:
-    """Only the end is kept, and a full log starts again."""
+    """Keep the end of a pipe's output in each of `ends`. A log that grows too long is emptied."""
     with pipe:
         while chunk := os.read(pipe.fileno(), 1 << 16):
             for end in ends:

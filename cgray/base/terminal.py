@@ -12,7 +12,7 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    r"""Escape is shown as `\x1b`, and a file name's byte that is not UTF-8 as `\xe9`."""
+    r"""Escape control characters, as in `\x1b`, and bytes that are not UTF-8, as in `\xe9`."""
     return _UNPRINTABLE.sub(_escaped, text)
 
 

@@ -1,1 +1,1 @@
-"""Private. Recipes: what may vary in a compilation, and what each one builds."""
+"""Recipes, which say what varies in a compilation, and the artifacts that they build. Private."""

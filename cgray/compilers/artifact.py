@@ -18,17 +18,17 @@ class Artifact:
     bitcode: bytes = field(repr=False)
     """The optimised module."""
     code: bytes = field(repr=False)
-    """The object that clang makes of it."""
+    """The object file that clang generates from the module."""
     metrics: Mapping[str, float]
     """`instructions`, `size`, and whatever the `measure` command gave."""
 
     def link(self) -> bytes:
-        """The program, for this machine. Raises `CompileError` if the object does not link."""
+        """An executable for this machine. Raises `CompileError` if the object does not link."""
         return self.benchmark.link(self.code)
 
 
 def generate(benchmark: Benchmark, recipe: Recipe, bitcode: bytes, instructions: int) -> Artifact:
-    """From a module that `recipe` has optimised, and its count of instructions."""
+    """Generate code for a module that `recipe` has already optimised, and measure its size."""
     code = replay.to_object(benchmark, recipe, bitcode)
     metrics = {"instructions": instructions, "size": sizes(code).total}
     return Artifact(benchmark, recipe, bitcode, code, metrics)

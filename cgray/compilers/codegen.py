@@ -48,8 +48,8 @@ def available(
     if triple.startswith(("nvptx", "wasm")):
         return ()
     unfit = set() if triple.startswith("x86_64") else {"no-cmov-conversion"}
-    # Callers come to rely on the registers that a callee leaves alone, which a shared library's
-    # stubs and other targets' veneers do not. Few use it, so it is not trusted unchecked.
+    # With IPRA, callers rely on registers that the callee leaves alone, but shared libraries' stubs
+    # and other targets' veneers overwrite some. IPRA is little used, so winners must also be run.
     if unfit or not checked or {"-fpic", "-fPIC"}.intersection(clang_flags):
         unfit.add("interprocedural-registers")
     if engine == "system-19":

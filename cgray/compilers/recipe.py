@@ -1,4 +1,4 @@
-"""What to do to a program."""
+"""`Recipe`: the choices that make one candidate, and their stored form."""
 
 import itertools
 import json
@@ -54,7 +54,7 @@ class Recipe:
 
     @property
     def is_pipeline(self) -> bool:
-        """Whether `actions` is all of it, so that one `opt` command can express it."""
+        """Whether the recipe is only `actions`, so that one `opt` command can express it."""
         return not (self.inlining or self.functions or self.codegen)
 
     def to_json(self) -> str:
@@ -129,13 +129,13 @@ def _by_function(given: Any) -> tuple[tuple[str, tuple[str, ...]], ...]:
 
 
 def count_parts(recipe: Recipe) -> int:
-    """How many choices it holds."""
+    """How many choices a recipe holds: actions, inlining decisions and code generation options."""
     whole = len(recipe.actions) + len(recipe.inlining) + len(recipe.codegen)
     return whole + sum(len(actions) for _, actions in recipe.functions)
 
 
 def without(recipe: Recipe, parts: Container[int]) -> Recipe:
-    """A copy that lacks some of its choices, which are numbered from 0."""
+    """A copy of a recipe without the choices in `parts`, numbered from 0 to `count_parts`."""
     numbers = itertools.count()
 
     def kept(choices: tuple[Any, ...]) -> tuple[Any, ...]:

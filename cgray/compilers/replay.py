@@ -1,4 +1,4 @@
-"""Applying a recipe to clean input. Whatever is checked, reported or shipped is made here."""
+"""Applying a recipe to clean input: first its changes to the IR, then code generation."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from cgray.programs.benchmark import Benchmark
 
 
 def optimise(benchmark: Benchmark, recipe: Recipe) -> Module:
-    """The actions run as one pipeline, exactly as `opt` would run them."""
+    """The module that a recipe gives. Its actions run as one pipeline, exactly as in `opt`."""
     module = Module(benchmark.bitcode)
     mark_calls(module, recipe.inlining)
     module.run(benchmark.pipeline(recipe.actions), benchmark.target)
@@ -28,7 +28,7 @@ def optimise(benchmark: Benchmark, recipe: Recipe) -> Module:
 
 
 def ir_part(recipe: Recipe) -> Recipe:
-    """Without the options that `optimise` has no use for."""
+    """The recipe without the code generation options that leave the IR unchanged."""
     kept = tuple(name for name in recipe.codegen if name == codegen.NO_MINSIZE)
     return dataclasses.replace(recipe, codegen=kept)
 

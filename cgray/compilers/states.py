@@ -1,4 +1,4 @@
-"""Remembering what each step did to each module, so that no step runs twice."""
+"""A cache of what each step did to each module, so that screening runs no step twice."""
 
 import hashlib
 from collections.abc import Sequence
@@ -18,15 +18,19 @@ _TRANSITIONS = 100_000
 
 
 class Mark(NamedTuple):
+    """The step that marks calls to be inlined or not."""
+
     inlining: tuple[Inlining, ...]
 
 
 class Isolate(NamedTuple):
+    """The step that cuts a module down to one function."""
+
     function: str
 
 
 class DropMinsize(NamedTuple):
-    pass
+    """The step that removes `minsize` from every function."""
 
 
 Step = str | Mark | Isolate | DropMinsize
@@ -54,7 +58,7 @@ class States:
             self._start = State(_key(self._input), module.instruction_count())
 
     def follow(self, steps: Sequence[Step]) -> State:
-        """As in a clean build, the last module is verified, and those on the way are not."""
+        """The state after `steps`. As in a clean build, only the last module is verified."""
         state = self._walk(steps, load=False)[0]
         if not self._verified.get(state.key):
             with Module(self.bitcode(steps), local_names=False) as module:

@@ -16,7 +16,7 @@ _JSON = re.compile(r"\s*\{")
 
 
 def to_recipe(written: object, options: Collection[str] = ()) -> Recipe:
-    """`options` are those of the benchmark's `-mllvm`, which an `opt` command may repeat."""
+    """Read a recipe. `options` are the benchmark's from `-mllvm`, which `opt` text may repeat."""
     if isinstance(written, Recipe):
         return written
     if isinstance(written, str) and _JSON.match(written):
@@ -31,14 +31,14 @@ def to_recipe(written: object, options: Collection[str] = ()) -> Recipe:
 
 
 def as_text(written: object) -> str:
-    """For a table of scores. `to_recipe` reads it as it reads `written`."""
+    """A written recipe as text for a table. `to_recipe` gives the same recipe for both."""
     if isinstance(written, Mapping):
         return json.dumps(_without_nulls(written), default=str)
     return " ".join(map(str, written)) if isinstance(written, list) else str(written)
 
 
 def _without_nulls(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """In a Parquet column of objects, each row has the keys of all the others, as nulls."""
+    """Drop nulls, which Parquet gives a row for the keys that only other rows have."""
     return {
         key: _without_nulls(value) if isinstance(value, Mapping) else value
         for key, value in fields.items()

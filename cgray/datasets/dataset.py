@@ -90,7 +90,7 @@ class Dataset(ABC):
             raise UsageError(f"The fractions must be positive and add up to 1, unlike {fractions}.")
         if self._endless:
             raise UsageError(f"{self.name} is endless. Split a slice, such as {self.name}:1000.")
-        # Ordered by hash, so that a split is the same under any version of Python or numpy.
+        # Order by hash, so that a split is the same under any version of Python or numpy.
         members = sorted(map(str, self._members()), key=lambda member: digest(int(seed), member))
         ends = [round(total * len(members)) for total in itertools.accumulate(fractions)]
         return tuple(Subset(self, members[a:b]) for a, b in itertools.pairwise([0, *ends]))

@@ -8,7 +8,7 @@ from cgray.base.errors import UsageError
 from cgray.datasets.dataset import Dataset
 from cgray.programs.program import Program
 from cgray.programs.source import Source
-from cgray.toolchain import clang, zig
+from cgray.toolchain import clang
 
 # Named here too, so that listing the datasets need not import numpy and llvmlite.
 _NAMES = ("matmul", "reduction", "softmax", "stencil", "transpose", "random")
@@ -19,18 +19,11 @@ _MEMBER = re.compile(r"([^:]*)(?::(\d{1,18}(?:x\d{1,18})*))?(?::([a-z]+\d*))?")
 class _KernelSource(Source):
     parameters: tuple[str, tuple[int, ...], str]
 
-    def read(
-        self,
-        copt: tuple[str, ...] = (),
-        level: clang.Level = "Oz",
-        *,
-        as_clang: bool = False,
-        timeout: float = zig.TIMEOUT_SECONDS,
-    ) -> Program:
+    def _program(self, copt: tuple[str, ...], level: clang.Level, timeout: float) -> Program:
         from cgray.kernels import builtin_kernel
 
         program = builtin_kernel(*self.parameters)._program(copt)
-        return dataclasses.replace(program, level=level, as_clang=as_clang)
+        return dataclasses.replace(program, level=level)
 
 
 class Kernels(Dataset):

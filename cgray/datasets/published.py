@@ -105,5 +105,5 @@ class Published(Dataset):
 
 
 def _complete(prelude: str, path: Path) -> bytes:
-    """POJ-104's files were published without their headers, and many without `main`'s type."""
+    """Add the headers and `main`'s result type, which POJ-104's files were published without."""
     return prelude.encode() + _BARE_MAIN.sub(b"int main", path.read_bytes())

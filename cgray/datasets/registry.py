@@ -59,10 +59,10 @@ class Datasets:
     def benchmark(self, uri: str | os.PathLike[str]) -> Benchmark:
         """One benchmark, by name, URI or path."""
         with using(self._engine):
-            return self._one(uri).read().compile()
+            return self._one_source(uri).read().compile()
 
     def benchmark_uris(self) -> Iterator[str]:
-        """Of the installed datasets, taking one from each in turn, as csmith never ends."""
+        """The URIs in the installed datasets, one from each in turn, as csmith never ends."""
         return _in_turn(dataset.benchmark_uris() for dataset in self._installed())
 
     def benchmarks(self) -> Iterator[Benchmark]:
@@ -119,7 +119,7 @@ class Datasets:
         unpacking.unpack(path, folder)
         return FolderDataset(folder, shown_as=path)
 
-    def _one(self, spec: str | os.PathLike[str]) -> Source:
+    def _one_source(self, spec: str | os.PathLike[str]) -> Source:
         path = _path(spec)
         if isinstance(spec, str) and spec in builtin.manifest():
             return self._named["builtin"]._find(spec)
@@ -151,7 +151,7 @@ class Datasets:
 
 
 def _path(spec: str | os.PathLike[str]) -> Path:
-    # Unlike Path's own, this leaves the home of an unknown user as typed, instead of raising.
+    # `Path.expanduser` would raise for the home of an unknown user. This leaves it as typed.
     return Path(os.path.expanduser(os.fspath(spec).removeprefix("file://")))  # noqa: PTH111
 
 
@@ -166,10 +166,10 @@ def is_collection(spec: str) -> bool:
 
 
 def count_sources(spec: str) -> int | None:
-    """None for an endless dataset."""
+    """How many sources `spec` stands for, or None for an endless dataset."""
     datasets = Datasets()
     if (dataset := datasets._dataset(spec)) is None:
-        datasets._one(spec)
+        datasets._one_source(spec)
         return 1
     size = dataset.size  # This raises if it is not installed.
     return None if dataset._endless else size
@@ -179,6 +179,6 @@ def find_sources(spec: str) -> Iterator[Source]:
     """Each source that `spec` stands for, lazily and in a fixed order."""
     datasets = Datasets()
     if (dataset := datasets._dataset(spec)) is None:
-        yield datasets._one(spec)
+        yield datasets._one_source(spec)
     else:
         yield from dataset._sources()

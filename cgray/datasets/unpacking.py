@@ -19,7 +19,7 @@ _INDEX = ".index"
 def unpack(
     archive: Path, folder: Path, root: str = "", wanted: Callable[[str], bool] = bool
 ) -> None:
-    """Make `folder` of the regular files under `root`. It appears whole or not at all."""
+    """Unpack the regular files under `root` into `folder`, which appears whole or not at all."""
     from filelock import FileLock
 
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -34,7 +34,7 @@ def unpack(
             try:
                 names = _extract(archive, partial, root, wanted)
             except (tarfile.TarError, EOFError, OSError) as error:
-                reason = str(error).splitlines()[0].rstrip(":")
+                reason = str(error).partition("\n")[0].rstrip(":")  # tarfile lists each format.
                 raise UsageError(f"Could not unpack {archive}: {reason}") from None
             if not names:
                 raise UsageError(f"{archive} holds none of the files expected in {root or 'it'}.")
@@ -47,7 +47,7 @@ def is_unpacked(folder: Path) -> bool:
 
 
 def stems_in(folder: Path, suffix: str) -> list[str]:
-    """The files with a suffix, without it. They come from an index, as there may be a million."""
+    """The stems of the files with a suffix. They come from an index, as there may be a million."""
     return _read_index(folder / _INDEX, (folder / _INDEX).stat().st_mtime_ns, suffix)
 
 
@@ -70,7 +70,7 @@ def _extract(archive: Path, folder: Path, root: str, wanted: Callable[[str], boo
                 raise tarfile.TarError(
                     f"it is over the limit of {MAX_BYTES >> 30} GiB or {MAX_FILES:,} files"
                 )
-            # No link or device is ever made, so no later entry can be led astray.
+            # No link or device is ever made, so no later entry can be written through one.
             if not entry.isfile() or not path.is_relative_to(root) or path.name.startswith("."):
                 continue
             name = str(path.relative_to(root))

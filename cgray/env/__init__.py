@@ -1,1 +1,1 @@
-"""Private. The Gymnasium environment, and the backend beneath it."""
+"""The Gymnasium environment: `LlvmEnv` has an `Episode`, which calls a `Session`. Private."""

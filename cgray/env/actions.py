@@ -71,7 +71,7 @@ class ActionSpace(spaces.Discrete):
 
 
 def choose_passes(names: Iterable[str]) -> ActionSpace:
-    """From names, flags, and pipelines in the syntax of `opt -passes=`."""
+    """An action space from names, flags, and pipelines in the syntax of `opt -passes=`."""
     return ActionSpace(
         Pass(name, "A pipeline of your own") if is_pipeline_text(name) else find_pass(_plain(name))
         for name in names
@@ -100,7 +100,7 @@ def to_commandline(names: Sequence[str], benchmark: Benchmark, *, textformat: bo
 
 
 def from_commandline(commandline: str, space: ActionSpace, benchmark: Benchmark) -> list[int]:
-    """Also reads CompilerGym's form, which has a flag for each pass."""
+    """The actions in an `opt` command: cgray's form, or CompilerGym's with a flag for each pass."""
     words: list[str] = []
     with contextlib.suppress(ValueError):
         words = shlex.split(commandline)
@@ -114,7 +114,7 @@ def from_commandline(commandline: str, space: ActionSpace, benchmark: Benchmark)
     rest, actions = without_fixpoint_check(flags[0].removeprefix("-passes=")), []
     if rest == EMPTY_PIPELINE:
         return []
-    # Not split at the separator, which a user's own pipeline may contain.
+    # Match whole steps, as a user's own pipeline may itself contain the separator.
     steps = [benchmark.pipeline([name]) + SEPARATOR for name in space.names]
     rest += SEPARATOR
     while rest:

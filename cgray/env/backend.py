@@ -34,7 +34,7 @@ class Backend(Protocol):
 
 
 class InProcess:
-    """No isolation, and no limit of time or memory."""
+    """A session in the caller's process, with no isolation and no limit of time or memory."""
 
     def __init__(self) -> None:
         self.alive = True

@@ -102,17 +102,18 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None, **named: Any
     ) -> tuple[Any, dict[str, Any]]:
-        """`benchmark`, `observation_space` and `reward_space` are options or keywords, and last."""
+        """Start an episode. `benchmark`, `observation_space` and `reward_space`, given in `options`
+        or as keywords, also hold for later episodes."""
         super().reset(seed=seed)
         for name, value in {**(options or {}), **named}.items():
             if name not in _RESET_OPTIONS:
                 raise unknown("option", name, _RESET_OPTIONS)
             if value is not None or name != "benchmark":
                 setattr(self, name, value)
-        self._join()
+        self._acquire_shared()
         specs = self._chosen_observations(None)
         if (pair := (self._benchmark.key, self._reward)) != self._tried:
-            # A reward that can't be had on this benchmark would truncate every episode at once.
+            # Try the reward now: one that fails on this benchmark would truncate every episode.
             specs += [x for x in self._episode.needs(self._chosen_rewards(None)) if x.deterministic]
         values = self._episode.start(self._benchmark, specs)
         self._tried = pair
@@ -124,7 +125,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
         observation_spaces: Iterable[str | ObservationSpec] | None = None,
         reward_spaces: Iterable[str | Reward] | None = None,
     ) -> Step:
-        """Given a list of spaces, it returns a list of their values in place of the usual one."""
+        """Run one pass. Given a list of spaces, it returns a list of their values."""
         return self.multistep([action], observation_spaces, reward_spaces)
 
     def multistep(
@@ -158,11 +159,11 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
         other.action_space = copy.deepcopy(self.action_space)
         other._np_random = copy.deepcopy(self._np_random)
         if other.in_episode:
-            other._join()
+            other._acquire_shared()
         return other
 
     def __deepcopy__(self, _: Any) -> Self:
-        """So that `copy.deepcopy` forks any stack of wrappers."""
+        """Fork, so that `copy.deepcopy` can fork any stack of wrappers."""
         return self.fork()
 
     def close(self) -> None:
@@ -182,7 +183,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
 
     @property
     def observation_space(self) -> gymnasium.Space[Any]:
-        """Set it to a name. With none, the observation is None."""
+        """The space of `step`'s observation. Set it to a name, or to None for no observation."""
         return spec.space if (spec := self.observation_space_spec) else _NOTHING
 
     @observation_space.setter  # type: ignore[override]
@@ -195,7 +196,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
 
     @property
     def reward_space(self) -> Reward | None:
-        """Set it to a name or to a `Reward` of your own. With none, the reward is 0."""
+        """The reward that `step` gives. Set it to a name, a `Reward`, or None for a reward of 0."""
         return next(iter(self._chosen_rewards(None)), None)
 
     @reward_space.setter
@@ -207,7 +208,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
 
     @property
     def benchmark(self) -> Benchmark:
-        """That of the running episode. Setting it takes effect at the next `reset`."""
+        """The running episode's benchmark. Setting it takes effect at the next `reset`."""
         return self._episode.benchmark if self.in_episode else self._benchmark
 
     @benchmark.setter
@@ -293,7 +294,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
         same = state.benchmark == self._played.name
         self.reset(benchmark=self._played if same else state.benchmark)
         actions = self.commandline_to_actions(state.commandline)
-        # One at a time for a user's reward, which need not add up over several.
+        # Step singly, as a user's reward for several actions need not be the sum of theirs.
         for action in actions:
             *_, truncated, info = self.step(action, observation_spaces=())
             if truncated:
@@ -303,7 +304,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
         """Replay a state, by default this one, and check its reward and the program's behaviour."""
         with contextlib.closing(self.fork()) as replay:
             if state is None and replay.in_episode and self._reward:
-                replay.reward[self._reward]  # Steps that asked for other rewards left it behind.
+                replay.reward[self._reward]  # Catch up on steps that asked for other rewards.
             state, start = state or replay.state, time.monotonic()
             try:
                 replay.apply(state)
@@ -353,7 +354,7 @@ class LlvmEnv(gymnasium.Env[Any, Any]):
         """The benchmark that `actions` were applied to."""
         return getattr(self._episode, "benchmark", self._benchmark)
 
-    def _join(self) -> None:
+    def _acquire_shared(self) -> None:
         self._files.users.add(self)
         if self._on_ray and not self._connection:
             self._connection = RayConnection(self._address)
@@ -371,7 +372,7 @@ _load_once = choice.cached_per_engine(as_benchmark)
 
 
 def _is_fixed(name: str) -> bool:
-    """Whether it names a member of a dataset, rather than a file that the user may edit."""
+    """Whether a name is that of a dataset's benchmark, and not a file that the user may edit."""
     return not (name.startswith(("file://", "~")) or os.path.exists(name.split("/")[0] or "/"))  # noqa: PTH110
 
 

@@ -72,7 +72,7 @@ class Episode:
             values = self._request(Session.reset, None if known else benchmark, specs)
         except (ChildDied, *_FAILURES) as error:
             self._loaded = None
-            if reused and getattr(error, "cause", "") == "killed":  # Perhaps while it was idle.
+            if reused and getattr(error, "cause", "") == "killed":  # An idle backend died.
                 return self.start(benchmark, specs)
             raise BenchmarkInitError(f"Could not start {benchmark}: {error}") from None
         self._loaded = benchmark
@@ -93,7 +93,7 @@ class Episode:
         needed = [*specs, *self.needs(rewards)]
         self.actions += actions
         try:
-            if any(spec.extra_seconds for spec in needed):  # A pass gets none of that time.
+            if any(spec.extra_seconds for spec in needed):  # Passes must not get the extra time.
                 self._request(Session.step, passes, ())
                 passes = []
             values = self._request(Session.step, passes, needed)

@@ -12,7 +12,7 @@ from cgray.env.vector import LlvmVectorEnv
 
 
 def make(id: str = "llvm-v0", **options: Any) -> LlvmEnv:
-    """An environment. `options` are those of `LlvmEnv`."""
+    """Make an environment. `options` are those of `LlvmEnv`."""
     spec = _spec(id, options)
     env = LlvmEnv(**spec.kwargs)
     env.spec = spec

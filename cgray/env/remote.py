@@ -20,8 +20,8 @@ Args = TypeVarTuple("Args")
 _PATIENCE_SECONDS = 300.0
 
 
-class Environments:
-    """The actor's side. It holds an environment's session and its forks, by number."""
+class SessionHost:
+    """The Ray actor, which holds an environment's session and its forks, by number."""
 
     def __init__(self) -> None:
         self._sessions: dict[int, Child[Session]] = {}
@@ -67,13 +67,13 @@ class RayConnection:
 
 
 class Remote:
-    """The caller's side. Forks share their parent's actor, which ends with the last of them."""
+    """A session on a Ray actor. Forks share that actor, which ends with the last of them."""
 
     def __init__(self, memory: int | None) -> None:
         _require_ray()
-        # It reserves no CPU: with more environments than CPUs, the last would wait for ever.
-        self._actor = ActorHandle(Environments, cpus=0)
-        self._hold(_ask(self._actor, Environments.open, memory))
+        # Reserve no CPU: with more environments than CPUs, the last would wait for ever.
+        self._actor = ActorHandle(SessionHost, cpus=0)
+        self._hold(_ask(self._actor, SessionHost.open, memory))
 
     @property
     def alive(self) -> bool:
@@ -82,12 +82,12 @@ class Remote:
     def call(self, method: Callable[[Session, *Args], R], *args: *Args, timeout: float) -> R:
         with self._closing_on_loss():
             request = self._number, method, args, timeout
-            return _ask(self._actor, Environments.call, *request, timeout=timeout)
+            return _ask(self._actor, SessionHost.call, *request, timeout=timeout)
 
     def fork(self) -> Self:
         other = copy.copy(self)
         with self._closing_on_loss():
-            other._hold(_ask(self._actor, Environments.fork, self._number))
+            other._hold(_ask(self._actor, SessionHost.fork, self._number))
         return other
 
     def close(self) -> None:
@@ -115,8 +115,8 @@ def _require_ray() -> None:
 
 
 def _ask(
-    actor: ActorHandle[Environments],
-    method: Callable[[Environments, *Args], R],
+    actor: ActorHandle[SessionHost],
+    method: Callable[[SessionHost, *Args], R],
     *args: *Args,
     timeout: float = 0,
 ) -> R:
@@ -127,8 +127,8 @@ def _ask(
         raise ChildDied("killed", f"The Ray actor was lost ({lost})") from None
 
 
-def _close(actor: ActorHandle[Environments], number: int) -> None:
+def _close(actor: ActorHandle[SessionHost], number: int) -> None:
     import ray
 
     if ray.is_initialized():  # Or the call would start a new cluster.
-        actor.send(Environments.close, number)
+        actor.send(SessionHost.close, number)

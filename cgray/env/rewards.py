@@ -93,7 +93,7 @@ class _Saving(Reward):
         return saving / (max(initial - sum(baseline), 1) if self._scaled else 1)
 
     def __deepcopy__(self, _: Any) -> Self:
-        return copy.copy(self)  # Enough here, and a tenth of a fork's time.
+        return copy.copy(self)  # A deep copy is not needed, and would slow every fork.
 
 
 def builtin_rewards() -> Iterator[Reward]:

@@ -17,7 +17,7 @@ from cgray.observations.spec import Rows
 
 
 class LlvmVectorEnv(VectorEnv):
-    """Each of `envs` has a Ray actor of its own. One whose episode ends resets on its next step."""
+    """Environments that each have a Ray actor. One whose episode ends resets on its next step."""
 
     metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
 
@@ -43,7 +43,7 @@ class LlvmVectorEnv(VectorEnv):
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self._ended = [False] * num_envs
-        # Made here, as Ray should start and stop in the caller's thread.
+        # Connect here, as Ray should start and stop in the caller's thread.
         on_ray = options["transport"] == "ray"
         self._connection = RayConnection(options.get("address")) if on_ray else None
         # The threads only wait for replies. In-process LLVM would not be safe in several.
@@ -107,7 +107,7 @@ class LlvmVectorEnv(VectorEnv):
 
     def _batch(self, observations: tuple[Any, ...]) -> Any:
         space = self.single_observation_space
-        if isinstance(space, Rows):  # They differ in length.
+        if isinstance(space, Rows):  # These observations differ in length, so can't be stacked.
             return observations
         out: Any = create_empty_array(space, self.num_envs)
         return concatenate(space, observations, out)

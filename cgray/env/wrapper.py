@@ -13,7 +13,7 @@ _SETTINGS = ("benchmark", "reward_space", "runtime_observation_count", "runtime_
 
 
 class Wrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """A base for your own. Override `step(action, **spaces)`, and `multistep` follows it."""
+    """A base for wrappers. Override `step(action, **spaces)`, and `multistep` follows it."""
 
     env: Any
 
@@ -71,7 +71,7 @@ class Wrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 class TimeLimit(Wrapper):
-    """Like Gymnasium's, which would hide the rest of the environment's API."""
+    """Truncates an episode after some steps. Gymnasium's own would hide the environment's API."""
 
     def __init__(self, env: gymnasium.Env[Any, Any], max_episode_steps: int) -> None:
         if max_episode_steps < 1:

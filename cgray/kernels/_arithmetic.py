@@ -29,21 +29,21 @@ def call_intrinsic(
 
 
 def _mangle(kind: ir.Type) -> str:
-    """llvmlite has no suffix for a vector, and an outdated one for a pointer."""
+    """A type's suffix in an intrinsic's name. llvmlite's is wrong for vectors and pointers."""
     if isinstance(kind, ir.VectorType):
         return f"v{kind.count}{_mangle(kind.element)}"
     return f"p{kind.addrspace}" if kind.is_pointer else kind.intrinsic_name
 
 
 def float_max(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, *, fast: bool = False) -> ir.Value:
-    """NaN if either is, and 0.0 beats -0.0. `fast` is `a if a > b else b`, one instruction."""
+    """The larger, or NaN if either is. 0.0 beats -0.0. `fast` is just `a if a > b else b`."""
     if fast:
         return builder.select(builder.fcmp_ordered(">", a, b), a, b)
     return call_intrinsic(builder, "maximum", [a, b])
 
 
 def float_min(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, *, fast: bool = False) -> ir.Value:
-    """NaN if either is, and -0.0 beats 0.0. `fast` is `a if a < b else b`, one instruction."""
+    """The smaller, or NaN if either is. -0.0 beats 0.0. `fast` is just `a if a < b else b`."""
     if fast:
         return builder.select(builder.fcmp_ordered("<", a, b), a, b)
     return call_intrinsic(builder, "minimum", [a, b])
@@ -76,7 +76,7 @@ def multiply_low_high(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> tuple[
 
 
 def split_i64(builder: ir.IRBuilder, value: ir.Value) -> tuple[ir.Value, ir.Value]:
-    """The low and the high i32."""
+    """The low and the high half of an i64, as i32s."""
     if value.type != I64:
         raise UsageError(f"split_i64 takes an i64, not {value.type}.")
     return builder.trunc(value, I32), builder.trunc(builder.lshr(value, I64(32)), I32)

@@ -31,7 +31,7 @@ class _Family(NamedTuple):
     shape: Sizes
     any_rank: bool
     dtypes: tuple[str, ...]
-    """The first is the default."""
+    """The dtypes that the kernel takes. The first is the default."""
 
 
 _FAMILIES = {
@@ -72,7 +72,7 @@ def builtin_kernel(name: str, shape: Shape | None = None, dtype: DTypeLike | Non
 
 
 def parameters(name: str, shape: Shape | None, dtype: DTypeLike | None) -> tuple[Sizes, DType]:
-    """With the defaults filled in, once they prove valid."""
+    """Check a kernel's shape and dtype, and return them with the defaults filled in."""
     if (family := _FAMILIES.get(name)) is None:
         raise unknown("kernel", name, _FAMILIES, f"There are {', '.join(_FAMILIES)}.")
     sizes = family.shape if shape is None else as_shape(shape)
@@ -119,7 +119,7 @@ def _example(random: np.random.RandomState, shape: Sizes, dtype: DType, scale: i
 
 
 def _tolerances(name: str, sizes: Sizes, dtype: DType) -> tuple[float, float]:
-    """One rounding of the result, and one for each term that is summed."""
+    """`rtol` and `atol`, which allow one rounding of the result and one for each summed term."""
     if dtype.kind in "iu" or name in ("transpose", "random"):
         return 0.0, 0.0
     stored = ml_dtypes.finfo(dtype)

@@ -28,7 +28,7 @@ def position_first(builder: ir.IRBuilder, block: ir.Block) -> None:
 
 
 def position_last(builder: ir.IRBuilder, block: ir.Block) -> None:
-    """Move to the last such place, before any terminator."""
+    """Move to the last place in a block where an instruction may go, before any terminator."""
     if block.is_terminated:
         builder.position_before(block.terminator)
     else:

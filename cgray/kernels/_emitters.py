@@ -77,7 +77,7 @@ def stencil(builder: ir.IRBuilder, shape: Sizes, dtype: DType) -> None:
         for axis, offset in ((0, -1), (0, 1), (1, -1), (1, 1)):
             near = list(here)
             near[axis] = builder.add(here[axis], I64(offset))
-            # Unsigned, so that one comparison covers both edges.
+            # An unsigned comparison covers both edges at once.
             with if_then(builder, builder.icmp_unsigned("<", near[axis], I64(shape[axis]))):
                 neighbour = numbers.load(values, near, shape)
                 builder.store(numbers.subtract(builder.load(total), neighbour), total)

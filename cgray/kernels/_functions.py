@@ -32,7 +32,7 @@ class Options:
 
 
 def fast_math_flags(options: Options) -> tuple[str, ...]:
-    """For the `flags` of llvmlite's float instructions, and of `call_intrinsic`."""
+    """LLVM's fast-math flags, for the `flags` of llvmlite's instructions and `call_intrinsic`."""
     if not options.fast_math:
         return ()
     honoured = {

@@ -1,4 +1,4 @@
-"""A function over arrays, with the numpy that it must agree with."""
+"""A function over arrays, with a numpy reference that it must agree with."""
 
 import ctypes
 import dataclasses
@@ -70,7 +70,7 @@ class Kernel:
         return f"Kernel({self.name!r})"
 
     def benchmark(self) -> Benchmark:
-        """For a search or an environment. It raises unless the kernel matches the reference."""
+        """The kernel, for a search or an environment. Raises unless it matches the reference."""
         return self._program(()).compile()
 
     def load(self, winner: str | os.PathLike[str] | None = None) -> Callable[..., Any]:
@@ -140,7 +140,7 @@ class Kernel:
             array = array.reshape(-1).view(array.real.dtype)
         role, rtol, atol = _ROLES.get(array.dtype.name, "INTEGER"), 0.0, 0.0
         if role != "INTEGER":
-            # Two thirds of the digits, measured against the largest value.
+            # By default two thirds of the digits must agree, relative to the largest value.
             share = float(ml_dtypes.finfo(array.dtype).eps) ** (2 / 3)
             largest = float(np.abs(array[np.isfinite(array)]).max(initial=0))
             rtol = share if self._rtol is None else float(self._rtol)

@@ -1,4 +1,4 @@
-"""Modules for this machine, and their code loaded into this process."""
+"""Compiling modules for this machine, and loading their code into this process."""
 
 import copy
 import ctypes
@@ -25,7 +25,7 @@ _NO_TRIPLE = ir.Module().triple
 
 
 def module_text(module: ir.Module) -> str:
-    """Without llvmlite's placeholder for a target, so that cgray fills in the real one."""
+    """A module's text without llvmlite's placeholder target, for cgray to fill in the real one."""
     if module.triple == _NO_TRIPLE:
         module = copy.copy(module)
         module.triple = ""
@@ -55,7 +55,7 @@ def load_text(name: str, text: str, optimise: bool) -> ctypes.CDLL:
 
 
 def load_file(path: Path) -> ctypes.CDLL:
-    """An object, or IR to which no more passes are applied."""
+    """Load an object file, or a file of IR to which no more passes are applied."""
     code = read_file(path)
     if not elf.is_elf(code):
         benchmark = _compile(str(path), code)

@@ -30,7 +30,7 @@ def element_pointer(
     values = [each if isinstance(each, ir.Value) else I64(int(each)) for each in indices]
     row = ir_type(dtype, sizes[1:] if sizes else ())
     pointer = builder.gep(buffer, values or [I64(0)], inbounds=True, source_etype=row)
-    # llvmlite copies the buffer's type. The element's lets `load` and `store` know theirs.
+    # llvmlite gives the pointer the buffer's type, but `load` and `store` need the element's.
     pointer.type = ir_type(dtype).as_pointer(buffer.type.addrspace)
     return pointer
 
@@ -56,7 +56,7 @@ def entry_alloca(
     slot = top.alloca(kind, I64(count) if isinstance(count, int) else count, name)
     slot.align = align
     if builder.block is entry:
-        builder._anchor += 1  # Its place is an index into the block.
+        builder._anchor += 1  # The builder's position is an index, which the alloca has shifted.
     return slot
 
 

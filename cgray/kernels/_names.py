@@ -57,7 +57,7 @@ def write_dump(
 
 
 def forget_text(item: object) -> None:
-    """llvmlite remembers a value's text, and would silently omit any later change to it."""
+    """Clear the text that llvmlite caches for a value, which would omit any later change."""
     for value in _contents(item):
         if isinstance(value, ir.NamedValue):
             value._clear_string_cache()

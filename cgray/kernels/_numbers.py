@@ -12,12 +12,12 @@ from cgray.kernels._types import BFLOAT16, ir_type
 
 
 def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """16-bit floats are only stored. Sums of them would lose too many digits."""
+    """The dtype to compute in. 16-bit floats are widened, as their sums lose too many digits."""
     return np.dtype(np.float32) if dtype in (np.float16, BFLOAT16) else dtype
 
 
 class Numbers:
-    """Integers wrap, as in numpy."""
+    """Emits loads, stores and arithmetic for one dtype. Integers wrap, as in numpy."""
 
     def __init__(self, builder: ir.IRBuilder, dtype: np.dtype[Any]) -> None:
         self._builder, self._dtype = builder, dtype

@@ -1,1 +1,1 @@
-"""Private. The only code that calls LLVM's libraries."""
+"""Loads libLLVM, and runs its passes on modules. No other folder loads the library. Private."""

@@ -39,7 +39,7 @@ _SELF_TEST = b"define i32 @f() {\n %p = alloca i32\n %v = load i32, ptr %p\n ret
 
 
 class _Error(ctypes.Structure):
-    """Oversized, so that the C ABI returns it through a hidden pointer, as C++ does llvm::Error."""
+    """An llvm::Error, padded so that the C ABI returns it through a hidden pointer, as C++ does."""
 
     _fields_ = (("payload", c_size_t), ("padding", c_size_t * 3))
 
@@ -98,7 +98,7 @@ class BundledEngine(Engine):
         return self._count(module)
 
     def assembles(self, triple: str) -> bool:
-        return triple.startswith(f"{platform.machine()}-")  # The wheel has no other's parser.
+        return triple.startswith(f"{platform.machine()}-")  # The wheel parses only this machine's.
 
     def _bind(self, symbol: str, result: Any, pointers: int) -> Any:
         return CFUNCTYPE(result, *[c_void_p] * pointers)(self.address(symbol))

@@ -111,7 +111,7 @@ class Engine(ABC):
 
     @abstractmethod
     def assembles(self, triple: str) -> bool:
-        """Whether it can put this target's inline assembly in an object."""
+        """Whether the engine can put this target's inline assembly in an object."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in _SIGNATURES:
@@ -136,7 +136,7 @@ class Engine(ABC):
         return module.value
 
     def set_options(self, options: Sequence[str]) -> None:
-        """For the whole process: see `options.applied`. Those that only clang has are ignored."""
+        """Set LLVM's options for the process, ignoring clang's own. Prefer `options.applied`."""
         words = [b"cgray", *map(os.fsencode, options)]
         self.ParseCommandLineOptions(len(words), (c_char_p * len(words))(*words), b"")
 

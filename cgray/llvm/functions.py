@@ -1,4 +1,4 @@
-"""Treating a module's functions, and the calls between them, one at a time."""
+"""Counting, optimising and inlining the functions of a module individually."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -37,7 +37,7 @@ def instruction_counts(module: Module) -> dict[str, int]:
 
 
 def open_calls(module: Module) -> dict[CallSite, int]:
-    """The direct calls that may soundly be inlined or not, and their instructions."""
+    """The direct calls that a recipe may choose to inline or not, each with its instruction."""
     llvm, functions = module.engine, definitions(module)
     free = {
         function: name
@@ -66,7 +66,7 @@ def left_to_inline(module: Module) -> frozenset[str]:
 
 
 def decide_inlining(module: Module, decisions: Mapping[CallSite, bool]) -> None:
-    """A call with no caller stands for all calls of its callee, unless they have their own."""
+    """Mark calls to be inlined or not. A decision with no caller is the default for its callee."""
     for call, instruction in open_calls(module).items():
         inline = decisions.get(call, decisions.get(CallSite("", call.callee, 0)))
         if inline is not None:

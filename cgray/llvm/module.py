@@ -24,7 +24,7 @@ _ASSEMBLY = re.compile(r'\basm (?:\w+ )*"')
 
 
 class _LlvmContext:
-    """Each module has its own: a shared context never frees its types, and renames structs."""
+    """An LLVMContext. Each module has one, as a shared one leaks types and renames structs."""
 
     def __init__(self, llvm: Engine) -> None:
         self._llvm = llvm
@@ -51,10 +51,10 @@ class _LlvmContext:
 
 
 class Module:
-    """Parsed from bitcode or text. A failed assertion in LLVM aborts the whole process."""
+    """IR parsed from bitcode or text. A failed assertion in LLVM aborts the whole process."""
 
     def __init__(self, data: bytes, name: str = "module", *, local_names: bool = True) -> None:
-        """Bitcode stores local names in no fixed order. Without them, it can serve as a key."""
+        """Drop `local_names` to use the bitcode as a key: they are stored in no fixed order."""
         self.engine = engine()
         self._context = _LlvmContext(self.engine)
         self.engine.ContextSetDiscardValueNames(self._context.pointer, not local_names)
@@ -107,7 +107,7 @@ class Module:
         self._context.raise_errors()
 
     def can_emit(self, target: Target) -> bool:
-        """False if it holds assembly that the engine can't read. Only clang can build it then."""
+        """False if the module holds inline assembly that only clang can read for this target."""
         return self.engine.assembles(target.triple) or not _ASSEMBLY.search(self.text())
 
     def emit_object(self, target: Target) -> bytes:
@@ -168,6 +168,7 @@ class Module:
                 self.add_attribute(function, "optsize")
 
     def each(self, kind: str) -> Iterator[int]:
+        """The module's values of one kind: `Function`, `Global` or `GlobalAlias`."""
         value: Any = getattr(self.engine, f"GetFirst{kind}")(self.pointer)
         while value:
             yield value
@@ -193,7 +194,7 @@ class Module:
         self.engine.RemoveEnumAttributeAtIndex(function, FUNCTION_INDEX, self.attribute(name))
 
     def string_attribute(self, function: int, key: str) -> int | None:
-        """Attributes are interned, so equal values give equal results."""
+        """A handle to a function's string attribute. Equal values have equal handles."""
         return self.engine.GetStringAttributeAtIndex(
             function, FUNCTION_INDEX, key.encode(), len(key)
         )
@@ -201,7 +202,7 @@ class Module:
 
 @functools.cache
 def _machine(llvm: Engine, target: Target) -> int:
-    """LLVM's TargetMachine. It is kept for the life of the process."""
+    """The TargetMachine for a target. It is kept for the life of the process."""
     triple, found, message = target.triple.encode(), c_void_p(), c_void_p()
     if llvm.GetTargetFromTriple(triple, found, message):
         raise LlvmError(llvm.take_message(message.value))

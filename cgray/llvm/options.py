@@ -14,7 +14,7 @@ _users = 0
 
 @contextlib.contextmanager
 def applied(llvm: Engine, options: tuple[str, ...]) -> Iterator[None]:
-    """These options hold in the block, and no others. Threads that want others wait for it."""
+    """Apply exactly these options in the block. Threads that want different options wait."""
     global _current, _users
     wanted = (llvm, options) if options else None
     with _change:

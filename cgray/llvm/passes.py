@@ -25,7 +25,7 @@ class Pass:
     pipeline: str = ""
     """Empty for one of clang's own pipelines, which depend on the benchmark's flags and target."""
     opt_in: str = ""
-    """Why it is left out of the default action space, if it is."""
+    """Why the pass is left out of the default action space, if it is."""
 
     @property
     def flag(self) -> str:
@@ -49,7 +49,7 @@ def is_pipeline_text(action: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def is_function_action(action: str) -> bool:
-    """Whether it is one `function(...)` pipeline, which looks at each function by itself."""
+    """Whether an action is one `function(...)` pipeline, which can run on a single function."""
     text = action if is_pipeline_text(action) else find_pass(action).pipeline
     depths = list(itertools.accumulate((x == "(") - (x == ")") for x in text))
     return text.startswith("function(") and all(depths[len("function") : -1])
@@ -67,14 +67,14 @@ def action_pipeline(action: str, standard: Mapping[str, str]) -> str:
     if trimmed := _TRIMMED.fullmatch(action):
         return _without(standard[trimmed[1]], trimmed[2])
     if is_pipeline_text(action):
-        # A flat list would take its nesting from its first pass.
+        # Without `module(...)`, LLVM would infer the list's nesting from its first pass.
         return f"module({without_fixpoint_check(action)})"
     found = find_pass(action)
     return standard.get(found.name) or found.pipeline
 
 
 def without_fixpoint_check(pipeline: str) -> str:
-    """In text, `instcombine` aborts unless it reaches a fixed point. Clang's own does not."""
+    """Stop each `instcombine` aborting when it misses a fixed point, as in clang's pipelines."""
 
     def unchecked(found: re.Match[str]) -> str:
         if "verify-fixpoint" in found[0]:
@@ -89,7 +89,7 @@ def _without(pipeline: str, options: str) -> str:
     names = "|".join(option.removeprefix("no-") for option in options.split(";"))
     pipeline = re.sub(rf"(?<=[(,])(?:{names})(?:<[^<>]*>)?(?=[,)])", "", f"({pipeline})")
     pipeline = re.sub(rf"(?<=[<;])(?:{names})(?=[;>])", r"no-\g<0>", pipeline)
-    while True:  # Then the commas and the adaptors that this left empty.
+    while True:  # Remove the stray commas and empty adaptors that are left.
         tidied = re.sub(r"(?<=[(,]),|,(?=\))|[\w-]+(?:<[^<>]*>)?\(\)", "", pipeline)
         if tidied == pipeline:
             return pipeline[1:-1]

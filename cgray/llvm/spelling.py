@@ -8,7 +8,7 @@ from cgray.base.errors import UsageError
 from cgray.llvm.passes import catalogue, default_passes, is_pipeline_text
 
 MAX_CHARACTERS = 1_000_000
-# LLVM's parser recurses, and would overflow its stack far beyond this.
+# LLVM's parser recurses, so very deep nesting would overflow its stack.
 MAX_NESTING = 100
 
 # Passes that have been renamed since the legacy pass manager.
@@ -21,7 +21,7 @@ RENAMED = {
     "lowerswitch": "lower-switch",
     "rpo-functionattrs": "rpo-function-attrs",
 }
-# And what does the work of those that have gone.
+# Those, and the replacements for passes that LLVM has removed.
 _REPLACED = {
     **RENAMED,
     "constprop": "instsimplify",
@@ -30,7 +30,7 @@ _REPLACED = {
     "prune-eh": "function-attrs",
     **{level: f"default<{level}>" for level in ("O0", "O1", "O2", "Os")},
 }
-# Its flags also named analyses, which now run by themselves.
+# The legacy pass manager's flags also named analyses, which LLVM now runs when they are needed.
 _ANALYSES = {
     *("aa", "assumption-cache-tracker", "barrier", "basic-aa", "basicaa", "basiccg", "block-freq"),
     *("branch-prob", "demanded-bits", "domtree", "globals-aa", "lazy-block-freq", "loops", "tti"),
@@ -48,9 +48,9 @@ _NO_PASS = re.compile(
 
 
 def parse_actions(written: str | Iterable[str], options: Collection[str] = ()) -> tuple[str, ...]:
-    """A name outside the catalogue is left for LLVM to know or refuse.
+    """Turn written passes into actions. A name outside the catalogue is left for LLVM to judge.
 
-    `options` are those of LLVM that hold anyway, so an `opt` command may repeat them.
+    `options` are the benchmark's own `-mllvm` options, which an `opt` command may repeat.
     """
     text = written if isinstance(written, str) else " ".join(written)
     if len(text) > MAX_CHARACTERS:
@@ -60,7 +60,7 @@ def parse_actions(written: str | Iterable[str], options: Collection[str] = ()) -
         text = " ".join(word for word in words if word.strip("'") not in options)
     text = re.sub(r"""--?passes=|["'\[\]]""", " ", text).strip()
     if _is_whole(items := _split(text), text):
-        return (",".join(items),)  # Whole, so that it does just what `opt` would.
+        return (",".join(items),)  # One action, so that it does just what `opt` would.
     names = (_by_index(item) if _INDEX.fullmatch(item) else item.lstrip("-") for item in items)
     return tuple(_action(_REPLACED.get(name, name)) for name in names if name not in _ANALYSES)
 
@@ -90,7 +90,7 @@ def _by_index(digits: str) -> str:
 
 
 def _split(text: str) -> list[str]:
-    """At commas and spaces that are outside brackets."""
+    """Split at the commas and spaces that are outside brackets."""
     items: list[list[str]] = [[]]
     depth = 0
     for token in re.findall(r"[()<>,]|\s+|[^()<>,\s]+", text):
@@ -116,7 +116,7 @@ def _action(item: str) -> str:
     if match := _NAME.fullmatch(item):
         name, parameters = match.groups()
         with contextlib.suppress(KeyError):
-            # The catalogue knows the nesting that it needs.
+            # Put the parameters into the catalogue's pipeline, which has the right nesting.
             own = re.compile(rf"(?<![\w-]){name}(<[^<>]*>)?(?=\)*$)")
             if parameters and own.search(pipeline := catalogue()[name].pipeline):
                 return own.sub(lambda _: item, pipeline)

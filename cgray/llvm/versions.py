@@ -1,4 +1,4 @@
-"""Private. What is installed here, for a run's record and for telling nodes apart."""
+"""The versions of cgray and its tools, for a run's record and for checking that nodes match."""
 
 import importlib.metadata
 import platform

@@ -99,7 +99,7 @@ static Ref direct_callee(Api *llvm, Ref call) {
 typedef struct { int64_t opcodes[OPCODES]; TALLIES(TALLY_FIELD) } Counts;
 const char *tally_names(void) { return TALLIES(TALLY_NAME); }
 
-// No feature tells three predecessors from more, so this stops there.
+// Counts a block's predecessors up to three, as no feature tells three from more.
 static int predecessors(Api *llvm, Ref block) {
   int count = 0;
   for (Ref use = llvm->GetFirstUse(block); use && count < 3; use = llvm->GetNextUse(use))
@@ -157,7 +157,7 @@ static void count_edges(Api *llvm, Ref block, Ref terminator, Counts *counts) {
     counts->CriticalCount += predecessors(llvm, llvm->GetSuccessor(terminator, i)) > 1;
 }
 
-// Without `detailed`, only opcodes and totals, which takes half the time.
+// Without `detailed`, this counts only opcodes and totals, which takes half the time.
 void count(Api *llvm, Ref module, int detailed, Counts *counts) {
   EACH(function, Function, module) {
     counts->TotalFuncs++;
@@ -271,7 +271,7 @@ static int32_t find(Walk *walk, Ref key) {
   return *found - 1;
 }
 
-// Valid until the next look-up.
+// The entry that this returns is valid until the next look-up.
 static Entry *entry(Walk *walk, Ref key) {
   int32_t number = find(walk, key);
   return ENTRY(number);
@@ -282,7 +282,7 @@ static Span type_text(Walk *walk, Ref value) {
   Entry *known = entry(walk, type);
   if (!known->text.start) {
     known->text = keep(walk, walk->llvm->PrintTypeToString(type));
-    const char *body = strstr(known->text.start, " = type ");  // Follows a named struct.
+    const char *body = strstr(known->text.start, " = type ");  // A named struct has a body.
     if (body) known->text.size = body - known->text.start;
   }
   return known->text;
@@ -475,7 +475,7 @@ static void add_constants(Walk *walk) {
     int32_t number = ITEMS(int32_t, walk->constants)[i];
     Entry known = *ENTRY(number);
     if (!known.text.start) known.text = keep(walk, walk->llvm->PrintValueToString(known.key));
-    known.text.size -= known.text.start[known.text.size - 1] == '\n';  // After an alias.
+    known.text.size -= known.text.start[known.text.size - 1] == '\n';  // An alias ends in one.
     int32_t node = add_data_node(walk, CONSTANT_NODE, known.key, known.text);
     ENTRY(number)->node = node;
   }

@@ -56,7 +56,7 @@ def count(llvm: Engine, module: int, *, detailed: bool) -> bytes:
 
 
 def instructions(llvm: Engine, module: int) -> int:
-    """The C API has no count of its own."""
+    """Count a module's instructions, which LLVM's C API has no function for."""
     counts = (c_int64 * len(count_names()))()
     _library().count(_table(llvm), module, False, counts)
     return counts[count_names().index("TotalInsts", len(_SLOTS))]
@@ -73,6 +73,7 @@ def graph(llvm: Engine, module: int) -> Graph:
 
 @functools.cache
 def _table(llvm: Engine) -> Any:
+    """The addresses of the C API's functions that walker.c calls."""
     names = _library().api_names().decode().split()
     # Before LLVM 22 a switch's case values are operands, and this function does not exist.
     absent = () if int(llvm.version.split(".")[0]) >= 22 else ("GetSwitchCaseValue",)

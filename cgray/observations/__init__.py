@@ -1,1 +1,1 @@
-"""Private. What an environment can observe, one file a family."""
+"""What a learner sees of a module: `probes` read it, and other files declare spaces. Private."""

@@ -67,7 +67,7 @@ def _vector(id: str, features: str, *, detailed: bool) -> ObservationSpec:
 
 @functools.cache
 def _layout(features: str) -> tuple[np.ndarray, np.ndarray]:
-    """Which of the walker's numbers to add up, and where each feature's share of them starts."""
+    """The indices of the walker's counts to add up, and where each feature's indices start."""
     known, starts = walker.count_names(), []
     columns: list[int] = []
     for name in features.split():

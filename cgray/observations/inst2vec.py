@@ -16,7 +16,7 @@ from cgray.observations.vocabulary import UNKNOWN, WIDTH
 
 
 class Inst2vec:
-    """`env.inst2vec`. Only `preprocess` works before the vocabulary is there."""
+    """`env.inst2vec`. Only `preprocess` works before the vocabulary is downloaded."""
 
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         folder = folder or os.environ.get("CGRAY_INST2VEC") or cache_folder() / "inst2vec"

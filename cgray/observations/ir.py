@@ -1,4 +1,4 @@
-"""The module itself."""
+"""Observations of the module itself: its text, its hash and its bitcode."""
 
 import hashlib
 import os
@@ -17,7 +17,7 @@ IR = ObservationSpec("Ir", Instance(str), "", (ObservedModule.ir,))
 
 
 class BitcodeFiles:
-    """A folder on the caller's machine, shared by an environment and its forks."""
+    """The caller's folder for `BitcodeFile`, shared by an environment and its forks."""
 
     def __init__(self) -> None:
         self.users: weakref.WeakSet[object] = weakref.WeakSet()
@@ -33,7 +33,7 @@ class BitcodeFiles:
         return path
 
     def release(self, user: object) -> None:
-        """The folder goes with its last user."""
+        """Drop one user, and remove the folder if that was the last."""
         self.users.discard(user)
         if self._remove and not self.users:
             self._remove()

@@ -22,7 +22,7 @@ def observations() -> Iterator[ObservationSpec]:
 
 @contextlib.contextmanager
 def _no_collection() -> Iterator[None]:
-    """A graph is up to millions of new dictionaries, which the collector would keep rescanning."""
+    """Pause garbage collection, which would keep rescanning a graph's millions of dictionaries."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -43,7 +43,7 @@ def _network(tables: Graph) -> nx.MultiDiGraph:
         else:
             known[target] = incoming[target][source] = {0: {"flow": flow, "position": position}}
     graph = nx.MultiDiGraph(**_attributes(tables))
-    # The dictionaries that networkx documents for subclasses. `add_edge` takes six times as long.
+    # Fill the dictionaries that networkx documents for subclasses: `add_edge` is six times slower.
     graph._node.update(enumerate(nodes))
     graph._succ.update(enumerate(outgoing))
     graph._pred.update(enumerate(incoming))

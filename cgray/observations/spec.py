@@ -16,7 +16,7 @@ MAX_COUNT = 2**62  # Gymnasium can't sample right up to the largest int64.
 
 @dataclass(frozen=True)
 class ObservationSpec:
-    """`probe` runs beside LLVM and returns plain data. `translate` finishes it in the caller."""
+    """An observation. `probe` gets plain data in LLVM's process, and `translate` converts it."""
 
     id: str
     space: spaces.Space[Any]

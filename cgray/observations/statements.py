@@ -1,4 +1,4 @@
-"""IR text as inst2vec's statements, spelt as its vocabulary spells them but for pointers."""
+"""Turning IR text into inst2vec's statements. They match its vocabulary, except for pointers."""
 
 import re
 
@@ -13,7 +13,7 @@ _LEFT_OUT = (
 # A struct's text can grow exponentially with its nesting. Past this it is left opaque.
 _MAX_STRUCT_CHARACTERS = 100_000
 
-# Each runs once over all the distinct lines. Most begin with a literal, which `re` finds quickly.
+# Each rule runs once over all distinct lines. Most begin with a literal, which `re` finds quickly.
 _RULES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -24,7 +24,7 @@ _RULES = [
         (rf"\n{_NAME}:(?=[ \n]) *", "\n<LABEL>: "),
         (r": \n", ":\n"),
         (r"; preds = .*", lambda match: match[0].replace("<%ID>", "<LABEL>")),
-        # What LLVM has learnt to say since the vocabulary was made.
+        # Attributes and flags that are newer than the vocabulary.
         (
             r" (?:noundef|nneg|disjoint|samesign|nusw|immarg|writable|dead_on_\w+|allocalign|"
             r"allocptr|nofree|(?:range|captures|nofpclass|elementtype|inrange)\([^)]*\)|"
@@ -57,7 +57,7 @@ _DEDUCED = re.compile(r"\btail | (?:nonnull|nocapture|readonly|readnone|derefere
 
 
 def statements(ir: str) -> list[str]:
-    """One a line, as in CompilerGym, so a label and each case of a switch count too."""
+    """One statement for each line, as in CompilerGym, so labels and a switch's cases count too."""
     ir = _STRING.sub("  <STRING>", f"\n{ir}")
     if structs := _struct_bodies(ir):
         ir = _LOCAL.sub(lambda match: structs.get(match[0], "<%ID>"), _STRUCT.sub("", ir))
@@ -79,7 +79,7 @@ def erase_pointees(statement: str) -> str:
         return statement
     tokens: list[str] = []
     opened: list[int] = []
-    start = 0  # Of the last whole type.
+    start = 0  # The index of the token where the last whole type begins.
     for match in _TYPE_TOKENS.finditer(statement):
         token = match[0]
         if match[2] and tokens and not tokens[-1].endswith((",", "=", '"')):
@@ -109,7 +109,7 @@ def _is_statement(line: str) -> bool:
 
 
 def _write_lanes(splat: re.Match[str]) -> str:
-    """The last vector type before it says how many lanes there are."""
+    """Write a splat out in full. The last vector type before it gives the number of elements."""
     line = splat.string.rfind("\n", 0, splat.start())
     lanes = _LANES.findall(splat.string, line, splat.start())
     return f"<{', '.join([splat[1]] * int(lanes[-1]))}>" if lanes else splat[0]

@@ -1,4 +1,4 @@
-"""Building and running the program."""
+"""Observations that link and run the program."""
 
 from collections.abc import Iterator
 

@@ -32,11 +32,11 @@ _POINTER = re.compile(r"\bptr\b")
 
 class Vocabulary(NamedTuple):
     entries: dict[str, int]
-    """As published."""
+    """Each statement's row in `embeddings`, as published."""
     rows: dict[str, int]
-    """Those, and each with its pointee types erased. Where several collide, the first's."""
+    """`entries`, and each with its pointee types erased. Those that collide share the first row."""
     embeddings: np.ndarray
-    """As published, but entries that collide all have their mean."""
+    """The published vectors, except that entries which collide all have their mean."""
 
 
 def download(folder: Path) -> None:
@@ -93,7 +93,7 @@ def _collisions(entries: dict[str, int]) -> dict[str, list[int]]:
 
 
 class _DataUnpickler(pickle.Unpickler):
-    """A pickle can name any function to call. This one allows only what builds an array."""
+    """Allows only the functions that build an array, as a pickle can name any function to call."""
 
     def find_class(self, module: str, name: str) -> Any:
         if module == "numpy" and name in ("ndarray", "dtype"):

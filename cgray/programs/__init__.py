@@ -1,1 +1,1 @@
-"""Private. Programs to optimise: where they come from, and how their behaviour is checked."""
+"""Reads a `Source` into a `Program`, and compiles that into a `Benchmark` to optimise. Private."""

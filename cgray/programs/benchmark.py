@@ -19,7 +19,7 @@ from cgray.toolchain.target import Target
 
 @dataclass(frozen=True)
 class OwnBuild:
-    """A unit as its project's compiler builds it, whose contract every candidate must keep."""
+    """The object that a project's own compiler builds. Every candidate must keep its contract."""
 
     code: bytes = field(repr=False)
     provided: tuple[str, ...] = ()
@@ -28,6 +28,8 @@ class OwnBuild:
 
 @dataclass(frozen=True)
 class Benchmark:
+    """A program as unoptimised IR. Get one from `make_benchmark` or from a dataset."""
+
     name: str
     bitcode: bytes = field(repr=False)
     """The unoptimised module."""
@@ -40,9 +42,9 @@ class Benchmark:
     libcxx: bool = field(repr=False)
     execution: Execution = field(repr=False)
     engine: str = field(default=BUNDLED, repr=False)
-    """The LLVM that compiled it. Another might not read its bitcode, or its pipelines."""
+    """The LLVM that compiled the module. Another might not read its bitcode, or its pipelines."""
     own_build: OwnBuild | None = field(default=None, repr=False)
-    """What the project's own compiler makes of it. Without one, the baseline is the reference."""
+    """The reference for the contract check. Without one, the baseline's object is the reference."""
 
     def __str__(self) -> str:
         return self.name
@@ -84,7 +86,7 @@ class Benchmark:
             return linker.link(code, run.link_flags, libcxx=self.libcxx, harness=run.harness)
 
     def prepare_linker(self) -> None:
-        """Call this where the user sees stderr: a machine's first C++ link takes minutes."""
+        """Build the linker's runtime now. It can take minutes, so call it where stderr is seen."""
         with using(self.engine):
             linker.prepare(self.execution.link_flags, libcxx=self.libcxx)
 

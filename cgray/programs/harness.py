@@ -39,7 +39,7 @@ def c_string(text: str) -> str:
 
 
 def with_harness(program: Program, harness: bytes, caveat: str = "") -> Program:
-    """The program, set to spend 20 to 40 ms in its own code when that is compiled at -O3."""
+    """Attach a harness, which repeats the program's work until it takes 20 to 40 ms at -O3."""
     execution = dataclasses.replace(program.execution, harness=harness, caveat=caveat, args=())
 
     def calibrate() -> bytes:
@@ -48,17 +48,17 @@ def with_harness(program: Program, harness: bytes, caveat: str = "") -> Program:
         ).compile()
         built = benchmark.link(trial_object(benchmark.bitcode, "ir", [*benchmark.flags, "-O3"]))
         run = execute(built, dataclasses.replace(execution, args=("calibrate",)), REFERENCE_SECONDS)
-        # If -O3 breaks it, `Reference` says so later.
+        # If -O3 breaks the program, the check that runs it reports that later.
         return run.last_line.encode() if run.status == 0 and run.last_line.isdecimal() else b"0"
 
-    # Measured once, so that all runs on a machine time the same work.
+    # The count of rounds is cached, so that all runs on a machine time the same work.
     key = digest(program.fingerprint(), program.units[0].flags, harness)
     rounds = cached("harnesses", f"{key}.rounds", calibrate).read_text()
     return dataclasses.replace(program, execution=dataclasses.replace(execution, args=(rounds,)))
 
 
 def trial_object(text: bytes, language: str, flags: Sequence[str]) -> bytes:
-    """Unlike a benchmark's objects, it gets whatever passes the flags ask for."""
+    """An object from plain clang, which runs whatever passes the flags ask for."""
     args = [clang.program(), f"--target={triples.host()}", *flags, "-w", "-Qunused-arguments"]
     args += ["-c", "-x", language, "-", "-o", "-"]
     return zig.run(args, doing="generate code", stdin=text).stdout

@@ -35,7 +35,7 @@ class ClangInvocation:
 
 
 def _word(arg: str | os.PathLike[str]) -> str:
-    """A path object is a file, even if its name starts like a flag."""
+    """An argument as text. A path object stays a file, even if its name starts like a flag."""
     return arg if isinstance(arg, str) else clang.as_argument(Path(arg))
 
 

@@ -13,17 +13,17 @@ _CLANG = re.compile(r'^!\d+ = !\{!"[^"]*clang version', re.MULTILINE)
 
 
 def require_level(benchmark: Benchmark, level: clang.Level) -> None:
-    """Changing its attributes would not do: the level also sways libc's headers, and clang."""
+    """Refuse IR made for the other level. Headers and clang's output also depend on the level."""
     if benchmark.level == level:
         return
-    if isolated(_is_shaped, benchmark.bitcode, benchmark.level, timeout=zig.TIMEOUT_SECONDS):
+    if isolated(_is_made_for, benchmark.bitcode, benchmark.level, timeout=zig.TIMEOUT_SECONDS):
         raise UsageError(
             f"{benchmark} was compiled for -{benchmark.level}, so its -{level} baseline would be "
             f'falsely weak. Give its name or path instead, or use make_benchmark(level="{level}").'
         )
 
 
-def _is_shaped(bitcode: bytes, level: clang.Level) -> bool:
-    """IR that was built directly, such as a kernel's, suits either level."""
+def _is_made_for(bitcode: bytes, level: clang.Level) -> bool:
+    """Whether clang made the IR for `level`. Generated IR, such as a kernel's, suits both."""
     with Module(bitcode) as module:
         return bool((_MINSIZE if level == "Oz" else _CLANG).search(module.text()))

@@ -11,10 +11,10 @@ from cgray.toolchain import front_end
 
 
 def warn_if_never_inlined(name: str, data: bytes, timeout: float) -> None:
-    """Call this where the IR is read. It may be compiled on a worker, whose output nobody sees."""
-    seconds, memory = front_end.limits()
+    """Call this when the IR is read, as nobody sees a warning on the worker that compiles it."""
+    seconds, memory = front_end.limits(timeout)
     with contextlib.suppress(LlvmError, ChildDied):  # Compiling it reports what is wrong.
-        if isolated(_is_never_inlined, data, timeout=min(timeout, seconds), memory=memory):
+        if isolated(_is_never_inlined, data, timeout=seconds, memory=memory):
             message = (
                 f"{name} has noinline on every function, as -O0 -Xclang -disable-O0-optnone "
                 "leaves it, so nothing is inlined and the baseline is falsely weak. Give cgray "
@@ -24,7 +24,7 @@ def warn_if_never_inlined(name: str, data: bytes, timeout: float) -> None:
 
 
 def _is_never_inlined(data: bytes) -> bool:
-    """With `optnone`, cgray knows that -O0 added the `noinline`, and removes both."""
+    """Whether all functions are `noinline`. With `optnone` too it is harmless: cgray drops both."""
     with Module(data) as module:
         has = module.has_attribute
         open_to_inline = [x for x in definitions(module).values() if not has(x, "alwaysinline")]

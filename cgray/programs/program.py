@@ -20,6 +20,8 @@ _PRODUCER = re.compile(r"Producer: 'LLVM(\d+)[^']*' Reader: 'LLVM (\d+)")
 
 @dataclass(frozen=True)
 class TranslationUnit:
+    """One preprocessed source file, or one file of IR, with its flags."""
+
     name: str
     language: clang.Language | None
     """None for IR, as text or bitcode."""
@@ -29,12 +31,13 @@ class TranslationUnit:
 
 @dataclass(frozen=True)
 class Program:
-    """It holds bytes, never paths, so a cluster needs no shared file system."""
+    """A benchmark's translation units. They are bytes, so a cluster needs no shared file system."""
 
     name: str
     units: tuple[TranslationUnit, ...]
     level: clang.Level
     as_clang: bool
+    """Whether IR input gets the attributes that clang adds at `level`."""
     execution: Execution
     engine: str = field(default_factory=chosen)
     own_build: OwnBuild | None = None
@@ -55,7 +58,7 @@ class Program:
         modules = [self._compile_unit(unit, timeout) for unit in self.units]
         flags = self.units[0].flags
         if len(modules) == 1 and self.units[0].language:
-            # Untouched, as rewriting it would reorder uses, and -Oz could then differ from clang.
+            # Keep clang's bitcode: rewriting it would reorder uses, which can change -Oz's result.
             bitcode = modules[0]
         else:
             try:
@@ -94,6 +97,7 @@ class Program:
 
 
 def _combine(program: Program, modules: list[bytes]) -> tuple[bytes, tuple[str, ...]]:
+    """Link the modules into one that is ready to optimise. Returns its bitcode and flags."""
     flags = program.units[0].flags
     with Module(modules[0], program.units[0].name) as module:
         if module.triple == ptx.TRIPLE and ptx.NO_TOOLKIT[0] not in flags:

@@ -37,7 +37,7 @@ class SourceFile:
     directory: Path | None = None
     """Where clang runs. Paths that are relative to it keep `__FILE__` the same on any machine."""
     language: clang.Language | None = None
-    """Overrides the suffix."""
+    """The file's language, if its suffix should not decide."""
     generate: Callable[[], bytes] | None = None
     """Makes the text of a source that is not on disk. The path then only names it."""
     preprocessing: tuple[str, ...] = ()
@@ -51,6 +51,8 @@ class Source:
     name: str
     files: tuple[SourceFile, ...]
     execution: Execution = field(default_factory=Execution)
+    _is_compiled_at_level = False
+    """Whether `_program` gives IR that clang has just made, which needs no more attributes."""
 
     def read(
         self,
@@ -61,6 +63,10 @@ class Source:
         timeout: float = zig.TIMEOUT_SECONDS,
     ) -> Program:
         """`as_clang` gives `.ll` and `.bc` files the attributes that clang adds at `level`."""
+        program = self._program(copt, level, timeout)
+        return dataclasses.replace(program, as_clang=as_clang and not self._is_compiled_at_level)
+
+    def _program(self, copt: tuple[str, ...], level: clang.Level, timeout: float) -> Program:
         link_flags = list(self.execution.link_flags)
         extra_flags, extra_link_flags = split_link_flags(copt)
         units = []
@@ -75,7 +81,7 @@ class Source:
                 warn_if_never_inlined(name, units[-1].data, timeout)
         link_flags += extra_link_flags
         execution = dataclasses.replace(self.execution, link_flags=tuple(link_flags))
-        return Program(self.name, tuple(units), level, as_clang, execution)
+        return Program(self.name, tuple(units), level, False, execution)
 
 
 def require_file(path: Path) -> Path:

@@ -1,1 +1,1 @@
-"""Private. Clang, the linker and built programs, as subprocesses."""
+"""Finds and runs compilers, linkers and built programs, and parses command lines. Private."""

@@ -65,6 +65,6 @@ FALLBACK size_t strlen(const char *text) {
     FALLBACK void __aeabi_memclr##N(void *to, size_t n) { memset(to, 0, n); }
 EABI() EABI(4) EABI(8)
 
-/* Clang's unwind tables name it, though C never unwinds. */
+/* Clang's unwind tables name this routine, though C never unwinds. */
 FALLBACK void __aeabi_unwind_cpp_pr0(void) {}
 #endif

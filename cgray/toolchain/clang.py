@@ -1,4 +1,4 @@
-"""The plain clang driver. `zig cc` is not used to compile: it weakens -Oz and targets this CPU."""
+"""Running clang's own driver. `zig cc` is not used, as it weakens -Oz and targets this CPU."""
 
 import itertools
 import os
@@ -32,15 +32,15 @@ def _command(flags: Sequence[str], level: str) -> list[str]:
 
 
 def as_argument(path: Path) -> str:
-    """Clang takes `-x.c` for a flag, and `@x.c` for the arguments in the file `x.c`."""
+    """A path that clang can't mistake for a flag, like `-x.c`, or a response file, like `@x.c`."""
     return f"./{path}" if str(path).startswith(("-", "@")) else str(path)
 
 
 def for_file(args: list[str], path: Path, cwd: Path | None = None) -> list[str]:
     """A command that does what `args` does to the one source `path`, whatever its name.
 
-    The driver hands the base name to `clang -cc1`, which expands `@x.c` again. So such a file
-    gets the driver's own command, with that word changed.
+    The driver passes the base name to `clang -cc1`, which takes `@x.c` for a response file. For
+    such a name, this returns the `-cc1` command itself, with the name escaped.
     """
     if not path.name.startswith("@"):
         return args
@@ -77,13 +77,13 @@ def preprocess(
     includes = headers.include_flags(cxx=language == "c++", system=system_includes, flags=flags)
     args = [*_command([*flags, *includes], level), "-E", "-x", language]
     args = [*args, "-"] if text else for_file([*args, as_argument(path)], path, cwd)
-    seconds, memory = front_end.limits()
+    seconds, memory = front_end.limits(min(timeout, front_end.PREPROCESS_SECONDS))
     return zig.run(
         args,
         doing=f"compile {path}",
         stdin=text or b"",
         cwd=cwd,
-        timeout=min(timeout, seconds, front_end.PREPROCESS_SECONDS),
+        timeout=seconds,
         memory=memory,
         output=front_end.MAX_SOURCE_BYTES,
     ).stdout
@@ -98,16 +98,15 @@ def to_bitcode(
     timeout: float = zig.TIMEOUT_SECONDS,
     debug: Sequence[str] = (),
 ) -> bytes:
-    """What clang hands to its optimiser. -O0 would add `optnone` and leave out `minsize`."""
+    """The IR before any pass runs at `level`. -O0 would add `optnone` and leave out `minsize`."""
     kind = "cpp-output" if language == "c" else "c++-cpp-output"
     args = [*_command(flags, level), *_NO_PASSES, "-emit-llvm", "-c", "-x", kind, "-", "-o", "-"]
     if debug:  # Otherwise the debugger would know the source as "-".
         shown = f"./{name}" if name.startswith("@") else name
         args += [*debug, "-Xclang", "-main-file-name", "-Xclang", shown]
-    seconds, memory = front_end.limits()
-    timeout = min(timeout, seconds)
+    seconds, memory = front_end.limits(timeout)
     return zig.run(
-        args, doing=f"compile {name}", stdin=preprocessed, timeout=timeout, memory=memory
+        args, doing=f"compile {name}", stdin=preprocessed, timeout=seconds, memory=memory
     ).stdout
 
 
@@ -118,7 +117,7 @@ def to_object(bitcode: bytes, flags: Sequence[str], level: Level | Literal["O0"]
 
 
 def compile_c(text: bytes, flags: Sequence[str]) -> bytes:
-    """An object from C of cgray's own, which includes no headers."""
+    """An object for the target in `flags`, from start-up code in C that includes no headers."""
     args = [*_command(flags, "Oz"), "-c", "-x", "c", "-", "-o", "-"]
     return zig.run(args, doing="compile cgray's start-up code", stdin=text).stdout
 
@@ -131,7 +130,7 @@ def processors(flags: Sequence[str]) -> list[str]:
 
 @cached_per_engine
 def pipelines(flags: tuple[str, ...]) -> Mapping[str, str]:
-    """What clang really runs at each level. `default<Oz>` lacks its SLP vectoriser, for one."""
+    """The passes that clang runs at each level. `default<Oz>` differs: it lacks SLP, for one."""
     ask = ["-mllvm", "-print-pipeline-passes", "-c", "-x", "ir", "-", "-o", "-"]
     return {
         level: zig.run([*_command(flags, level), *ask], doing="use these flags")

@@ -30,7 +30,7 @@ _TAKES_VALUE = re.compile(
     r"|-iwithprefix(before)?|-X(clang|linker|assembler|preprocessor)|-mllvm|-meabi|-target|-arch"
     r"|--(param|sysroot|specs|serialize-diagnostics)|-specs|-aux-info|-dump(base|base-ext|dir)"
 )
-# The first that matches an option, joined to its value by a space. The rest is `code`.
+# An option, joined to its value by a space, has the first kind that matches it, or else `code`.
 _KINDS: dict[Kind, str] = {
     "language": r"-x.*",
     "output": r"-o.*",
@@ -39,7 +39,7 @@ _KINDS: dict[Kind, str] = {
     "dependency": r"-MM?D|-M[PG]|-M[FTQ].*|-Wp,-MM?D,.*",
     "system": r"--sysroot.*|-isysroot.*|--?specs.*|-B.*|-no(std|stdlib)inc.*|-stdlib=.*"
     r"|--gcc-(toolchain|install-dir).*",
-    # Side files that describe the machine code, so that only its compiler can write them.
+    # These ask for files that describe the machine code, which only its own compiler can write.
     "listing": r"-Wa,-a[^,]*(,-a[^,]*)*|-Xassembler -a.*|--?save-temps.*|-gsplit-dwarf.*"
     r"|-f(callgraph-info|dump-(?!ada-|go-|lang-|macro)|opt-info|save-optimization-record).*",
     "debug": r"-g.*|-fdebug-(prefix-map|compilation-dir).*",
@@ -63,7 +63,7 @@ class Argument(NamedTuple):
 
 class Input(NamedTuple):
     place: int
-    """Among the command's arguments."""
+    """The input's index in `Command.arguments`."""
     path: str
     language: Language | None
     """None for anything but C and C++."""
@@ -78,11 +78,11 @@ class Command:
         return tuple(word for x in self.arguments if x.kind in kinds for word in x.words)
 
     def options(self, *kinds: Kind) -> list[str]:
-        """Each with its value after a space."""
+        """The options of these kinds, each joined to its value by a space."""
         return [" ".join(x.words) for x in self.arguments if x.kind in kinds]
 
     def values(self, option: str) -> list[str]:
-        """Of an option that takes its value as `-o x` or `-ox`."""
+        """The values given to an option, whether as `-o x` or as `-ox`."""
         found = (x.words for x in self.arguments if x.words[0].startswith(option))
         return ["".join(words).removeprefix(option) for words in found]
 
@@ -91,7 +91,7 @@ class Command:
         return ("", *self.words("level"))[-1]
 
     def setting(self, option: str) -> bool | None:
-        """Whether `-fname` or `-fno-name` comes last. None if neither is given."""
+        """True if `-fname` comes last, False if `-fno-name` does, and None if neither is given."""
         forms = {option: True, f"{option[:2]}no-{option[2:]}": False}
         return next((forms[x] for x in reversed(self.words("code")) if x in forms), None)
 
@@ -109,13 +109,13 @@ class Command:
                 yield Input(place, words[0], language)
 
     def language(self, source: Input, compiler: str) -> Language | None:
-        """A C++ driver takes a .c file for C++."""
+        """The language in which `compiler` reads a source. A C++ driver takes a .c file for C++."""
         promoted = "++" in Path(compiler).name and not self.words("language")
         return "c++" if source.language and promoted else source.language
 
 
 def split_launchers(words: Sequence[str]) -> tuple[str, list[str]]:
-    """The compiler and its arguments. A launcher that names no compiler stands for `cc`."""
+    """The compiler and its arguments, after launchers such as ccache. The default is `cc`."""
     rest, default = list(words), "cc"
     while rest and _LAUNCHER.fullmatch(rest[0]):
         default = "c++" if rest.pop(0).endswith("++") else default
@@ -179,8 +179,8 @@ def _expand(args: Sequence[str], directory: Path) -> list[str]:
 
 
 def _is_source(directory: Path, word: str) -> bool:
-    """Compilers take `@x.c` as it is, if there is no `x.c` to read arguments from."""
-    return os.path.isfile(directory / word) and not os.path.exists(directory / word[1:])  # noqa: PTH110, PTH113  These never raise.
+    """Whether `@x.c` names a source. It does if there is no `x.c` to read arguments from."""
+    return os.path.isfile(directory / word) and not os.path.exists(directory / word[1:])  # noqa: PTH110, PTH113  Path's methods may raise.
 
 
 def _read_response_file(path: Path) -> list[str]:

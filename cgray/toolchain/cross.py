@@ -22,14 +22,14 @@ _PART = re.compile(
 )
 _INSTRUCTION_SETS = ("rv32", "rv64", "armv")
 _LONGEST_NAME = 1000
-# The wheel's stand-in headers that hold more than the C standard fixes.
+# Those of musl's headers that define more than the C standard does. Another C library may differ.
 _STAND_IN = re.compile(
     rb'^# 1 ".*/libc/include/generic-musl/(?!stdint|limits|features|string|bits/)(.+?)"', re.M
 )
 
 
 def flags(target: str = "", cpu: str = "", sysroot: str = "") -> tuple[str, ...]:
-    """Each may be empty. Raises `UsageError` for one that clang can't use."""
+    """Clang's flags for the keys that are not empty. Raises `UsageError` if clang can't use one."""
     if max(len(target), len(cpu)) > _LONGEST_NAME:
         raise UsageError(f"target and cpu may have at most {_LONGEST_NAME} characters.")
     found = (_target_flag(target),) if target else ()
@@ -55,7 +55,7 @@ def _target_flag(target: str) -> str:
 
 
 def _is_misread(flag: str) -> bool:
-    """Clang takes an Arm version that it does not know for the oldest one."""
+    """Whether clang fell back to Armv4T, as it does for an Arm version that it does not know."""
     versioned = re.match(r"--target=(arm|thumb)v(?!4)", flag)
     return bool(versioned) and "v4t-" in clang.target((flag,), "Oz").triple
 
@@ -67,14 +67,14 @@ def _cpu_flag(cpu: str, target: tuple[str, ...]) -> str:
     if cpu == "native":
         if not triple.is_host:
             raise UsageError("cpu=native means this machine, and target= names another.")
-        # By name, or each node of a cluster would take it to mean itself.
+        # Name the processor, or each node of a cluster would take `native` to mean its own.
         return option + clang.target((f"{option}native",), "Oz").cpu
     if refusal := _refusal((*target, option + cpu)):
         known = clang.processors(target)
         if cpu in known or cpu.startswith(_INSTRUCTION_SETS):
             raise UsageError(f"cpu={cpu} does not suit this target: {refusal}")
         raise unknown("cpu", cpu, known, "" if target else "Another architecture needs target=.")
-    # Given a 64-bit RISC-V core, clang would change the target without a word.
+    # Given a 64-bit RISC-V core, clang would change the target silently.
     if Triple.parse(actual := clang.target((*target, option + cpu), "Oz").triple) != triple:
         raise UsageError(f"cpu={cpu} does not suit this target, as it is for {actual}.")
     return option + cpu
@@ -93,6 +93,7 @@ def _sysroot_flag(sysroot: str) -> str:
 
 
 def _refusal(tried: tuple[str, ...]) -> str:
+    """Why clang rejects these flags, or nothing if it takes them."""
     try:
         clang.to_bitcode("an empty file", b"", "c", tried, "Oz")
     except CompileError as error:

@@ -35,7 +35,7 @@ class Symbol(NamedTuple):
     kind: int
     visibility: int
     section: Section | None
-    """None if it is undefined."""
+    """None if the symbol is undefined."""
     offset: int
     size: int
 
@@ -96,7 +96,7 @@ class Elf:
 
     @functools.cached_property
     def relocations(self) -> list[Relocation]:
-        """Those of the sections that are loaded."""
+        """The relocations of the sections that are loaded into memory."""
         found, shift = [], 32 if self.is_wide else 8
         for table in self.sections:
             if (

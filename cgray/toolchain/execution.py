@@ -59,7 +59,7 @@ class Execution:
 
 @dataclass(frozen=True)
 class Behaviour:
-    """What one run did."""
+    """What one run of a program did."""
 
     status: int | None
     """The exit status, negative for a signal, or None if it ran out of time."""
@@ -67,11 +67,11 @@ class Behaviour:
     """A hash of standard output, standard error and each output file."""
     seconds: float
     cpu_seconds: float = 0.0
-    """Of its main thread. 0 where the system does not say."""
+    """The time that the main thread spent on a core. 0 where the system does not say."""
     queued_seconds: float = 0.0
     """How long that thread waited for a core."""
     last_line: str = field(default="", kw_only=True)
-    """Of standard error, which is where a harness reports."""
+    """The last line of standard error, which is where a harness reports."""
     failed_write: str = field(default="", kw_only=True)
     """Why its output may have been cut short. Such a run agrees with no other."""
 
@@ -106,8 +106,8 @@ def _execute(program: bytes, execution: Execution, timeout: float, limit: int) -
     seen, room = _in_scratch(program, execution, timeout, limit)
     if not seen.finished or room >= limit:
         return seen
-    # It may have filled the disk with a file that it then removed. With the free space as its
-    # limit, that write ends it by a signal.
+    # The program may have filled the disk with a file that it then removed. Run it again with the
+    # free space as its limit on file size, so that such a write ends it by a signal.
     again = _in_scratch(program, execution, timeout, room)[0]
     return dataclasses.replace(again, failed_write=DISK_FULL) if again.failed_write else seen
 
@@ -115,7 +115,7 @@ def _execute(program: bytes, execution: Execution, timeout: float, limit: int) -
 def _in_scratch(
     program: bytes, execution: Execution, timeout: float, limit: int
 ) -> tuple[Behaviour, int]:
-    """What it did, and the room that it had for files. That is boundless if it made none."""
+    """What the program did, and the free space it had, or `sys.maxsize` if it made no files."""
     limit -= limit % _BLOCK_BYTES
     with scratch.folder() as outer, _stream() as out, _stream() as err:
         folder = outer / "work"
@@ -138,7 +138,7 @@ def _in_scratch(
         streams = {"standard output": digest(printed), "standard error": digest(said)}
         streams |= {f"file {name}": _hash_file(folder / name) for name in execution.outputs}
         for name, content in execution.inputs.items():
-            if len(content) >= limit:  # Its size is not the program's doing.
+            if len(content) >= limit:  # A large input must not count as the program's output.
                 (folder / name).unlink(missing_ok=True)
         largest = max(len(printed), len(said), 0 if folder.is_symlink() else scratch.remove(folder))
     failed_write = DISK_FULL if full else ""
@@ -177,7 +177,7 @@ def _run(
     lifeline, held = os.pipe()
     with os.fdopen(lifeline), os.fdopen(held, "w"):
         start = time.perf_counter()
-        # Its own group, so that one signal ends whatever it starts.
+        # The program gets a process group, so that one signal ends whatever it starts.
         process = subprocess.Popen(
             ["/bin/sh", "-c", script, "sh", *args],
             cwd=outer / "work",
@@ -194,7 +194,7 @@ def _run(
         timer = threading.Timer(timeout, _stop_late, (process, late))
         timer.start()
         try:
-            # Not yet reaped, so its id can't be given to another process before the kill.
+            # Leave the program unreaped, so that no other process gets its pid before the kill.
             os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
             times = [time.perf_counter() - start, *_scheduled_seconds(process.pid)]
         finally:
@@ -205,7 +205,7 @@ def _run(
 
 
 def _scheduled_seconds(pid: int) -> list[float]:
-    """On a core, and waiting for one."""
+    """The seconds that a process spent on a core, and those it spent waiting for one."""
     try:
         return [int(x) / 1e9 for x in Path(f"/proc/{pid}/schedstat").read_text().split()[:2]]
     except OSError:

@@ -13,7 +13,7 @@ _MAINS = (b"__main_argc_argv", b"__main_void", b"\0_main\0")  # In WebAssembly a
 
 
 def link(code: bytes, flags: Sequence[str], link_flags: Sequence[str], *, libcxx: bool) -> bytes:
-    """Raises `CompileError` if the object is not a whole program."""
+    """An executable for the target in `flags`. Raises `CompileError` if the object won't link."""
     triple, entry = triples.chosen(flags), _entry(code)
     if triple.is_host and entry == "main":
         return linker.link(code, link_flags, libcxx=libcxx)
@@ -40,6 +40,7 @@ def link(code: bytes, flags: Sequence[str], link_flags: Sequence[str], *, libcxx
 
 
 def _entry(code: bytes) -> str:
+    """The object's entry point: `_start`, `main`, or nothing if it defines neither."""
     if not elf.is_elf(code):
         return "main" if any(name in code for name in _MAINS) else ""
     defined = {symbol.name for symbol in elf.Elf(code).symbols if symbol.section}
@@ -65,7 +66,7 @@ def _start_up(flags: Sequence[str], scratch: Path) -> str:
 
 
 def _lld(scratch: Path) -> Path:
-    """Clang's driver knows a sysroot's libraries, but needs the linker as a program by itself."""
+    """A script that runs zig's lld, since clang's `--ld-path` takes a program with no arguments."""
     path = scratch / "ld.lld"
     path.write_text(f'#!/bin/sh\nexec {shlex.quote(str(zig.home() / "zig"))} ld.lld "$@"\n')
     path.chmod(0o700)

@@ -1,4 +1,4 @@
-"""What clang may spend on turning one source into IR."""
+"""Limits on the time, memory and input of clang's front end, as it turns one source into IR."""
 
 import contextlib
 import math
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cgray.base.errors import BenchmarkInitError
 
 MAX_SOURCE_BYTES = 64 << 20
-"""For C and C++, both as it is written and once its macros and includes are expanded."""
+"""The limit for a C or C++ file, both as written and once its macros and includes are expanded."""
 MAX_IR_BYTES = 128 << 20
 PREPROCESS_SECONDS = 60.0
 
@@ -20,9 +20,8 @@ _LEAST_SECONDS, _LEAST_MEMORY_MB = 10.0, 512
 
 class FrontEndLimits(NamedTuple):
     seconds: float = math.inf
-    """A call's own `timeout` holds as well."""
     memory: int = 4096 << 20
-    """In resident bytes."""
+    """The limit on resident bytes."""
 
 
 _DEFAULT = FrontEndLimits()
@@ -34,13 +33,15 @@ def require_size(path: Path, limit: int) -> None:
         raise BenchmarkInitError(f"{path} is over the limit of {limit >> 20} MiB.")
 
 
-def limits() -> FrontEndLimits:
-    return _current.get()
+def limits(timeout: float = math.inf) -> FrontEndLimits:
+    """The current limits, with the time cut to a call's own `timeout`."""
+    seconds, memory = _current.get()
+    return FrontEndLimits(min(seconds, timeout), memory)
 
 
 @contextlib.contextmanager
 def using_limits(given: FrontEndLimits) -> Iterator[None]:
-    """For this thread or task. A `Program` that is read in the block takes it to any worker."""
+    """Set the limits for this thread or task. A `Program` read in the block keeps them."""
     token = _current.set(given)
     try:
         yield

@@ -28,7 +28,7 @@ class Installation:
     """Where clang keeps its own headers."""
     library: Path | None = None
     problem: str = ""
-    """Why it can't be an engine, if it can't."""
+    """Why this clang can't be an engine. Empty if it can."""
 
     @property
     def name(self) -> str:
@@ -54,12 +54,12 @@ def require_bundled_platform() -> None:
 
 
 def current() -> Installation | None:
-    """None for the bundled engine."""
+    """The installation behind the chosen engine, or None for the bundled engine."""
     return None if chosen() == BUNDLED else find(chosen())
 
 
 def find(name: str) -> Installation:
-    """`system` is the clang on PATH if that will do, and otherwise the newest."""
+    """Look up an engine. `system` is the clang on PATH if that is usable, or else the newest."""
     if name not in NAMES[1:]:
         raise unknown("engine", str(name), NAMES, f"Choose from {', '.join(NAMES)}.")
     return _find(name, os.environ.get(PREFIX_VARIABLE, ""))

@@ -1,4 +1,4 @@
-"""Objects into programs, with no system compiler."""
+"""Linking objects into programs for this machine, with no need for a system compiler."""
 
 import functools
 import platform
@@ -46,11 +46,11 @@ def link(
         source.write_bytes(code)
         rest: list[str | Path] = [source, *flags, *search, "-s", "-o", program]
         if harness:
-            # First, so that its place in the program is the same for every candidate.
+            # The harness goes first, so that its address is the same for every candidate.
             rest.insert(0, outer / "harness.o")
             Path(rest[0]).write_bytes(harness)
         if system := installations.current():
-            # Its headers were the system's, so its libraries must be too.
+            # An installed clang used the system's headers, so the libraries must match them.
             driver = [str(system.clang), *["--driver-mode=g++"] * (b"_Z" in code)]
             zig.run([*driver, *rest, *rpaths, "-lm", "-pthread"], doing="link")
         elif _is_direct(flags, libcxx):
@@ -70,7 +70,7 @@ def _is_direct(flags: Sequence[str], libcxx: bool) -> bool:
 def _link_with_driver(driver: str, rest: Sequence[str | Path]) -> None:
     target = f"{platform.machine()}-linux-gnu.2.{headers.glibc_minor()}"
     args = [driver, "-target", target, "-O2", "-fno-sanitize=undefined", *rest]
-    # Only zig knows whether its cache holds the runtime, but any other link is quick.
+    # Only zig knows whether its cache holds the runtime, so a slow link is taken to be building it.
     notice = threading.Timer(_NOTICE_SECONDS, lambda: print(_NOTICE, file=sys.stderr))
     notice.start()
     try:

@@ -10,23 +10,23 @@ from cgray.base.files import cache_folder
 
 
 def compiling(is_timed: bool = True) -> AbstractContextManager[None]:
-    """Waits until nothing is being timed. The work of a run that times nothing never waits."""
+    """Wait until no program is being timed. A run that times nothing passes False, to not wait."""
     return _turn(fcntl.LOCK_SH) if is_timed else contextlib.nullcontext()
 
 
 def timing() -> AbstractContextManager[None]:
-    """Waits for the whole machine, since cores share caches, memory and a power limit."""
+    """Wait for the whole machine, since cores share caches, memory and a power limit."""
     return _turn(fcntl.LOCK_EX)
 
 
 @contextlib.contextmanager
 def _turn(mode: int) -> Iterator[None]:
-    # Named for the host, as nodes may share a home folder. A lock ends when its process does.
+    # The folder is per host, as nodes may share a home folder. A lock ends when its process does.
     folder = cache_folder() / "turns" / socket.gethostname()
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "door").open("a+b") as door, (folder / "machine").open("a+b") as machine:
-        # Timers share the door, which keeps new compilers out until the last of them is done.
-        # Then the compilers all enter together, rather than a few between each two timers.
+        # Workers that time hold a shared lock on `door`, which new compilations must pass. So all
+        # queued timings run first, and then the compilations start together.
         if mode == fcntl.LOCK_EX:
             fcntl.flock(door, fcntl.LOCK_SH)
         else:

@@ -46,14 +46,14 @@ def sizes(binary: bytes) -> Sizes:
 
 
 def code_bytes(code: bytes) -> int:
-    """Without constants, where the format tells them apart."""
+    """The size of the machine code, without constants where the format tells them apart."""
     if not elf.is_elf(code):
         return sizes(code).text
     return sum(x.size for x in elf.Elf(code).sections if x.flags & elf.EXECUTABLE)
 
 
 def function_sizes(code: bytes, among: Container[str] | None = None) -> dict[str, int]:
-    """Empty unless the object is ELF. Names that share one body are listed once."""
+    """Each function's size, or nothing unless the object is ELF. Aliases are listed once."""
     if not elf.is_elf(code):
         return {}
     bodies: dict[tuple[int, int], tuple[str, int]] = {}

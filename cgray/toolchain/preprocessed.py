@@ -10,24 +10,24 @@ _LINE_MARKER = re.compile(rb'^# \d+ "(.*)".*\n', re.MULTILINE)
 
 
 def marked_files(preprocessed: bytes) -> set[bytes]:
-    """All that `__FILE__` can be. Line markers escape bytes that it does not."""
+    """The files that line markers name, unescaped, which are the values `__FILE__` can take."""
     names = _LINE_MARKER.findall(preprocessed)
     return {name.decode("unicode_escape").encode("latin-1") for name in names}
 
 
 def without_layout(preprocessed: bytes) -> bytes:
-    """Spaces within a line stay, as they may be in a string."""
+    """Drop line markers, blank lines and indentation. Other spaces may be in a string."""
     lines = _LINE_MARKER.sub(b"", preprocessed).splitlines()
     return b"\n".join(filter(None, map(bytes.strip, lines)))
 
 
 def unescaped(name: str) -> str:
-    """A line marker's file."""
+    """The path that a line marker's escaped file name stands for."""
     return os.fsdecode(os.fsencode(name).decode("unicode_escape").encode("latin-1"))
 
 
 def regions(text: str, *, with_markers: bool = False) -> Iterator[tuple[str, str]]:
-    """Each file, with a stretch of the code that came from it.
+    """Split the text into stretches of code, each with the file that it came from.
 
     A marker within a line of code, as GCC writes around a system header's macro, ends no stretch.
     """

@@ -15,9 +15,9 @@ class Target:
     effort: int = 2
     """The code generator's level: 3 for -O3, and 2 for -Oz."""
     options: tuple[str, ...] = ()
-    """LLVM's own, from `-mllvm`. They hold whenever passes run or code is generated for it."""
+    """LLVM's options, from `-mllvm`. They apply whenever passes run or code is generated."""
 
     @property
     def is_gpu(self) -> bool:
-        """If so, its code is PTX text, not an object."""
+        """Whether the target is an NVIDIA GPU, whose code is PTX text and not an object."""
         return self.triple.startswith("nvptx")

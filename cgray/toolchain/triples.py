@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-# Each family by the wheel's name for it, which also names its headers and runtime.
+# Processor families, under the names that zig gives to their headers and runtimes.
 _FAMILIES = {
     "aarch64": "aarch64|arm64",
     "arm": r"(arm|thumb)(v[\w.]+)?",

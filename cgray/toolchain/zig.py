@@ -15,7 +15,7 @@ _DIAGNOSTIC_LINES = 12
 
 
 class TookTooLong(CgrayError, subprocess.TimeoutExpired):
-    """Its `cmd` completes the message's "Could not ..."."""
+    """A tool ran out of time. `cmd` says what it was doing, such as "compile a.c"."""
 
     def __str__(self) -> str:
         return f"Could not {self.cmd} within {self.timeout:g} s."
@@ -54,7 +54,7 @@ def run(
     memory: int | None = None,
     output: int | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
-    """Run one of its tools, or another by absolute path. `doing` completes "Could not ..."."""
+    """Run one of zig's tools, or any by absolute path. Errors begin "Could not `doing`"."""
     command = args if Path(args[0]).is_absolute() else [home() / "zig", *args]
     try:
         done = bounded.run(

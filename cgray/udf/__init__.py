@@ -28,7 +28,7 @@ class UdfWarning(UserWarning):
 class CompiledUdf:
     cpu: Path
     gpu: Path | None
-    """None if that compilation failed."""
+    """None if the compilation for the GPU failed."""
     ast: Path
     signatures: tuple[Signature, ...]
 
@@ -78,7 +78,7 @@ def compile_udf(
             write_whole(gpu, for_gpu)
     except OSError as error:
         raise UsageError(f"Could not write the results in {folder}: {error.strerror}.") from None
-    # Last, so that the files are whole even where warnings are errors.
+    # Warn last, so that the files are written even where warnings are errors.
     for message in filter(None, (remarks, failure)):
         warnings.warn(message, UdfWarning, stacklevel=2)
     return CompiledUdf(cpu, gpu if for_gpu else None, ast, signatures)

@@ -14,7 +14,7 @@ from cgray.llvm.module import Module
 from cgray.programs.harness import is_for_host, with_harness
 from cgray.programs.program import Program, TranslationUnit
 from cgray.programs.source import Source, SourceFile, read_file, require_file
-from cgray.toolchain import clang, ptx, zig
+from cgray.toolchain import clang, ptx
 from cgray.toolchain.command_line import split_link_flags
 from cgray.toolchain.execution import Execution
 from cgray.udf import _calls, _clang
@@ -42,15 +42,8 @@ def udf_source(spec: str) -> Source:
 
 @dataclass(frozen=True)
 class _CpuSource(Source):
-    def read(
-        self,
-        copt: tuple[str, ...] = (),
-        level: clang.Level = "Oz",
-        *,
-        as_clang: bool = False,
-        timeout: float = zig.TIMEOUT_SECONDS,
-    ) -> Program:
-        program = super().read(copt, level, as_clang=as_clang, timeout=timeout)
+    def _program(self, copt: tuple[str, ...], level: clang.Level, timeout: float) -> Program:
+        program = super()._program(copt, level, timeout)
         benchmark = program.compile(timeout)
         exported = isolated(_exported, self.name, benchmark.bitcode, timeout=timeout)
         if "main" in exported or not is_for_host(benchmark):
@@ -75,15 +68,9 @@ class _CpuSource(Source):
 @dataclass(frozen=True, kw_only=True)
 class _GpuSource(Source):
     arch: str
+    _is_compiled_at_level = True
 
-    def read(
-        self,
-        copt: tuple[str, ...] = (),
-        level: clang.Level = "Oz",
-        *,
-        as_clang: bool = False,
-        timeout: float = zig.TIMEOUT_SECONDS,
-    ) -> Program:
+    def _program(self, copt: tuple[str, ...], level: clang.Level, timeout: float) -> Program:
         options, libdevice = [], None
         for flag in split_link_flags(copt)[0]:
             if flag.startswith(_CUDA_PATH):

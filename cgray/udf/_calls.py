@@ -54,16 +54,16 @@ class UdfCall(NamedTuple):
 
 
 def generate_calls(functions: Sequence[ScalarFunction], source: bytes) -> list[UdfCall]:
-    """Seeded. The numbers in the source are included, as its branches tend to turn on them."""
+    """Calls with seeded arguments. They include the source's numbers, which branches often test."""
     numbers = sorted({_number(text) for text in _NUMBER.findall(source)}) or [0]
     calls = []
     for function in functions[:MAX_FUNCTIONS]:
-        chance = random.Random(function.symbol)
+        rng = random.Random(function.symbol)
         for _ in range(CALLS_PER_FUNCTION if function.parameters else 2):
             # Half the time one style serves every argument, or all would rarely be small at once.
-            style = chance.randrange(5) if chance.random() < 0.5 else None
+            style = rng.randrange(5) if rng.random() < 0.5 else None
             values = (
-                _argument(chance, kind, chance.randrange(5) if style is None else style, numbers)
+                _argument(rng, kind, rng.randrange(5) if style is None else style, numbers)
                 for kind in function.parameters
             )
             calls.append(UdfCall(function, tuple(values)))
@@ -98,16 +98,18 @@ def harness(calls: Sequence[UdfCall], source: str = "udf.c") -> bytes:
 
 
 def _caller(function: ScalarFunction, index: int) -> str:
-    arguments = ", ".join(f"x[{i}].{_member(kind)}" for i, kind in enumerate(function.parameters))
+    arguments = ", ".join(
+        f"x[{i}].{_union_field(kind)}" for i, kind in enumerate(function.parameters)
+    )
     return (
         f"{function.result} udf{index}({', '.join(function.parameters)}) "
         f"__asm__({c_string(function.symbol)});\n"
         f"static unsigned long long call{index}(const union argument *x) "
-        f"{{ return from_{_member(function.result)}(udf{index}({arguments})); }}"
+        f"{{ return from_{_union_field(function.result)}(udf{index}({arguments})); }}"
     )
 
 
-def _member(kind: str) -> str:
+def _union_field(kind: str) -> str:
     return "real" if kind in _LARGEST else "integer"
 
 
@@ -121,18 +123,18 @@ def _number(text: bytes) -> float:
     return int(text, 16) if text[:2].lower() == b"0x" else (float if b"." in text else int)(text)
 
 
-def _argument(chance: random.Random, kind: str, style: int, numbers: Sequence[float]) -> float:
-    sign = chance.choice((1, 1, -1))
-    near = sign * (chance.choice(numbers) + chance.choice((-1, 0, 0, 1)))
+def _argument(rng: random.Random, kind: str, style: int, numbers: Sequence[float]) -> float:
+    sign = rng.choice((1, 1, -1))
+    near = sign * (rng.choice(numbers) + rng.choice((-1, 0, 0, 1)))
     if largest := _LARGEST.get(kind):
         edges = (0.0, 0.5, 1.0, 1 / largest, largest, math.inf, math.nan)
-        scales = (2.0, 1000.0, 10 ** chance.uniform(-30, 30))
-        choices = [*(x * chance.random() for x in scales), abs(near), chance.choice(edges)]
+        scales = (2.0, 1000.0, 10 ** rng.uniform(-30, 30))
+        choices = [*(x * rng.random() for x in scales), abs(near), rng.choice(edges)]
         return sign * float(choices[style])
     low, high = _RANGES[kind]
     if kind == "bool":
-        return chance.randint(low, high)
-    any_size = sign * chance.getrandbits(chance.randint(1, high.bit_length()))
-    edge = chance.choice((low, low + 1, -1, 0, 1, high - 1, high))
-    whole = (chance.randint(-2, 12), sign * chance.randint(0, 1000), any_size, int(near), edge)
+        return rng.randint(low, high)
+    any_size = sign * rng.getrandbits(rng.randint(1, high.bit_length()))
+    edge = rng.choice((low, low + 1, -1, 0, 1, high - 1, high))
+    whole = (rng.randint(-2, 12), sign * rng.randint(0, 1000), any_size, int(near), edge)
     return (whole[style] - low) % (high - low + 1) + low

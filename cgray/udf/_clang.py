@@ -38,7 +38,7 @@ class Clang:
     program: tuple[str, ...]
     major: int
     includes: tuple[str, ...] = ()
-    """An installed clang finds its own."""
+    """Flags that locate the headers. An installed clang needs none."""
     timeout: float = zig.TIMEOUT_SECONDS
 
     @classmethod
@@ -78,7 +78,7 @@ class Clang:
         return self.run(self._for_file(args, path), f"compile {path}")
 
     def write_tree(self, path: Path, options: Sequence[str], file: IO[bytes]) -> None:
-        """The syntax tree as JSON. With its headers', it can take hundreds of megabytes."""
+        """Write the syntax tree as JSON. With the headers, it can take hundreds of megabytes."""
         args = [*self._cpu(path, options), "-w", "-fsyntax-only", "-Xclang", "-ast-dump=json"]
         self._run_into(file, self._for_file(args, path), f"list the functions of {path}")
 
@@ -88,7 +88,7 @@ class Clang:
         args = ["-O2", *FLAGS, "-fmath-errno", *options, "-w", "-Qunused-arguments"]
         args += ["-include", str(_INCLUDE / "cgray_gpu.h"), f"-I{_INCLUDE}", *self.includes]
         args += ["--cuda-device-only", f"--cuda-gpu-arch={arch}", "-nocudainc", "-nocudalib"]
-        if self.major < 22:  # The standard library declares some.
+        if self.major < 22:  # The standard library declares variadic functions.
             args += ["-Xclang", "-fcuda-allow-variadic-functions"]
         if libdevice:
             args += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", clang.as_argument(libdevice)]
@@ -111,8 +111,7 @@ class Clang:
     def _run_into(self, file: IO[bytes], args: Sequence[str], doing: str) -> str:
         limit = f'ulimit -c 0; ulimit -f {MAX_OUTPUT_BYTES // 512} 2>/dev/null; exec "$@"'
         command = ["/bin/sh", "-c", limit, "sh", *self.program, *args]
-        seconds, memory = front_end.limits()
-        timeout = min(self.timeout, seconds)
+        timeout, memory = front_end.limits(self.timeout)
         try:
             done = bounded.run(command, stdout=file, timeout=timeout, memory=memory)
         except bounded.OverLimit as over:

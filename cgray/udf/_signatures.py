@@ -29,9 +29,9 @@ class Signature:
     """One function. Its types are spelt as in the source."""
 
     name: str
-    """With its namespaces, classes and template arguments."""
+    """The name, with its namespaces, classes and template arguments."""
     result: str
-    """Empty for a constructor or destructor."""
+    """The result's type. Empty for a constructor or destructor."""
     parameters: tuple[str, ...]
     symbol: str | None
     """Its name in bitcode. None for a template, which has code only where it is used."""
@@ -61,7 +61,7 @@ def read_definitions(clang: Clang, path: Path, options: Sequence[str]) -> Iterat
 
 
 class Definitions:
-    """In the file's order, with a template's instances after it."""
+    """The functions that a file defines, in its order, with each template's instances after it."""
 
     def __init__(self, tree: Tree) -> None:
         self._alias_targets = functools.cache(tree.alias_targets)
@@ -77,7 +77,7 @@ class Definitions:
         return iter(self._all)
 
     def without_typedef(self, spelling: str) -> str:
-        """Clang's tree does this for parameters, but not for results."""
+        """The type that a typedef stands for. Clang's tree gives it for parameters, not results."""
         if not re.fullmatch(r"[\w:]+", spelling):
             return spelling
         targets = self._alias_targets(spelling.rpartition(":")[2])
@@ -109,7 +109,7 @@ class Definitions:
             yield from self._walk(child, scope, template)
 
     def _find_scope(self, identity: str, otherwise: _Scope) -> _Scope:
-        """The scope of a definition such as `int Box::size() {...}` may be in a header."""
+        """Find the scope of a definition such as `int Box::size() {...}`, even in a header."""
         if identity not in self._scopes and identity not in self._sought:
             self._sought.add(identity)
             for node in self._tree.declarations_that_mention(identity):
@@ -149,7 +149,7 @@ def _children(node: Node, kinds: set[str]) -> list[Node]:
 
 
 def _divide(function_type: str, parameters: Sequence[str]) -> tuple[str, str, str]:
-    """Around its parameter list, as in `int (*` `(char)` `)(double)`."""
+    """Split a function's type around its parameter list, as in `int (*` `(char)` `)(double)`."""
     exact = re.escape(", ".join(parameters))
     for inside in (exact, ".*?"):
         if found := re.search(rf"(?<![\w)])\({inside}\){_AFTER_PARAMETERS}", function_type):

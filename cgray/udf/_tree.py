@@ -24,7 +24,7 @@ class Tree:
         return self._text[:100].split(b'"')[3].decode()
 
     def own_declarations(self) -> Iterator[Node]:
-        """Those at the top level of the main file."""
+        """The declarations at the top level of the main file."""
         text, start = self._text, 0
         while (start := text.find(_OPEN, start + 1)) >= 0:
             place = text[start : text.find(b'"range"', start)].rpartition(b'"expansionLoc"')[2]
@@ -48,7 +48,7 @@ class Tree:
         return targets
 
     def _parse(self, start: int) -> Node:
-        """Without the insides of statements, which can nest too deeply for Python's parser."""
+        """Parse one declaration, skipping its statements, which can nest too deeply for Python."""
         text, kept = self._text, []
         end = text.find(_CLOSE, start) + len(_CLOSE)
         while found := _NOT_A_DECLARATION.search(text, start, end):

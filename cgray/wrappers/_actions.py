@@ -13,7 +13,7 @@ from cgray.llvm.passes import Pass
 
 
 class ConstrainedCommandline(Wrapper):
-    """Only these passes, given by name or flag, and numbered in this order."""
+    """Restricts the action space to `flags`: passes by name or flag, numbered in that order."""
 
     action_space: Any
 

@@ -14,7 +14,7 @@ from cgray.datasets import Dataset
 from cgray.env.environment import BenchmarkLike
 from cgray.env.wrapper import Wrapper
 
-# Past this many, an order is not worth holding, and each benchmark is drawn by itself.
+# A shuffled order of more benchmarks takes too much memory, so each is then drawn independently.
 _MAX_SHUFFLED = 10_000_000
 
 

@@ -1,4 +1,4 @@
-"""Taking steps back."""
+"""A wrapper that can undo steps."""
 
 import copy
 from typing import Any

@@ -60,7 +60,7 @@ class ValidateBenchmarkAfterEveryStep(Wrapper):
 
 
 class ValidateBenchmarkAfterEpisode(ValidateBenchmarkAfterEveryStep):
-    """The same, on an episode's last step only. Put it outside whatever ends the episode."""
+    """Validates only an episode's last step. Put it outside the wrapper that ends the episode."""
 
     def _is_due(self, *, ended: bool) -> bool:
         return ended

@@ -3,7 +3,7 @@
 #include "bfloat.c"
 #include "main.h"
 
-/* Bytes on each side of a buffer. Those of an output start the same, so a gap shows too. */
+/* Guard bytes on each side of a buffer. An output starts full of them, so an unwritten part shows. */
 #define GUARD 64
 #define FILL 0xA5
 

@@ -10,7 +10,7 @@
 
 #include "udf.h"
 
-/* Steps, not seconds, so that every machine chooses the same calls. */
+/* A call is limited in steps, not seconds, so that every machine chooses the same calls. */
 #define MAX_STEPS 100000
 #define BLOCKED_SECONDS 2
 #define MAX_PASSES 8
