@@ -475,7 +475,7 @@ static void add_constants(Walk *walk) {
     int32_t number = ITEMS(int32_t, walk->constants)[i];
     Entry known = *ENTRY(number);
     if (!known.text.start) known.text = keep(walk, walk->llvm->PrintValueToString(known.key));
-    known.text.size -= known.text.start[known.text.size - 1] == '\n';  // An alias ends in one.
+    known.text.size -= known.text.start[known.text.size - 1] == '\n';  // An alias has one.
     int32_t node = add_data_node(walk, CONSTANT_NODE, known.key, known.text);
     ENTRY(number)->node = node;
   }

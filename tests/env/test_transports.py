@@ -8,7 +8,6 @@ import warnings
 
 import numpy as np
 import pytest
-import ray
 from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env
 
@@ -136,7 +135,7 @@ def test_gymnasium_accepts_it(request, make, transport):
 def test_a_lost_actor_costs_one_episode(cluster, make):
     env = make(transport="ray")
     env.reset()
-    ray.kill(env._episode._backend._actor)
+    env._episode._backend._actor.kill()
     # The kill is not instant.
     info = next(filter(None, (env.step("dce")[4] for _ in range(10_000))))
     assert info["error_type"] == "killed"

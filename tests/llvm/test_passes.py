@@ -76,9 +76,10 @@ def test_the_default_actions_in_a_random_order_keep_behaviour(seed, name):
     actions = random.Random(seed).sample(default_passes(), len(default_passes()))
     reference = Reference(benchmark)
     with Module(benchmark.bitcode) as module:
+        exported = module.exported_symbols()
         module.run(benchmark.pipeline(actions), benchmark.target)
         module.verify()
-        assert module.exported_symbols() == reference.exported
+        assert module.exported_symbols() == exported
         assert reference.check(benchmark.to_object(module.bitcode())) == Verdict("passed")
 
 

@@ -3,7 +3,7 @@
 #include "bfloat.c"
 #include "main.h"
 
-/* Guard bytes on each side of a buffer. An output starts full of them, so an unwritten part shows. */
+/* Guard bytes on each side of a buffer. An output starts with their value, so a gap shows too. */
 #define GUARD 64
 #define FILL 0xA5
 
