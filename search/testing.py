@@ -8,7 +8,7 @@ from collections import deque
 from cgray.base.errors import UsageError
 from cgray.base.files import digest
 from cgray.compilers import codegen
-from cgray.compilers.replay import codegen_flags, require_function_actions
+from cgray.compilers.replay import require_function_actions
 from cgray.llvm.passes import default_passes, find_pass, is_pipeline_text
 from search import Algorithm, Evaluation, Problem, Recipe
 
@@ -81,7 +81,7 @@ def _check_recipe(recipe: Recipe) -> None:
             if not is_pipeline_text(action):
                 find_pass(action)
         require_function_actions(recipe)
-        codegen_flags(recipe)
+        codegen.flags(recipe.codegen)
     except UsageError as error:
         raise AssertionError(f"It asks for something invalid. {error}") from None
     _require(Recipe.from_json(recipe.to_json()) == recipe, "A recipe must be made of tuples")

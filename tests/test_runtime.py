@@ -22,7 +22,7 @@ from cgray.cluster.workers import Fleet
 from cgray.datasets.user_files import make_benchmark
 from cgray.evaluation.builds import Build
 from cgray.evaluation.outcomes import Evaluation
-from cgray.programs.levels import require_level
+from cgray.programs.weak_baselines import require_level
 from cgray.toolchain import headers, machine_lock, triples, zig
 from search import Algorithm, Recipe
 from search.cli.summary import print_summary

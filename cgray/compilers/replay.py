@@ -33,12 +33,8 @@ def ir_part(recipe: Recipe) -> Recipe:
     return dataclasses.replace(recipe, codegen=kept)
 
 
-def codegen_flags(recipe: Recipe) -> tuple[str, ...]:
-    return codegen.flags(recipe.codegen)
-
-
 def to_object(benchmark: Benchmark, recipe: Recipe, bitcode: bytes) -> bytes:
-    flags = (*benchmark.flags, *codegen_flags(recipe))
+    flags = (*benchmark.flags, *codegen.flags(recipe.codegen))
     return dataclasses.replace(benchmark, flags=flags).to_object(bitcode)
 
 

@@ -41,7 +41,7 @@ class Session:
         """Start again, on the same benchmark if none is given."""
         self.close()
         self.benchmark, self.actions = benchmark or self.benchmark, []
-        # Parsed afresh: passes could treat a clone differently, and `opt` would then disagree.
+        # Parse afresh: a clone has its uses in another order, so `opt` could then disagree.
         with using(self.benchmark.engine):
             self.module = Module(self.benchmark.bitcode)
         self._observed = ObservedModule(self.benchmark, self.module, self._measurements)

@@ -19,7 +19,6 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "AddAttributeAtIndex": (None, _REF, c_int, _REF),
     "AddCallSiteAttribute": (None, _REF, c_int, _REF),
     "AliasGetAliasee": (_REF, _REF),
-    "CloneModule": (_REF, _REF),
     "ConstIntGetSExtValue": (c_int64, _REF),
     "ContextCreate": (_REF,),
     "ContextDispose": (None, _REF),
@@ -96,7 +95,7 @@ class LlvmError(UsageError):
 
 
 class Engine(ABC):
-    """`engine.CloneModule(...)` calls `LLVMCloneModule`, and so on for the C API above."""
+    """`engine.SetLinkage(...)` calls `LLVMSetLinkage`, and so on for the C API above."""
 
     @abstractmethod
     def address(self, symbol: str) -> int:

@@ -1,6 +1,5 @@
 """A module of LLVM IR, and the few things that the rest of cgray may do to one."""
 
-import copy
 import functools
 import re
 from collections.abc import Iterator
@@ -72,12 +71,6 @@ class Module:
             self.pointer = 0
             del self._context
 
-    def clone(self) -> Self:
-        """A copy, but not an exact one: uses may be reordered, which can sway later passes."""
-        other = copy.copy(self)
-        other.pointer = self.engine.CloneModule(self.pointer)
-        return other
-
     def run(self, pipeline: str, target: Target) -> None:
         with options.applied(self.engine, target.options):
             self.engine.run_passes(self.pointer, pipeline, _machine(self.engine, target))
@@ -113,7 +106,7 @@ class Module:
     def emit_object(self, target: Target) -> bytes:
         """An object for measuring only, as its C++ constructors would never run.
 
-        Generating code changes the module, so call this last, or on a clone.
+        Generating code changes the module, so call this last.
         """
         llvm, message, buffer = self.engine, c_void_p(), c_void_p()
         kind = _ASSEMBLY_FILE if target.is_gpu else _OBJECT_FILE

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cgray.base.errors import BenchmarkInitError, CgrayError, UsageError
-from cgray.programs.noinline import warn_if_never_inlined
 from cgray.programs.program import Program, TranslationUnit
+from cgray.programs.weak_baselines import warn_if_never_inlined
 from cgray.toolchain import clang, front_end, zig
 from cgray.toolchain.command_line import split_link_flags
 from cgray.toolchain.execution import Execution

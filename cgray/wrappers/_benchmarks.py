@@ -68,6 +68,8 @@ class _Choosing(Wrapper):
 class IterateOverBenchmarks(_Choosing):
     """Each benchmark once, lazily. After the last, `reset` raises `StopIteration`."""
 
+    _order: Callable[[Any], Iterator[Any]] = staticmethod(iter)
+
     def __init__(
         self,
         env: gymnasium.Env[Any, Any],
@@ -75,7 +77,9 @@ class IterateOverBenchmarks(_Choosing):
         fork_shares_iterator: bool = False,
     ) -> None:
         super().__init__(env)
-        self._remaining = _CopyableIterator(_in_order(benchmarks, iter), fork_shares_iterator)
+        self._remaining = _CopyableIterator(
+            _in_order(benchmarks, self._order), fork_shares_iterator
+        )
 
     def _choose(self, seed: int | None) -> BenchmarkLike:
         return next(self._remaining.items)
@@ -84,13 +88,7 @@ class IterateOverBenchmarks(_Choosing):
 class CycleOverBenchmarks(IterateOverBenchmarks):
     """Each benchmark in turn, for ever."""
 
-    def __init__(
-        self,
-        env: gymnasium.Env[Any, Any],
-        benchmarks: Iterable[BenchmarkLike],
-        fork_shares_iterator: bool = False,
-    ) -> None:
-        super().__init__(env, _in_order(benchmarks, itertools.cycle), fork_shares_iterator)
+    _order = itertools.cycle
 
     def _choose(self, seed: int | None) -> BenchmarkLike:
         if (benchmark := next(self._remaining.items, None)) is None:

@@ -16,9 +16,9 @@ from cgray.base.errors import UsageError
 from cgray.base.terminal import encodable
 from cgray.datasets import count_sources, find_sources
 from cgray.programs.benchmark import Benchmark
-from cgray.programs.levels import require_level
 from cgray.programs.program import Program, TranslationUnit
 from cgray.programs.source import LANGUAGES, Source, read_file
+from cgray.programs.weak_baselines import require_level
 from cgray.toolchain import cross, installations
 from cgray.toolchain.clang import Level
 

@@ -93,11 +93,11 @@ class TestConformance:
         major = name.partition("-")[2] or "22"
         assert engine().version.split(".")[0] == clang.version().split(".")[0] == major
 
-    def test_a_pass_changes_a_clone_and_not_the_original(self, target):
-        with Module(SLOT) as module, module.clone() as clone:
-            clone.run("function(mem2reg)", target)
-            assert (module.instruction_count(), clone.instruction_count()) == (4, 1)
-            assert "ret i32 %x" in clone.text()
+    def test_a_pass_changes_its_own_module_and_no_other(self, target):
+        with Module(SLOT) as other, Module(SLOT) as module:
+            module.run("function(mem2reg)", target)
+            assert (other.instruction_count(), module.instruction_count()) == (4, 1)
+            assert "ret i32 %x" in module.text()
 
     def test_text_and_bitcode_survive_a_round_trip(self, benchmark):
         with Module(benchmark.bitcode) as module:
