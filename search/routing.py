@@ -1,4 +1,4 @@
-"""Private. Sends a run on a user's own code through `search.tune`, and any other straight on."""
+"""Chooses a run's source of programs, so that only a user's code needs `search.tune`. Private."""
 
 import itertools
 

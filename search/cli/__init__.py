@@ -1,1 +1,1 @@
-"""Private. The `cgray` command and the Hydra entry point."""
+"""The `cgray` command: a module for each subcommand, and the parsing of keys. Private."""

@@ -34,7 +34,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def conf_folder() -> Path:
-    """A wheel holds it inside this package, and a checkout at its top."""
+    """Hydra's config folder, which is inside `search` in a wheel, and beside it in a checkout."""
     package = Path(__file__).parents[1]
     return package / "conf" if (package / "conf").is_dir() else package.parent / "conf"
 
@@ -93,6 +93,7 @@ def read_file(path: Path) -> dict[str, str]:
 
 
 def _flatten(node: yaml.Node, path: tuple[str, ...]) -> Iterator[tuple[str, str, int]]:
+    """Each dotted key under a node, with its text and line number."""
     key, line = ".".join(path), node.start_mark.line + 1
     if len(path) > _MAX_DEPTH:
         raise UsageError(f"Unknown key {key!r} on line {line}.")
@@ -100,7 +101,7 @@ def _flatten(node: yaml.Node, path: tuple[str, ...]) -> Iterator[tuple[str, str,
         for name, value in node.value:
             yield from _flatten(value, (*path, str(name.value)))
     elif key == "defaults" and isinstance(node, yaml.SequenceNode):
-        # Hydra's way to choose from a group. The rest of its list is implied.
+        # `- objective: size` is Hydra's way to choose from a group. Other entries add nothing.
         for choice in node.value:
             for name, value in choice.value if isinstance(choice, yaml.MappingNode) else ():
                 yield str(name.value).removeprefix("override ").lstrip("/"), str(value.value), line

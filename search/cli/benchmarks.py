@@ -1,4 +1,4 @@
-"""`cgray benchmarks`: list the datasets or their members, and install the published ones."""
+"""`cgray benchmarks`: list the datasets or their benchmarks, and install the published ones."""
 
 import argparse
 import sys
@@ -17,7 +17,9 @@ def main(argv: list[str]) -> int:
         prog="cgray benchmarks", description="List the built-in programs and the datasets."
     )
     what = parser.add_mutually_exclusive_group()
-    what.add_argument("dataset", nargs="?", help="list the members of a dataset, folder or slice")
+    what.add_argument(
+        "dataset", nargs="?", help="list the benchmarks in a dataset, folder or slice"
+    )
     what.add_argument("--install", metavar="DATASET", help="download a published dataset")
     what.add_argument("--uninstall", metavar="DATASET", help="delete a downloaded dataset")
     parser.add_argument(
@@ -35,13 +37,13 @@ def main(argv: list[str]) -> int:
     elif options.uninstall:
         datasets[options.uninstall].uninstall()
     elif options.dataset:
-        _list_members(datasets[options.dataset])
+        _list_benchmarks(datasets[options.dataset])
     else:
         _list(datasets)
     return 0
 
 
-def _list_members(dataset: Dataset) -> None:
+def _list_benchmarks(dataset: Dataset) -> None:
     if dataset._endless:
         raise UsageError(f"{dataset} is endless. List a slice, such as {dataset}:10.")
     for uri in dataset.benchmark_uris():
@@ -67,7 +69,7 @@ def _list(datasets: Datasets) -> None:
         console.width = 1000  # One line each, for grep.
     console.print(programs, "", sets)
     print(
-        "\nbenchmark= takes any name above, a member (musl/stdio/printf, csmith/7),\n"
+        "\nbenchmark= takes any name above, one in a dataset (musl/stdio/printf, csmith/7),\n"
         "the first N (musl:100), a file, a folder or a tar archive.\n"
         "To download a dataset: cgray benchmarks --install NAME"
     )

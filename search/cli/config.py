@@ -28,7 +28,7 @@ MAX_COMBINATIONS = 10_000
 # Hydra parses only these. Its grammar would reject or change the paths and commands in the rest.
 _TYPES: dict[Kind, Any] = {Kind.FLAG: bool, Kind.WHOLE: int, Kind.NUMBER: float}
 _TYPED = [name for name, key in KEYS.items() if key.kind in _TYPES]
-# Each of these is a prefix, as in at_most.size.
+# The keys that are prefixes, as at_most is in at_most.size.
 _FAMILIES = [name for name, key in KEYS.items() if key.kind is Kind.MULTIPLES]
 _GROUP = "cluster"
 _BUDGET = [name for name in KEYS if name.startswith("budget.")]
@@ -132,10 +132,10 @@ def _schema(name: str, section: Mapping[str, Any]) -> type:
     """The dataclass that Hydra checks a config against, from nested keys."""
     fields: list[Any] = []
     for field, key in section.items():
-        if isinstance(key, dict):
+        if isinstance(key, dict) and key:
             inner = _schema(field, key)
             fields.append((field, inner, dataclasses.field(default_factory=inner)))
-        elif key.kind is Kind.MULTIPLES:
+        elif not key or key.kind is Kind.MULTIPLES:  # Any names may come under these.
             fields.append((field, dict[str, Any], dataclasses.field(default_factory=dict)))
         else:
             kind = _TYPES.get(key.kind, str)
@@ -145,8 +145,7 @@ def _schema(name: str, section: Mapping[str, Any]) -> type:
 
 @contextlib.contextmanager
 def _hydra() -> Iterator[None]:
-    parameters = Key(Kind.MULTIPLES, {}, "Filled from the algorithm's file in conf/.")
-    schema = _schema("Schema", nested(KEYS) | {"algorithm": parameters})
+    schema = _schema("Schema", nested(KEYS) | {"algorithm": {}})
     ConfigStore.instance().store(name="schema", node=schema)
     with initialize_config_dir(str(conf_folder().absolute()), version_base="1.3"):
         yield
@@ -175,6 +174,7 @@ def _values(key: str, text: str) -> list[Any]:
 
 
 def _text(value: Any) -> str:
+    """A parsed value, in Hydra's grammar again."""
     if isinstance(value, str) and not value.isidentifier():
         return QuotedString(value, Quote.single).with_quotes()
     return "null" if value is None else str(value)

@@ -91,7 +91,7 @@ def _cache() -> _Finding:
 
 
 def _trial(engine: str) -> _Finding:
-    """All that a search does to a candidate, on a program of two lines."""
+    """Put a program of two lines through every step that a search puts a candidate through."""
     subject = f"engine={engine}"
     source = Source("a test program", (SourceFile(Path("test.c"), generate=lambda: _PROGRAM),))
     try:

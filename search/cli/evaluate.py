@@ -84,7 +84,7 @@ def _score_file(pairs: "Pairs", terms: "Terms", file: "ScoreFile") -> Counter[st
     total = len(pairs.ids)
     with file.opened():
         earlier = file.table.select(["id", "benchmark", "passes", "fingerprint"])
-        done = _still_true(earlier.to_pylist(), terms)
+        done = _still_valid(earlier.to_pylist(), terms)
         written: dict[Any, str | None] = {}
 
         def remaining() -> Iterator[Any]:
@@ -106,13 +106,13 @@ def _score_file(pairs: "Pairs", terms: "Terms", file: "ScoreFile") -> Counter[st
     return Counter(file.table["status"].to_pylist())
 
 
-def _still_true(rows: list[dict[str, Any]], terms: "Terms") -> set[tuple[Any, str, str]]:
-    """The pairs that were built from their program as it is now."""
+def _still_valid(rows: list[dict[str, Any]], terms: "Terms") -> set[tuple[Any, str, str]]:
+    """The scored pairs whose program has not changed since."""
     from search.driver.submitter import SKIPPABLE
 
     built, now = [row for row in rows if row["fingerprint"]], {}
     for name in {row["benchmark"] for row in built}:
-        with contextlib.suppress(*SKIPPABLE):  # Scoring it again reports why.
+        with contextlib.suppress(*SKIPPABLE):  # Scoring the pair again reports the error.
             now[name] = terms.read(name).fingerprint()
     return {
         (row["id"], row["benchmark"], row["passes"])

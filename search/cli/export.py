@@ -40,5 +40,5 @@ def _require_recipes(output: Path) -> None:
 
 
 def _portable(unit: recipes.Unit) -> recipes.Unit:
-    """A name may be a path on this machine, which no other checkout shares."""
+    """Without the unit's name and stored object, which are paths on this machine."""
     return unit._replace(name=unit.source, stored=None)

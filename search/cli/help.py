@@ -1,11 +1,14 @@
 """The `--help` of the commands that take keys. Its list of keys is valid YAML."""
 
+import ast
+import inspect
+import itertools
 import json
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
 from search.cli.arguments import conf_folder, default_text
-from search.store.keys import KEYS
+from search.store.keys import KEYS, Keys
 
 _OPTIONS = """\
 Options:
@@ -30,8 +33,18 @@ def print_help(usage: str, algorithms: Sequence[str], defaults: Mapping[str, str
             print(textwrap.indent(path.read_text(), "  "))
 
 
+def _docstrings(cls: type) -> dict[str, str]:
+    """The docstring of each field, on one line. Python keeps these only in the source."""
+    found = {}
+    for pair in itertools.pairwise(ast.walk(ast.parse(inspect.getsource(cls)))):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=text)):
+                found[name] = " ".join(str(text).split())
+    return found
+
+
 def _key_lines(defaults: Mapping[str, str]) -> Iterator[str]:
-    previous = ""
+    previous, helps = "", _docstrings(Keys)
     for key in KEYS.values():
         section, _, name = key.name.rpartition(".")
         if section and section != previous:
@@ -39,9 +52,9 @@ def _key_lines(defaults: Mapping[str, str]) -> Iterator[str]:
         previous, indent = section, "  " * bool(section)
         value = defaults.get(key.name, default_text(key))
         line = f"{indent}{name}: {value if value and isinstance(value, str) else json.dumps(value)}"
-        if key.help and len(commented := f"{line}  # {key.help}") <= _WIDTH:
+        if (text := helps.get(key.field, "")) and len(commented := f"{line}  # {text}") <= _WIDTH:
             yield commented
         else:
             margin = f"{indent}# "
-            yield from (margin + x for x in textwrap.wrap(key.help, _WIDTH - len(margin)))
+            yield from (margin + x for x in textwrap.wrap(text, _WIDTH - len(margin)))
             yield line

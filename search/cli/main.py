@@ -79,5 +79,5 @@ def main(argv: list[str]) -> int:
 def run(*prefix: str) -> NoReturn:
     """The entry point of the console script, and of each `python -m`."""
     signal.signal(signal.SIGTERM, _terminate)
-    sys.stderr = escaping(sys.stderr)  # For what Python prints after `main` has ended.
+    sys.stderr = escaping(sys.stderr)  # Also escape what Python prints after `main` has ended.
     sys.exit(main([*prefix, *sys.argv[1:]]))

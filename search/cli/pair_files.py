@@ -15,7 +15,8 @@ import pyarrow.parquet as pq
 from cgray.base.errors import UsageError, unknown
 from cgray.programs.source import require_file
 
-# In order of preference. Our own tables use the others, and leave `recipe` null in some rows.
+# The columns that may hold the passes, in order of preference. cgray's own tables use the last
+# three, and leave `recipe` null in some rows.
 _PASSES = ("passes", "recipe", "actions", "pipeline")
 _WANTED = ("id", "benchmark", *_PASSES)
 _DELIMITERS = ",;\t|"
@@ -59,13 +60,13 @@ def _text(value: object) -> str:
 
 
 def _first(*values: Any) -> Any:
-    """An empty cell stands for no passes only if no other column has any."""
+    """A row's passes. An empty cell stands for no passes only if no other column has any."""
     given = [value for value in values if value is not None]
     return next((value for value in given if value != ""), given[0] if given else None)
 
 
-def _places(path: Path, header: list[str]) -> dict[str, int]:
-    """Where each column that matters is."""
+def _column_indices(path: Path, header: list[str]) -> dict[str, int]:
+    """The index in the header of each column that is read."""
     names = [name.strip().lower() for name in header]
     passes = next((name for name in _PASSES if name in names), "passes")
     for name in ("id", "benchmark", passes):
@@ -77,9 +78,9 @@ def _places(path: Path, header: list[str]) -> dict[str, int]:
 
 def _parquet(path: Path) -> tuple[_Columns, pa.DataType | None]:
     table = pq.read_table(path)
-    places = _places(path, table.column_names)
-    kind = table.field(places["id"]).type
-    return {name: table[place].to_pylist() for name, place in places.items()}, kind
+    indices = _column_indices(path, table.column_names)
+    kind = table.field(indices["id"]).type
+    return {name: table[index].to_pylist() for name, index in indices.items()}, kind
 
 
 def _json_lines(path: Path) -> tuple[_Columns, pa.DataType | None]:
@@ -96,8 +97,8 @@ def _json_lines(path: Path) -> tuple[_Columns, pa.DataType | None]:
                 ) from None
     if not rows:
         raise UsageError(f"{path} is empty.")
-    places = _places(path, list(dict.fromkeys(itertools.chain.from_iterable(rows))))
-    return {name: [row.get(name) for row in rows] for name in places}, None
+    indices = _column_indices(path, list(dict.fromkeys(itertools.chain.from_iterable(rows))))
+    return {name: [row.get(name) for row in rows] for name in indices}, None
 
 
 def _delimited(path: Path) -> tuple[_Columns, pa.DataType | None]:
@@ -108,19 +109,19 @@ def _delimited(path: Path) -> tuple[_Columns, pa.DataType | None]:
     start, delimiter = _find_header(lines)
     rows = _rows(path, lines, start, delimiter)
     header = next(rows)[1]
-    places = _places(path, header)
-    columns: _Columns = {name: [] for name in places}
+    indices = _column_indices(path, header)
+    columns: _Columns = {name: [] for name in indices}
     for number, cells in rows:
         if not any(cells) or cells == header:
             continue
-        if any(cells[len(header) :]) or len(cells) <= max(places.values()):
+        if any(cells[len(header) :]) or len(cells) <= max(indices.values()):
             raise UsageError(
                 f"Expected {len(header)} columns in line {number} of {path}, and found "
                 f"{len(cells)}. Give each column a cell, and quote any that holds {delimiter!r}."
             )
-        if cells[places["id"]] or cells[places["benchmark"]]:
-            for name, place in places.items():
-                columns[name].append(cells[place])
+        if cells[indices["id"]] or cells[indices["benchmark"]]:
+            for name, index in indices.items():
+                columns[name].append(cells[index])
     return columns, pa.string()
 
 
@@ -129,7 +130,7 @@ def allow_long_cells() -> None:
 
 
 def _find_header(lines: list[str]) -> tuple[int, str]:
-    """The first line, and the delimiter, that give the most columns that a table of pairs has."""
+    """The header's line and delimiter: those that give the most of the expected column names."""
 
     def known(choice: tuple[int, str]) -> tuple[int, int]:
         line = lines[choice[0]]
@@ -143,7 +144,7 @@ def _find_header(lines: list[str]) -> tuple[int, str]:
 def _rows(
     path: Path, lines: list[str], start: int, delimiter: str
 ) -> Iterator[tuple[int, list[str]]]:
-    """Each row's line number and trimmed cells. An open quote would swallow the later rows."""
+    """Each row's line number and trimmed cells. `_END` reveals a quote that is never closed."""
     reader = csv.reader([*lines[start:], _END], delimiter=delimiter, skipinitialspace=True)
     number = start + 1
     for cells in reader:

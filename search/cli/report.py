@@ -24,14 +24,15 @@ def main(argv: list[str]) -> int:
         raise UsageError("A report on several runs needs a name: add -o FILE.html.")
     output = (options.output or Path(options.runs[0], "report.html")).expanduser()
     if output.suffix.lower() not in (".html", ".htm"):
-        # Which also keeps a slip from overwriting a source file or the results.
+        # The suffix also keeps a mistyped -o from overwriting a source file or the results.
         raise UsageError(f"The report is a page, so its name must end in .html, unlike {output}.")
 
     from cgray.base.files import write_whole
     from search.results import ResultsWarning, load
     from search.results.report import page
 
-    with warnings.catch_warnings(action="ignore", category=ResultsWarning):  # The page has them.
+    # The page itself shows these warnings.
+    with warnings.catch_warnings(action="ignore", category=ResultsWarning):
         run = load(options.runs, skip_damaged=options.skip_damaged)
         text = page(run, replay=not options.no_replay)
     try:

@@ -20,6 +20,7 @@ from cgray.base.files import digest, replacing
 from cgray.base.terminal import encodable
 from search.cli.pair_files import allow_long_cells
 from search.driver.settings import Settings
+from search.store.files import write_table
 from search.store.writer import lock
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -34,8 +35,8 @@ _KEYS = {
 # The file is rewritten for at most this share of the time, however long it grows.
 _MERGING_SHARE = 0.02
 _PARQUET_START = b"PAR1"
-# A spreadsheet would run these as formulas, so they get a leading apostrophe. So does text that
-# has one already, which lets reading remove exactly what writing added.
+# Cells that a spreadsheet would run as formulas get a leading apostrophe. So does text that has
+# one already, which lets reading remove exactly what writing added.
 _GUARDED = re.compile(r"(?!-\d+\Z)(?:\s*[=+@-]|['\t\r])")
 
 
@@ -57,7 +58,7 @@ def columns_for(ids: pa.DataType, settings: Settings) -> pa.Schema:
 
 
 def _describe_checks(settings: Settings) -> str:
-    """Stored files hold this exact text, so its form must not change."""
+    """The keys that can reject a pair. Stored files hold this text, so its form must not change."""
     check = (
         f"Check(command={settings.check!r}, local={settings.check_local}, "
         f"seconds={settings.check_seconds}, directory={str(Path.cwd())!r}, linked=False)"
@@ -85,7 +86,7 @@ class ScoreFile:
         with lock(self._folder):
             if self._out.exists():
                 self.table = self._read()
-            else:  # They belong to a file that the user has removed.
+            else:  # Pending rows belong to a score file that the user has removed.
                 for part in self._parts():
                     part.unlink()
             self._merge()
@@ -97,7 +98,7 @@ class ScoreFile:
                 shutil.rmtree(self._folder)
 
     def add(self, row: dict[str, Any]) -> None:
-        """It replaces an earlier row with the same id."""
+        """The row replaces any earlier one with the same id."""
         self._rows.append(
             {key: encodable(x) if isinstance(x, str) else x for key, x in row.items()}
         )
@@ -105,7 +106,7 @@ class ScoreFile:
     def flush(self) -> None:
         if self._rows:
             part = self._folder / f"{self._out.stem}-{time.time_ns()}"
-            _write_parquet(part, pa.Table.from_pylist(self._rows, self._columns))
+            write_table(part, pa.Table.from_pylist(self._rows, self._columns))
             self._rows = []
         if time.monotonic() > self._next_merge:
             self._merge()
@@ -146,7 +147,8 @@ class ScoreFile:
 
     def _write(self, table: pa.Table) -> None:
         if self._suffix not in _TEXT:
-            return _write_parquet(self._out, table)
+            write_table(self._out, table)
+            return
         terms = " ".join(f"{key}={value}" for key, value in self._short_terms().items())
         if pa.types.is_temporal(table["id"].type):
             table = table.set_column(0, "id", table["id"].cast(pa.string()))
@@ -162,7 +164,6 @@ class ScoreFile:
             else:
                 text.writelines(f"{json.dumps(row, default=str)}\n" for row in rows)
             file.write(text.getvalue().encode())
-        return None
 
     def _read_text(self) -> pa.Table:
         try:
@@ -214,11 +215,6 @@ class ScoreFile:
 
 def _foreign(path: Path) -> UsageError:
     return UsageError(f"{path} does not hold scores as cgray writes them. Choose another out=.")
-
-
-def _write_parquet(path: Path, table: pa.Table) -> None:
-    with replacing(path) as file:
-        pq.write_table(table, file, compression="zstd")
 
 
 def _to_cell(value: object) -> object:

@@ -15,15 +15,15 @@ _LIMITS = {
     "timeout": ("No candidate finished within the time limit for one", "Raise limits.seconds."),
     "oom": ("No candidate finished within the memory limit", "Raise limits.memory_mb."),
 }
-# A search that ran out of time has used more of it than this, even a timed one.
+# A search that ran out of time has used at least this share of it, even if its cost is noisy.
 _SPENT_SHARE = 0.25
 
 
 def shortfalls(folder: Path, rows: Sequence[dict[str, Any]]) -> Counter[tuple[str, str]]:
     """For each cause and its remedy, the number of these results that it explains."""
-    level = {_key(row): row for row in rows if row["ratio"] == 1}
-    statuses = _statuses(folder) if level else {}
-    found = (_explained(row, statuses.get(key, Counter())) for key, row in level.items())
+    no_gain = {_key(row): row for row in rows if row["ratio"] == 1}
+    statuses = _statuses(folder) if no_gain else {}
+    found = (_explained(row, statuses.get(key, Counter())) for key, row in no_gain.items())
     return Counter(filter(None, found))
 
 
@@ -43,7 +43,7 @@ def _explained(row: dict[str, Any], statuses: Counter[str]) -> tuple[str, str] |
 
 
 def _statuses(path: Path) -> dict[_Key, Counter[str]]:
-    """Those of each search's candidates, without the baseline."""
+    """How many of each search's candidates had each status, without the baseline."""
     folder, columns = RunFolder(path), [*schema.SEARCH_KEY, "status"]
     counts: dict[_Key, Counter[str]] = defaultdict(Counter)
     for shard in folder.shards:

@@ -22,6 +22,8 @@ from search.store import schema
 from search.store.folder import RunFolder, shard_schema
 from search.store.log import SearchKey
 
+Row = dict[str, Any]
+
 _MOST_ROWS = 12
 _WIDTH = 96
 
@@ -33,8 +35,8 @@ def print_summary(folder: Path) -> None:
     rows = results.read([x for x in schema.RESULT_SCHEMA.names if x not in heavy]).to_pylist()
     if rows:
         at_most = json.loads((folder / schema.MANIFEST).read_bytes())["config"].get("at_most", {})
-        lines = _one(folder, rows[0], at_most) if alone else _many(folder, rows, at_most)
-        print(*lines, sep="\n")
+        describe = _one_search if alone else _many_searches
+        print(*describe(folder, rows, at_most), sep="\n")
     listed = pq.ParquetFile(folder / schema.BENCHMARKS).read().to_pylist()
     if is_project := (folder / schema.UNITS).exists():
         # The project's summary lists the units that are left alone.
@@ -54,7 +56,8 @@ def print_summary(folder: Path) -> None:
         print_project(folder)
 
 
-def _one(folder: Path, row: dict[str, Any], at_most: Mapping[str, float]) -> list[str]:
+def _one_search(folder: Path, rows: list[Row], at_most: Mapping[str, float]) -> list[str]:
+    (row,) = rows
     baseline = f"-{row['baseline']}"
     table = [["", "before", baseline, "best", f"{baseline} ÷ best"]]
     for measure in ("instructions", "bytes"):
@@ -78,7 +81,7 @@ def _one(folder: Path, row: dict[str, Any], at_most: Mapping[str, float]) -> lis
             table.append([name, "-", _number(theirs), _number(best), _gain(theirs, best)])
     recipe = Recipe.from_json(row["recipe"])
     note = f": {row['validation_note']}" if row["validation_note"] else ""
-    causes = [f"none. {cause}. {remedy}" for cause, remedy in shortfalls(folder, [row])]
+    causes = [f"none. {cause}. {remedy}" for cause, remedy in shortfalls(folder, rows)]
     files = {"bitcode": "best_file", "object": "object_file", "command": "command_file"}
     return [
         f"{row['benchmark']}: {row['algorithm']} search for {row['objective']}, "
@@ -96,29 +99,29 @@ def _one(folder: Path, row: dict[str, Any], at_most: Mapping[str, float]) -> lis
     ]
 
 
-def _goal(row: dict[str, Any]) -> Goal:
+def _goal(row: Row) -> Goal:
     return Goal.stored(row["objective"], row["baseline"])
 
 
-def _is_runtime(row: dict[str, Any]) -> bool:
+def _is_runtime(row: Row) -> bool:
     return isinstance(_goal(row).objective, Runtime)
 
 
-def _cost_label(row: dict[str, Any]) -> str:
+def _cost_label(row: Row) -> str:
     """The name of the objective's own row. Instructions and size need none, as they always show."""
     return "" if _goal(row).screened_by else "seconds" if _is_runtime(row) else row["objective"]
 
 
-def _noise_label(row: dict[str, Any]) -> str:
+def _noise_label(row: Row) -> str:
     return "timing" if _is_runtime(row) else "noise"
 
 
 def _number(value: float | None, *, is_noisy: bool = False) -> str:
     if value is None:
         return "-"
-    if abs(value) >= 1000 or (value == round(value) and not is_noisy):
-        return f"{value:,.0f}" if abs(value) < 1e15 else f"{value:.4g}"
-    return f"{value:#.4g}" if is_noisy else f"{value:.6g}"
+    if is_noisy and abs(value) < 1000:
+        return f"{value:#.4g}"
+    return f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:,.{5 if is_noisy else 7}g}"
 
 
 def _gain(baseline: float | None, best: float | None) -> str:
@@ -131,7 +134,7 @@ def _bounds(at_most: Mapping[str, float]) -> list[str]:
 
 
 def _baseline_metrics(path: Path) -> dict[str, float]:
-    """Those of a run's only search, which logs its baseline first."""
+    """The metrics of the baseline, which a run's only search logs first."""
     folder = RunFolder(path)
     for shard in folder.shards:
         table = folder.shard(shard, shard_schema(["index", "metrics"]))
@@ -149,7 +152,7 @@ def _extras(recipe: Recipe) -> str:
     return "; ".join(text for text, chosen in parts.items() if chosen)
 
 
-def _many(folder: Path, rows: list[dict[str, Any]], at_most: Mapping[str, float]) -> list[str]:
+def _many_searches(folder: Path, rows: list[Row], at_most: Mapping[str, float]) -> list[str]:
     benchmarks = {row["benchmark"] for row in rows}
     by_algorithm, by_benchmark = defaultdict(list), defaultdict(list)
     for row in rows:
@@ -167,7 +170,7 @@ def _many(folder: Path, rows: list[dict[str, Any]], at_most: Mapping[str, float]
     for name, group in ranked[:_MOST_ROWS] + [("all", rows)] * (title == "benchmark"):
         means = [statistics.fmean(y[f"{x}_{column}"] for y in group) for x in ("baseline", "best")]
         cells = (_number(x if is_own else round(x)) for x in means)
-        name = printable(name)  # Here, so that the columns line up.
+        name = printable(name)  # Escaped before padding, so that the columns line up.
         shown = name if len(name) <= 44 else f"…{name[-43:]}"
         table.append([shown, str(len(group)), *cells, f"{_geomean(group):.3f}"])
     outcomes = Counter(row["validation"] for row in rows)
@@ -196,7 +199,7 @@ def _many(folder: Path, rows: list[dict[str, Any]], at_most: Mapping[str, float]
     ]
 
 
-def _geomean(rows: list[dict[str, Any]]) -> float:
+def _geomean(rows: list[Row]) -> float:
     return statistics.geometric_mean(row["ratio"] for row in rows)
 
 

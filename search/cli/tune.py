@@ -48,7 +48,7 @@ def _require_run(chosen: dict[str, str]) -> None:
 
 
 def _database_in(word: str) -> str:
-    """A build folder stands for its database: its own sources are only CMake's probes."""
+    """A build folder stands for its database, as the sources in it are only CMake's probes."""
     path = Path(word).expanduser()
     if (path / "compile_commands.json").is_file():
         return str(path / "compile_commands.json")

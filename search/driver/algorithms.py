@@ -24,9 +24,11 @@ MAX_PARAMETER = 100_000
 
 
 class Variant(NamedTuple):
+    """An algorithm with one choice of its parameters."""
+
     name: str
     label: str
-    """The parameters in which it differs from others of its name."""
+    """The parameters in which this algorithm differs from others of the same name."""
     algorithm: Algorithm
 
 
@@ -56,7 +58,7 @@ def make(name: str, values: Mapping[str, Any]) -> Algorithm:
 def variants(named: Sequence[tuple[str, Algorithm]]) -> tuple[Variant, ...]:
     found: dict[tuple[str, str], Variant] = {}
     for name, algorithm in named:
-        _check(name, algorithm)
+        _require_valid(name, algorithm)
         own = parameters(algorithm)
         others = [parameters(other) for other_name, other in named if other_name == name]
         swept = [key for key in own if any(other[key] != own[key] for other in others)]
@@ -67,11 +69,11 @@ def variants(named: Sequence[tuple[str, Algorithm]]) -> tuple[Variant, ...]:
     return tuple(found.values())
 
 
-def _check(name: str, algorithm: Algorithm) -> None:
+def _require_valid(name: str, algorithm: Algorithm) -> None:
     if type(algorithm).lookahead != algorithm.__dataclass_fields__["lookahead"].default:
         raise UsageError(f"{name} must set lookahead as a field: `lookahead: int` in a @dataclass.")
-    ours = parameters(algorithm) if name in BUILT_IN else {"lookahead": algorithm.lookahead}
-    for key, value in ours.items():
+    checked = parameters(algorithm) if name in BUILT_IN else {"lookahead": algorithm.lookahead}
+    for key, value in checked.items():
         kind = algorithm.__dataclass_fields__[key].type
         low, high = (0, 1) if kind is float else (1, MAX_PARAMETER)
         if kind in (int, float) and not low <= value <= high:
@@ -80,7 +82,7 @@ def _check(name: str, algorithm: Algorithm) -> None:
 
 @contextlib.contextmanager
 def sent_by_value(instances: Iterable[object]) -> Iterator[None]:
-    """Ray sends the code of users' classes, and of their modules, which other nodes lack."""
+    """Have Ray send the code of users' classes and local modules, which other nodes lack."""
     import cloudpickle
     import ray.cloudpickle
 

@@ -40,7 +40,7 @@ def describe(settings: Settings, earlier: Mapping[str, Any] | None) -> dict[str,
 
 
 def arguments(config: Mapping[str, Any]) -> dict[str, str]:
-    """The keys that would give this config again."""
+    """The command-line keys that would give a stored config again."""
     names = dict.fromkeys(entry["name"] for entry in config["algorithms"])
     found = {"algorithms": join_list(names)}
     for key in RESTORED:

@@ -46,7 +46,7 @@ def with_listed(names: Iterable[str]) -> list[str]:
 
 def _read_names(file: str) -> list[str]:
     try:
-        with Path(os.path.expanduser(file)).open("rb") as stream:  # noqa: PTH111  It never raises.
+        with Path(os.path.expanduser(file)).open("rb") as stream:  # noqa: PTH111  Path's own can raise.
             data = stream.read(_MAX_FILE_BYTES + 1)
     except OSError as error:
         raise UsageError(
@@ -64,7 +64,7 @@ def _read_names(file: str) -> list[str]:
 
 
 def _name_on(line: str) -> str:
-    """Empty for a blank line or a comment. A path that exists is taken as it is."""
+    """The name on a line of a list, if any. A path that exists is taken as it is."""
     if os.path.lexists(line):
         return line
     if (name := line.strip()).startswith("#"):

@@ -1,4 +1,4 @@
-"""Mining a library: search some programs, try each finding on them all, and keep what travels."""
+"""Mining a library: search some programs, try each winner on all, and keep what helps others."""
 
 import dataclasses
 import json
@@ -24,11 +24,11 @@ from search.techniques.trials import Trials
 _MOST_MODULES, _MOST_FUNCTIONS, _MOST_CODEGEN = 32, 80, 16
 
 _Gains = dict[tuple[str, ...], dict[Hashable, float]]
-"""For each sequence, the share of a program's cost that it saved in each place."""
+"""For each sequence, the share of a program's cost that it saved in each program or function."""
 
 
 def mine(settings: Settings, folder: Path, make_source: SourceFactory = ProgramSource) -> Library:
-    """Both of its runs go under `folder`, and are resumed if they are there."""
+    """The searches and the trials are two runs under `folder`, and resume if they are there."""
     if not settings.goal.screened_by:
         raise UsageError(
             f"A library is mined for instructions or size, not for objective={settings.goal.name}."
@@ -54,13 +54,14 @@ def mine(settings: Settings, folder: Path, make_source: SourceFactory = ProgramS
 
 
 def to_json(libraries: Mapping[str, Library]) -> bytes:
-    """One sequence a line."""
+    """A library file, with one sequence on each line."""
     objectives = {name: dataclasses.asdict(library) for name, library in libraries.items()}
     text = json.dumps({"version": VERSION, "objectives": objectives})
     return text.replace('], ["', '],\n["').replace("[[", "[\n[").encode() + b"\n"
 
 
 def _candidates(winners: Iterable[Recipe]) -> Library:
+    """The commonest sequences of each kind among the winners."""
     kinds: list[Counter[tuple[str, ...]]] = [Counter(), Counter(), Counter()]
     for winner in winners:
         kinds[0][winner.actions] += 1
@@ -76,6 +77,7 @@ def _candidates(winners: Iterable[Recipe]) -> Library:
 
 
 def _gains(folder: Path) -> tuple[_Gains, _Gains, _Gains]:
+    """From the trials' log: the gains of module, function and code generation sequences."""
     columns = ["benchmark", "index", "actions", "recipe", "cost"]
     stored, wanted = RunFolder(folder), pa.schema(map(schema.EVALUATION_SCHEMA.field, columns))
     log = pa.concat_tables(stored.shard(path, wanted) for path in stored.shards)
@@ -84,7 +86,7 @@ def _gains(folder: Path) -> tuple[_Gains, _Gains, _Gains]:
     codegen: _Gains = defaultdict(dict)
     for row in log.sort_by([("benchmark", "ascending"), ("index", "ascending")]).to_pylist():
         recipe = Recipe.from_json(row["recipe"]) if row["recipe"] else Recipe(row["actions"])
-        # Rows come in the order that `Trials` asks, and each kind follows what it is measured from.
+        # `Trials` asks for each group of candidates just after the recipe it is compared to.
         if row["index"] == 0 or recipe.itemised:
             start, past_codegen = row["cost"], recipe.itemised
         elif row["cost"] is not None and start:
@@ -100,12 +102,12 @@ def _gains(folder: Path) -> tuple[_Gains, _Gains, _Gains]:
 
 
 def _cover(gains: _Gains) -> Sequences:
-    """Greedily: each next sequence adds most to the best of those before it."""
+    """Choose sequences greedily, so that each adds most to the gains of those before it."""
     best: dict[Hashable, float] = defaultdict(float)
     chosen: list[tuple[str, ...]] = []
 
     def added(sequence: tuple[str, ...]) -> float:
-        # One place alone would only reward a sequence for the program that it came from.
+        # Discount the largest gain, which is probably in the program that the sequence came from.
         gained = sorted(max(0.0, gain - best[place]) for place, gain in gains[sequence].items())
         return sum(gained[:-1]) + sum(gained[-1:]) / 10
 

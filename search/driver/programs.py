@@ -22,12 +22,12 @@ from cgray.programs.weak_baselines import require_level
 from cgray.toolchain import cross, installations
 from cgray.toolchain.clang import Level
 
-_STAND_INS = (
+_STAND_IN_HEADERS = (
     "cgray: this target has no C library here, so musl's headers stand in. Sizes are a fair guide, "
     "but give sysroot= before you link the objects into firmware."
 )
 
-# Clang's pipeline adds this code, so a sequence without that would win by leaving it out.
+# Flags whose instrumentation clang's pipeline adds. A recipe would win by leaving it out.
 _INSTRUMENTING = re.compile(
     r"--?coverage|-f(sanitize(-coverage)?=|(cs-)?profile-(instr-)?generate|profile-arcs"
     r"|instrument-functions|memory-profile).*"
@@ -36,7 +36,7 @@ _INSTRUMENTING = re.compile(
 
 @dataclass(frozen=True)
 class Compiling:
-    """Each is as the user typed it."""
+    """The keys that shape how a program is built and run, as the user typed them."""
 
     copt: str = ""
     args: str = ""
@@ -80,6 +80,7 @@ class Compiling:
         return choice.using(installations.pin(self.engine))
 
     def check_files(self) -> None:
+        """Refuse a wrong target or a missing input now, and not at the first program."""
         self._execution, self.cross_flags  # noqa: B018
 
     def read(self, source: Source | Benchmark, level: Level) -> Program:
@@ -100,9 +101,9 @@ class Compiling:
         else:
             program = source.read(tuple(self.flags), level, as_clang=True)
             if any(cross.stand_in_headers(unit.data, unit.flags) for unit in program.units):
-                _warn_once(_STAND_INS)
+                _warn_once(_STAND_IN_HEADERS)
         execution = dataclasses.replace(program.execution, **self._execution)  # type: ignore[arg-type]
-        # LLVM takes a unit's name as UTF-8.
+        # LLVM needs each unit's name to be valid UTF-8.
         units = tuple(dataclasses.replace(x, name=encodable(x.name)) for x in program.units)
         return dataclasses.replace(program, units=units, execution=execution)
 
@@ -116,14 +117,16 @@ _N = TypeVar("_N", bound=_Named)
 
 
 class Listed(NamedTuple):
+    """A program that has not been read yet."""
+
     name: str
     read: Callable[[], Program]
     share: float = 1.0
-    """Its budget, as a multiple of the run's."""
+    """The program's budget, as a multiple of the run's."""
 
 
 def count_programs(specs: Iterable[str | Benchmark]) -> int:
-    """This also refuses names and paths that stand for nothing."""
+    """It raises for a name or path that stands for no program."""
     total = 0
     for spec in dict.fromkeys(specs):
         count = count_sources(spec) if isinstance(spec, str) else 1

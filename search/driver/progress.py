@@ -42,7 +42,7 @@ class Progress:
             self._ratios += 1
 
     def describe(self, workers: int, standings: Sequence[Standing]) -> tuple[float, str]:
-        """The share that is done, and a line of text."""
+        """The share of the run that is done, and a line that describes its progress."""
         now = time.monotonic()
         if self._start is None:
             if not workers:
@@ -69,7 +69,7 @@ class Progress:
         return done / max(1, self.searches), ", ".join(parts)
 
     def _activities(self, rate: float, standings: Sequence[Standing]) -> Iterator[str]:
-        """The rate is left out while no search evaluates, as 0 would look like a hang."""
+        """What the searches are doing. A rate of 0 is left out, as it would look like a hang."""
         if any(not standing.stage for standing in standings) or (rate and not standings):
             yield f"{rate:.{0 if rate >= 10 else 1}f} evaluations/s"
         elif not standings and self.done < self.searches:
@@ -84,7 +84,7 @@ class Progress:
 def display(wanted: bool) -> Iterator[Callable[[float, str], None]]:
     console = Console(file=unescaped(sys.stderr), quiet=not wanted)
     if console.is_terminal and wanted:
-        # Rich replaces the streams with its own, which would obey escapes in what is printed.
+        # Rich replaces the streams with its own, which would pass on terminal escape codes.
         with Live(console=console, transient=True, auto_refresh=False) as live, escaped_output():
             yield lambda share, line: live.update(
                 Group(ProgressBar(total=1, completed=share), Text(), Text(line)), refresh=True

@@ -29,7 +29,7 @@ def run(
     progress: bool = True,
     begun: Callable[[Path], object] = str,
 ) -> Path:
-    """Returns the run's folder. `begun` is given it as soon as there is something to resume."""
+    """Returns the run's folder. `begun` is called with it once there is something to resume."""
     with settings.compiling.using_engine():
         if settings.out:  # Refuse a wrong folder or resume before anything is compiled.
             _require_free(settings.out, settings.resume)
@@ -47,7 +47,7 @@ def _run(
 
     folder = settings.out or new_folder()
     with explaining_writes(folder), lock(folder):
-        _require_free(folder, settings.resume)  # Again, now that nobody else can take it.
+        _require_free(folder, settings.resume)  # Again, now that the folder is locked.
         manifest = description.describe(settings, read_manifest(folder))
         source.begin(folder)
         with contextlib.closing(RunWriter(folder, manifest)) as writer:

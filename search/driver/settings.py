@@ -114,13 +114,13 @@ class Settings(Keys):
 
     @property
     def project_check(self) -> ShellCommand | None:
-        """A check without `{}`. It builds for itself, through `cgray-cc`, after the searches."""
+        """A check without `{}`, which rebuilds the project through `cgray-cc` at the end."""
         if self.goal.check or not (self.check and isinstance(self.check, str)):
             return None
         return ShellCommand("check", self.check, float(self.check_seconds))
 
     def _fields(self, names: Iterable[str]) -> dict[str, Any]:
-        """As the arguments of something whose parameters are named after keys."""
+        """The values of these fields, to pass to parameters of the same names."""
         return {name: getattr(self, name) for name in names}
 
 

@@ -49,21 +49,28 @@ class OnResume(enum.Enum):
 
 
 class Key(NamedTuple):
+    name: str
+    """On the command line and in `run.json`, where a dot nests it."""
+    field: str
+    """Its name in `Keys`, and among the arguments of `sweep`."""
+    is_nullable: bool
     kind: Kind
     default: Any
-    help: str
-    name: str = ""
-    """On the command line and in `run.json`, where a dot nests it. By default, the field's name."""
-    on_resume: OnResume = OnResume.FIXED
-    is_nullable: bool = False
-    is_optional: bool = False
+    on_resume: OnResume
+    is_optional: bool
     """Whether a stored run may lack it. Such a run had the default."""
-    field: str = ""
-    """Its name in `Keys`, and among the arguments of `sweep`."""
 
 
-def _key(kind: Kind, default: Any, help: str = "", **details: Any) -> Any:
-    metadata = {"key": Key(kind, default, help, **details)}
+def _key(
+    kind: Kind,
+    default: Any,
+    on_resume: OnResume = OnResume.FIXED,
+    *,
+    name: str = "",
+    is_optional: bool = False,
+) -> Any:
+    """A field of `Keys`. `name` is needed only if it differs from the field's."""
+    metadata = {"name": name, "details": (kind, default, on_resume, is_optional)}
     if isinstance(default, dict):
         return dataclasses.field(default_factory=dict, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)
@@ -71,168 +78,88 @@ def _key(kind: Kind, default: Any, help: str = "", **details: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Keys:
-    benchmark: tuple[str | Benchmark, ...] = _key(
-        Kind.PATHS,
-        ("qsort",),
-        "A name (qsort), a dataset (builtin, musl:100), a .c, .cpp, .ll or .bc file, a folder, a "
-        "compile_commands.json, a list, or @FILE for a file with one name a line.",
-        on_resume=OnResume.GROWS,
-    )
-    exclude: tuple[str, ...] = _key(
-        Kind.LIST, (), "Files to leave alone, as folders and patterns: exclude=tests,*_test.c"
-    )
-    harmless: tuple[str, ...] = _key(
-        Kind.LIST,
-        (),
-        "What keeps units with the project's compiler, but makes no difference to yours: flags, "
-        "patterns of flags, and functions that your link provides. harmless=-mfix-*,memmove",
-        on_resume=OnResume.FREE,
-        is_optional=True,
-    )
-    objective: str | Objective = _key(
-        Kind.TEXT,
-        "instructions",
-        "What to minimise: instructions (of IR), size (of text and data), runtime, a metric that "
-        "measure gives, or your own package:Class.",
-    )
-    baseline: str = _key(
-        Kind.TEXT,
-        "",
-        "Clang's level to beat, Oz or O3. By default that is O3 for runtime, and otherwise Oz.",
-        is_optional=True,
-    )
-    measure: str = _key(
-        Kind.TEXT,
-        "",
-        "A shell command whose last line is a JSON object of a candidate's metrics. {} is as for "
-        "check.",
-        is_optional=True,
-    )
-    at_most: Mapping[str, float] = _key(
-        Kind.MULTIPLES,
-        {},
-        "at_most.METRIC=1.05 lets a winner's metric be at most that multiple of the baseline's.",
-        is_optional=True,
-    )
-    noisy: tuple[str, ...] = _key(
-        Kind.LIST, (), "The metrics that vary from run to run.", is_optional=True
-    )
-    evaluations: int | None = _key(
-        Kind.WHOLE,
-        2000,
-        "A search ends at whichever comes first. Giving one lifts the other's default.",
-        name="budget.evaluations",
-        on_resume=OnResume.GROWS,
-        is_nullable=True,
-    )
-    seconds: float | None = _key(
-        Kind.NUMBER, 30.0, name="budget.seconds", on_resume=OnResume.GROWS, is_nullable=True
-    )
-    share: str = _key(
-        Kind.TEXT,
-        "equal",
-        "equal gives each benchmark that budget. bytes makes it the mean, and gives more to more "
-        "code.",
-    )
-    seed: int = _key(Kind.WHOLE, 0, on_resume=OnResume.UNSTORED)
-    seeds: tuple[int, ...] = _key(
-        Kind.SEEDS, 1, "A count, from seed upwards, or a list.", on_resume=OnResume.GROWS
-    )
-    passes: tuple[str, ...] = _key(
-        Kind.LIST,
-        ("default",),
-        "The actions to choose from: names, opt pipeline text, and the sets default and all.",
-    )
-    out: Path | None = _key(
-        Kind.TEXT,
-        None,
-        "The run folder. null is a new one under runs/.",
-        on_resume=OnResume.UNSTORED,
-        is_nullable=True,
-    )
-    resume: bool = _key(
-        Kind.FLAG,
-        False,
-        "true continues or extends the run in out, with the keys that it had.",
-        on_resume=OnResume.UNSTORED,
-    )
-    copt: str = _key(Kind.COMMAND_WORDS, "", "Extra clang flags, split as a shell would.")
-    target: str = _key(
-        Kind.TEXT,
-        "",
-        "Another machine's triple, such as thumbv7em-none-eabi, riscv32-none-elf or wasm32-wasi.",
-    )
-    cpu: str = _key(Kind.TEXT, "", "Its core or instruction set, such as cortex-m4 or rv32imac.")
-    sysroot: str = _key(
-        Kind.TEXT, "", "The folder that holds its C library's include or usr/include."
-    )
-    engine: str = _key(
-        Kind.TEXT, BUNDLED, "Or system, for an installed LLVM, or system-19 to name a version."
-    )
-    args: str = _key(
-        Kind.COMMAND_WORDS,
-        "",
-        "How to run your own program, so that winners are checked on real input. Its arguments "
-        "are split as a shell would.",
-        name="program.args",
-    )
-    stdin: str = _key(Kind.TEXT, "", "A file.", name="program.stdin")
-    inputs: tuple[str, ...] = _key(
-        Kind.PATHS, (), "Files to copy into the folder where it runs.", name="program.inputs"
-    )
-    outputs: tuple[str, ...] = _key(
-        Kind.LIST, (), "Files that it writes there.", name="program.outputs"
-    )
-    check: str | Check = _key(
-        Kind.TEXT,
-        "",
-        'A shell command that exits 0 if a candidate is correct: check="qemu-arm {}". {} is the '
-        "program, or the object if that does not link alone. {}.o is always the object. Without "
-        "{}, it runs after the searches with CGRAY_RUN set, and must rebuild your project through "
-        "cgray-cc and test it. It may also be your own package:Class.",
-    )
-    check_local: bool = _key(
-        Kind.FLAG,
-        False,
-        "true runs your check, measure and objective only on this machine, one at a time, as a "
-        "board that is plugged into it needs.",
-        on_resume=OnResume.FREE,
-        is_optional=True,
-    )
-    check_seconds: float = _key(
-        Kind.NUMBER, DEFAULT_SECONDS, "The limit for one run of those.", on_resume=OnResume.FREE
-    )
-    limit_seconds: float = _key(
-        Kind.NUMBER,
-        30.0,
-        "For one evaluation. A candidate that passes a limit is logged as timeout or oom.",
-        name="limits.seconds",
-    )
+    """The docstring of a field is its help."""
+
+    benchmark: tuple[str | Benchmark, ...] = _key(Kind.PATHS, ("qsort",), OnResume.GROWS)
+    """A name (qsort), a dataset (builtin, musl:100), a .c, .cpp, .ll or .bc file, a folder, a
+    compile_commands.json, a list, or @FILE for a file with one name a line."""
+    exclude: tuple[str, ...] = _key(Kind.LIST, ())
+    """Files to leave alone, as folders and patterns: exclude=tests,*_test.c"""
+    harmless: tuple[str, ...] = _key(Kind.LIST, (), OnResume.FREE, is_optional=True)
+    """What keeps units with the project's compiler, but makes no difference to yours: flags,
+    patterns of flags, and functions that your link provides. harmless=-mfix-*,memmove"""
+    objective: str | Objective = _key(Kind.TEXT, "instructions")
+    """What to minimise: instructions (of IR), size (of text and data), runtime, a metric that
+    measure gives, or your own package:Class."""
+    baseline: str = _key(Kind.TEXT, "", is_optional=True)
+    """Clang's level to beat, Oz or O3. By default that is O3 for runtime, and otherwise Oz."""
+    measure: str = _key(Kind.TEXT, "", is_optional=True)
+    """A shell command whose last line is a JSON object of a candidate's metrics. {} is as for
+    check."""
+    at_most: Mapping[str, float] = _key(Kind.MULTIPLES, {}, is_optional=True)
+    """at_most.METRIC=1.05 lets a winner's metric be at most that multiple of the baseline's."""
+    noisy: tuple[str, ...] = _key(Kind.LIST, (), is_optional=True)
+    """The metrics that vary from run to run."""
+    evaluations: int | None = _key(Kind.WHOLE, 2000, OnResume.GROWS, name="budget.evaluations")
+    """A search ends at whichever comes first. Giving one lifts the other's default."""
+    seconds: float | None = _key(Kind.NUMBER, 30.0, OnResume.GROWS, name="budget.seconds")
+    share: str = _key(Kind.TEXT, "equal")
+    """equal gives each benchmark that budget. bytes makes it the mean, and gives more to more
+    code."""
+    seed: int = _key(Kind.WHOLE, 0, OnResume.UNSTORED)
+    seeds: tuple[int, ...] = _key(Kind.SEEDS, 1, OnResume.GROWS)
+    """A count, from seed upwards, or a list."""
+    passes: tuple[str, ...] = _key(Kind.LIST, ("default",))
+    """The actions to choose from: names, opt pipeline text, and the sets default and all."""
+    out: Path | None = _key(Kind.TEXT, None, OnResume.UNSTORED)
+    """The run folder. null is a new one under runs/."""
+    resume: bool = _key(Kind.FLAG, False, OnResume.UNSTORED)
+    """true continues or extends the run in out, with the keys that it had."""
+    copt: str = _key(Kind.COMMAND_WORDS, "")
+    """Extra clang flags, split as a shell would."""
+    target: str = _key(Kind.TEXT, "")
+    """Another machine's triple, such as thumbv7em-none-eabi, riscv32-none-elf or wasm32-wasi."""
+    cpu: str = _key(Kind.TEXT, "")
+    """Its core or instruction set, such as cortex-m4 or rv32imac."""
+    sysroot: str = _key(Kind.TEXT, "")
+    """The folder that holds its C library's include or usr/include."""
+    engine: str = _key(Kind.TEXT, BUNDLED)
+    """Or system, for an installed LLVM, or system-19 to name a version."""
+    args: str = _key(Kind.COMMAND_WORDS, "", name="program.args")
+    """How to run your own program, so that winners are checked on real input. Its arguments are
+    split as a shell would."""
+    stdin: str = _key(Kind.TEXT, "", name="program.stdin")
+    """A file."""
+    inputs: tuple[str, ...] = _key(Kind.PATHS, (), name="program.inputs")
+    """Files to copy into the folder where it runs."""
+    outputs: tuple[str, ...] = _key(Kind.LIST, (), name="program.outputs")
+    """Files that it writes there."""
+    check: str | Check = _key(Kind.TEXT, "")
+    """A shell command that exits 0 if a candidate is correct: check="qemu-arm {}". {} is the
+    program, or the object if that does not link alone. {}.o is always the object. Without {}, it
+    runs after the searches with CGRAY_RUN set, and must rebuild your project through cgray-cc and
+    test it. It may also be your own package:Class."""
+    check_local: bool = _key(Kind.FLAG, False, OnResume.FREE, is_optional=True)
+    """true runs your check, measure and objective only on this machine, one at a time, as a board
+    that is plugged into it needs."""
+    check_seconds: float = _key(Kind.NUMBER, DEFAULT_SECONDS, OnResume.FREE)
+    """The limit for one run of those."""
+    limit_seconds: float = _key(Kind.NUMBER, 30.0, name="limits.seconds")
+    """For one evaluation. A candidate that passes a limit is logged as timeout or oom."""
     limit_memory_mb: int = _key(Kind.WHOLE, 4096, name="limits.memory_mb")
-    workers: int | None = _key(
-        Kind.WHOLE,
-        None,
-        "Ray actors. null is every CPU in the cluster, and 0 runs without Ray.",
-        on_resume=OnResume.FORGOTTEN,
-        is_nullable=True,
-    )
-    address: str | None = _key(
-        Kind.TEXT,
-        None,
-        "HOST:PORT of an existing Ray cluster's head. null is a private cluster, on loopback.",
-        name="cluster.address",
-        on_resume=OnResume.FORGOTTEN,
-        is_nullable=True,
-    )
+    workers: int | None = _key(Kind.WHOLE, None, OnResume.FORGOTTEN)
+    """Ray actors. null is every CPU in the cluster, and 0 runs without Ray."""
+    address: str | None = _key(Kind.TEXT, None, OnResume.FORGOTTEN, name="cluster.address")
+    """HOST:PORT of an existing Ray cluster's head. null is a private cluster, on loopback."""
     workers_per_coordinator: int = _key(
-        Kind.WHOLE, 16, name="cluster.workers_per_coordinator", on_resume=OnResume.FORGOTTEN
+        Kind.WHOLE, 16, OnResume.FORGOTTEN, name="cluster.workers_per_coordinator"
     )
 
 
-KEYS: dict[str, Key] = {
-    name: x.metadata["key"]._replace(name=name, field=x.name)
+KEYS = {
+    name: Key(name, x.name, str(x.type).endswith("| None"), *x.metadata["details"])
     for x in dataclasses.fields(Keys)
-    for name in [x.metadata["key"].name or x.name]
+    for name in [x.metadata["name"] or x.name]
 }
 """By name, in the order of `--help`."""
 

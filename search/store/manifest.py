@@ -36,17 +36,14 @@ _OPTIONAL = {"command": [str], "hardware": dict}
 
 
 def require_readable(manifest: Any) -> None:
-    """Raises `ValueError`. An analysis can do without a setting, but not with a wrong one."""
+    """Raises `ValueError`. An analysis accepts a missing setting, but not one of a wrong type."""
     _require(manifest, _NEEDED)
     _require(manifest, _present(_OPTIONAL, manifest))
     _require(manifest, {"config": _present(_CONFIG, manifest["config"])})
 
 
 def require_resumable(manifest: Mapping[str, Any]) -> None:
-    """Raises `ValueError`. It follows `require_readable`.
-
-    A default in place of a lost setting would mix two runs in one.
-    """
+    """Raises `ValueError` if a setting is lost, as its default would mix two runs in one."""
     optional = {key.name for key in RESTORED if key.is_optional}
     _require(manifest, {"config": {x: _CONFIG[x] for x in _CONFIG if x not in optional}})
     for key in ("benchmark", "algorithms", "seeds", "passes"):

@@ -1,1 +1,1 @@
-"""Private. A run on a user's own code: its units, their budgets, its check and what is shipped."""
+"""Tunes a user's project through the driver, and chooses what `cgray-cc` ships. Private."""

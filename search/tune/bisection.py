@@ -1,4 +1,4 @@
-"""Finding the few that spoil a set."""
+"""Bisection, to find the few items that make a set fail a test."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar

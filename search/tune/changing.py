@@ -1,4 +1,4 @@
-"""Commands that differ from one build to the next, which no recipe would ever match."""
+"""Finding compile commands that differ from one build to the next, and so match no recipe."""
 
 import datetime
 import re
@@ -25,7 +25,7 @@ _DAY = datetime.timedelta(days=1)
 
 
 def objections(own: Compilation, recorded: float, harmless: Sequence[str]) -> Iterator[str]:
-    """`recorded` is when the database was written."""
+    """The ways in which a command changes. `recorded` is when the database was written."""
     for option in own.command.options("search", "input", "code", "system"):
         if flags.is_declared(option, harmless):
             continue
@@ -40,6 +40,7 @@ def objections(own: Compilation, recorded: float, harmless: Sequence[str]) -> It
 
 
 def _is_time(value: str, recorded: float) -> bool:
+    """Whether a macro's value looks like the date or time of the recorded build."""
     then = datetime.datetime.fromtimestamp(recorded)
     dates = {(then - n * _DAY).strftime(form) for form in _DATES for n in (-1, 0, 1)}
     is_now = any(abs(int(x) - recorded) < 2 * _DAY.total_seconds() for x in _EPOCH.findall(value))

@@ -22,20 +22,22 @@ _REBUILD = "Make it rebuild from clean, as `make -B` and `cmake --build DIR --cl
 
 
 class Findings(NamedTuple):
+    """What the project's check showed about the tuned units."""
+
     passed: set[str]
     """Tuned units that were in the build that passed."""
     dropped: dict[str, str]
-    """Those that must fall back, and why."""
+    """Units that must fall back to the project's own build, and why."""
     unused: dict[str, str]
-    """Those that the build compiled without their recipes, and why."""
+    """Units that the build compiled without their recipes, and why."""
 
 
 class _Trial(NamedTuple):
     failure: str
     compiled: dict[str, bool]
-    """Each unit that it built, and whether a dependency file now lists the recipes."""
+    """Each unit that the check built, and whether a dependency file now lists the recipes."""
     refused: dict[str, str]
-    """Each that it built only in a way that no recipe can apply to, and why."""
+    """Each unit that was built only in a way that no recipe can apply to, and why."""
 
 
 class ProjectCheck:
@@ -44,11 +46,13 @@ class ProjectCheck:
         # One path for all trials, so that rewriting it makes an incremental build start again.
         self._file = run.absolute() / FOLDER / recipes.FILE_NAME
         self._applied: set[str] = set()
+        """The units whose objects in the user's build folder are tuned."""
         self._last: set[str] = set()
+        """The tuned units that the latest trial compiled."""
         self._refused: dict[str, str] = {}
 
     def require_passing(self, known: Recipes) -> dict[str, str]:
-        """On the untuned build. Returns the units that its build does not match, and why."""
+        """Try the check on the untuned build. Returns the units it does not match, and why."""
         with self._trials():
             first = self._run(known, ())
             if first.failure:
@@ -68,10 +72,11 @@ class ProjectCheck:
         return first.refused
 
     def judge(self, known: Recipes) -> Findings:
+        """Run the check on the tuned build, and bisect the units if it fails."""
         tuned = [unit.name for unit in known.units if unit.is_tuned]
         with self._trials():
             good, faulty = bisect(tuned, lambda on: not self._run(known, on).failure, MAX_TRIALS)
-            # This also leaves the user's build folder holding what is shipped.
+            # A last run confirms the good units, and leaves them in the user's build folder.
             if len(good) < len(tuned) and (failure := self._run(known, good).failure):
                 raise CheckError(
                     f"The check is not repeatable, as it now fails on a build that passed: "
@@ -88,7 +93,7 @@ class ProjectCheck:
         try:
             yield
         finally:
-            # Objects that list it are then out of date, so no later build keeps a trial's.
+            # Objects that depend on the removed file are out of date, so none outlives a trial.
             self._file.unlink(missing_ok=True)
             recipes.receipts(self._file).unlink(missing_ok=True)
 

@@ -51,14 +51,14 @@ def shares(units: Sequence[ProjectUnit]) -> dict[str, float]:
 
 
 def measure(unit: ProjectUnit, settings: Settings) -> None:
-    """It also finds every reason to leave the unit alone."""
+    """Fill in a unit's sizes, and every reason to leave it alone."""
     try:
         if unit.path and unit.path.is_file() and _is_blank(unit.path):
             reasons = ["it has no code"]
         elif unit.own:
-            reasons = _measure_beside(unit, unit.own, settings)
+            reasons = _measure_with_both(unit, unit.own, settings)
         else:
-            reasons = _measure_alone(unit, settings)
+            reasons = _measure_with_clang(unit, settings)
     except CompileError as error:
         built = isinstance(unit.origin, database.Entry)
         fix = "If the build generates files, run it once first." if built else "copt= adds flags."
@@ -70,8 +70,8 @@ def _is_blank(path: Path) -> bool:
     return path.stat().st_size < 1 << 16 and not path.read_bytes().strip()
 
 
-def _measure_alone(unit: ProjectUnit, settings: Settings) -> list[str]:
-    """With no compiler of the project's to compare with."""
+def _measure_with_clang(unit: ProjectUnit, settings: Settings) -> list[str]:
+    """Measure a unit that has no project compiler. Returns the reasons to leave it alone."""
     reasons: list[str] = []
     try:
         if isinstance(entry := unit.origin, database.Entry):
@@ -89,7 +89,7 @@ def _measure_alone(unit: ProjectUnit, settings: Settings) -> list[str]:
     return reasons if unit.code_bytes else ["it has no code"]
 
 
-def _measure_beside(unit: ProjectUnit, own: Compilation, settings: Settings) -> list[str]:
+def _measure_with_both(unit: ProjectUnit, own: Compilation, settings: Settings) -> list[str]:
     assert isinstance(unit.origin, database.Entry)
     harmless = settings.harmless
     reasons = list(options.to_command(own.command, harmless))
@@ -97,7 +97,7 @@ def _measure_beside(unit: ProjectUnit, own: Compilation, settings: Settings) -> 
         return [*reasons, *changes]  # The command as it is written may not even compile.
     try:
         return [*reasons, *_compare(unit, own, settings, is_refused=bool(reasons))]
-    except (BenchmarkInitError, zig.TookTooLong) as error:  # It is over a limit, so be quick.
+    except (BenchmarkInitError, zig.TookTooLong) as error:  # Over a limit: compile no more.
         return [*reasons, str(error).rstrip(".")]
     except (CgrayError, ChildDied) as error:
         failure = str(error) if isinstance(error, Untunable) else objections.failure(error)
@@ -110,7 +110,7 @@ def _measure_beside(unit: ProjectUnit, own: Compilation, settings: Settings) -> 
 def _compare(
     unit: ProjectUnit, own: Compilation, settings: Settings, *, is_refused: bool
 ) -> list[str]:
-    """What is wrong with giving the unit to clang."""
+    """Build a unit with both compilers. Returns the reasons not to give it to clang."""
     program, provided = unit.read(settings), flags.provided(settings.harmless)
     benchmark, read = program.compile(), program.units[0]
     reference = own.object()

@@ -112,7 +112,7 @@ class Project(ProgramSource):
         """The record to ship for a unit, and the reason if its winner can't be applied."""
         settings, record, note = self.settings, records[unit.name], ""
         is_for_size = settings.goal.screened_by == "size"
-        for way in shipping.choices(unit, record, best.get(unit.name), folder, is_for_size):
+        for way in shipping.choices(unit, record, best.get(unit.name), folder, settings.goal):
             if not self._is_measured:
                 return way, ""
             size = rehearse(unit, way, settings, self._recipes({}), folder / recipes.FILE_NAME)

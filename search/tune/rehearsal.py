@@ -45,7 +45,7 @@ def _apply(
     with contextlib.chdir(command.directory):
         try:
             plain = application.plain_object()
-        except CompileError:  # Flags that only clang takes show that the build will name a clang.
+        except CompileError:  # The flags are clang's alone, so the real build must use a clang.
             return record.size or 0
         try:
             application.identify([record])

@@ -1,4 +1,4 @@
-"""Winners that failed a project's check. The results show the baseline, and these are kept."""
+"""Winners that failed a project's check. They are kept aside, and the baseline stands in."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,17 +8,17 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cgray.base.files import replacing
 from cgray.cc.recipes import Unit
 from cgray.compilers.recipe import Recipe
 from cgray.programs.benchmark import Benchmark
 from search.results.winners import Row
 from search.store import schema
+from search.store.files import write_table
 from search.store.writer import RunWriter
 from search.tune.checking import Findings
 
 REJECTED = "rejected.parquet"
-# A row with other values here is from a later search, which has its own winner.
+# A result that differs in these columns is from an extended search, which has its own winner.
 _SAME_SEARCH = (*schema.SEARCH_KEY, "evaluations", "budget_evaluations", "budget_seconds")
 
 
@@ -31,13 +31,13 @@ def still_rejected(writer: RunWriter) -> list[Row]:
 
 
 def with_rejected(writer: RunWriter, *columns: str) -> list[Row]:
-    """The results as the searches found them."""
+    """The results as the searches found them, with each rejected winner back in its place."""
     kept = {_key(row): row for row in still_rejected(writer)}
     return [kept.get(_key(row), row) for row in writer.results.read(*columns)]
 
 
 def record(writer: RunWriter, units: Sequence[Unit], findings: Findings) -> None:
-    """A winner that passed says so, and one that failed gives way to the baseline."""
+    """Mark the winners that passed the check, and replace those that failed by the baseline."""
     tried = {unit.name: unit.recipe for unit in units if unit.recipe}
     rejected = {_key(row): row for row in still_rejected(writer)}
     restored = []
@@ -52,19 +52,18 @@ def record(writer: RunWriter, units: Sequence[Unit], findings: Findings) -> None
         elif name in findings.passed:
             restored.append(_key(row))
             writer.results.add(row | {"validation": "passed", "validation_note": None})
-    # In this order, a winner is always in one file or the other.
+    # Written in this order, a winner is in the results or the rejected file whenever a kill comes.
     _write(writer.folder, rejected)
     writer.close()
     _write(writer.folder, {key: row for key, row in rejected.items() if key not in restored})
 
 
 def _write(folder: Path, rows: Mapping[tuple[Any, ...], Row]) -> None:
-    if not rows:
-        (folder / REJECTED).unlink(missing_ok=True)
-        return
-    with replacing(folder / REJECTED) as file:
+    if rows:
         table = pa.Table.from_pylist(list(rows.values()), schema.RESULT_SCHEMA)
-        pq.write_table(table, file, compression="zstd")
+        write_table(folder / REJECTED, table)
+    else:
+        (folder / REJECTED).unlink(missing_ok=True)
 
 
 def _key(row: Row) -> tuple[Any, ...]:

@@ -6,14 +6,15 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from cgray.base.files import digest, replacing
+from cgray.base.files import digest
 from cgray.base.terminal import encodable
 from cgray.cc.recipes import Unit
+from cgray.evaluation.goal import Goal
 from cgray.programs.benchmark import Benchmark
 from search.results.winners import Row, leaders
 from search.store import schema
+from search.store.files import write_table
 from search.tune.checking import Findings
 from search.tune.measuring import SMALL
 from search.tune.units import ProjectUnit
@@ -44,22 +45,24 @@ def best_rows(results: Sequence[Row]) -> dict[str, Row]:
 
 
 def choices(
-    unit: ProjectUnit, record: Unit, best: Row | None, folder: Path, is_for_size: bool
+    unit: ProjectUnit, record: Unit, best: Row | None, folder: Path, goal: Goal
 ) -> list[Unit]:
-    """The ways to build a unit that beat its plain build, from the best."""
+    """The ways to build a unit that beat its plain build, best first."""
     if best is None:
         return []
     found = record._replace(recipe=json.loads(best["recipe"]), size=best["best_bytes"])
-    # A run from before a change to the flags that clang gets has objects that were made otherwise.
+    # The stored object is reused only if clang got the same flags, which an older run may not have.
     settings = (folder / best["object_file"]).with_name(schema.BENCHMARK_SETTINGS).read_text()
     if Benchmark.from_json(settings, b"").flags == unit.flags:
         code = (folder / best["object_file"]).read_bytes()
         stored = {"file": best["object_file"], "object": digest(code), "text": unit.stored_key}
         found = found._replace(stored=stored)
-    if not (is_for_size and unit.own_bytes and unit.own_small_bytes):
+    if not (goal.screened_by == "size" and unit.own_bytes and unit.own_small_bytes):
         return [found]
-    # Beating clang may not beat GCC, and then GCC keeps the unit.
-    ways = [record._replace(compiler_flags=[SMALL], size=unit.own_small_bytes), found]
+    # A winner that beats clang may still lose to the project's compiler, which then keeps the unit.
+    ways = [found]
+    if goal.at_most.keys() <= {"size"}:  # No other metric of the project's -Os build is measured.
+        ways.insert(0, record._replace(compiler_flags=[SMALL], size=unit.own_small_bytes))
     smaller = [way for way in ways if (way.size or 0) < unit.own_bytes]
     return sorted(smaller, key=lambda way: way.size or 0)
 
@@ -72,7 +75,7 @@ def write_units(
     findings: Findings | None,
     notes: Mapping[str, str],
 ) -> None:
-    """`notes` says why units that were searched are not shipped."""
+    """Write `units.parquet`. `notes` says why units that were searched are not shipped."""
     rows = []
     for unit in units:
         record, found = records.get(name := unit.name), best.get(unit.name, {})
@@ -93,5 +96,4 @@ def write_units(
             row["shipped_bytes"] = record.size
             row["checked"] = findings and name in findings.passed
         rows.append(row)
-    with replacing(folder / schema.UNITS) as file:
-        pq.write_table(pa.Table.from_pylist(rows, _UNIT_SCHEMA), file, compression="zstd")
+    write_table(folder / schema.UNITS, pa.Table.from_pylist(rows, _UNIT_SCHEMA))

@@ -11,6 +11,11 @@ import pyarrow.parquet as pq
 from cgray.cc import recipes
 from search.store.schema import UNITS
 
+# Phrases in the reasons that harmless= can lift.
+_MAY_BE_HARMLESS = ("not known to match -", "would describe", "may lack")
+_HARMLESS_ADVICE = (
+    "If you know a flag to be harmless, or a symbol to be linked, list it in harmless=."
+)
 _MOST_LISTED = 10
 _MOST_REASONS, _MOST_NAMES = 20, 3
 
@@ -20,14 +25,8 @@ def print_project(folder: Path) -> None:
     searched = [row for row in rows if row["best_bytes"] is not None]
     if left := [(x["benchmark"], x["note"]) for x in rows if x["best_bytes"] is None and x["note"]]:
         print(f"\nLeft alone, {len(left):,} of {len(rows):,}:", *listing(left), sep="\n")
-        if any(
-            x in note
-            for _, note in left
-            for x in ("not known to match -", "would describe", "may lack")
-        ):
-            print(
-                "If you know a flag to be harmless, or a symbol to be linked, list it in harmless=."
-            )
+        if any(phrase in note for _, note in left for phrase in _MAY_BE_HARMLESS):
+            print(_HARMLESS_ADVICE)
     if not searched:
         print("\nNothing was tuned, so a build through cgray-cc is the plain build.")
         return
@@ -54,7 +53,7 @@ def print_project(folder: Path) -> None:
 
 
 def listing(reasons: Sequence[tuple[str, str]]) -> list[str]:
-    """Units that share their reasons share a line."""
+    """Lines that list units by reason, from pairs of a unit's name and its reason."""
     names = defaultdict(list)
     for name, reason in reasons:
         names[reason].append(name)

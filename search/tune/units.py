@@ -114,6 +114,7 @@ def list_units(settings: Settings) -> Iterator[ProjectUnit]:
 
 
 def exclude(units: Sequence[ProjectUnit], patterns: Sequence[str]) -> None:
+    """Leave alone the units that match a pattern. A pattern that matches none is a mistake."""
     paths = [unit.path.parent for unit in units if unit.path]
     root = os.path.commonpath(paths) if paths else ""
     for pattern in patterns:
@@ -130,7 +131,7 @@ def exclude(units: Sequence[ProjectUnit], patterns: Sequence[str]) -> None:
 
 
 def distinct_endings(paths: Iterable[Path]) -> dict[Path, str]:
-    """As much of the end of each path as tells it from the others."""
+    """The shortest ending of each path that tells it from the others."""
     unique = set(paths)
     counts = collections.Counter(x.parts[n:] for x in unique for n in range(len(x.parts)))
 
@@ -165,7 +166,7 @@ def _from_database(
             is_assembly = entry.path.suffix.lower() in (".s", ".asm", ".sx")
             unit.left_alone = "it is assembly" if is_assembly else "it is not C or C++ code"
         elif own := compiler.find(entry.compiler, command.directory):
-            if _suits(own, command, compiling):
+            if _has_same_target(own, command, compiling):
                 found = Compilation(command, entry.source.path, language, own)
                 unit.own = found.with_plain_headers(precompiled)
         elif not (compiling.target or _NATIVE.fullmatch(Path(entry.compiler).name)):
@@ -180,8 +181,8 @@ def _from_database(
         yield unit
 
 
-def _suits(own: str, command: Command, compiling: Compiling) -> bool:
-    """With `target=` for another processor, the project's compiler has nothing to tell."""
+def _has_same_target(own: str, command: Command, compiling: Compiling) -> bool:
+    """Whether the project's compiler builds for `target=`. If not, its defaults don't apply."""
     if not compiling.target:
         return True
     theirs = compiler.defaults(own, "c", command.words("system", "code"), command.directory)
@@ -189,7 +190,7 @@ def _suits(own: str, command: Command, compiling: Compiling) -> bool:
 
 
 def without_copies(units: Iterable[ProjectUnit]) -> Iterator[ProjectUnit]:
-    """Entries whose flags differ to no effect, as for a static and a shared library, are one."""
+    """Drop units whose flags differ to no effect, as for a static and a shared library."""
     seen = set()
     for unit in units:
         if unit.record and not unit.left_alone:

@@ -1,6 +1,5 @@
 """All that follows from a key's one declaration, and resuming with the keys of own objectives."""
 
-import dataclasses
 import inspect
 import json
 import shutil
@@ -16,7 +15,7 @@ from cgray.evaluation.task import Limits
 from search.cli import config
 from search.driver.settings import Settings
 from search.greedy import Greedy
-from search.store.keys import KEYS, Keys, look_up
+from search.store.keys import KEYS, look_up
 from search.sweep import sweep
 
 STORED = Path(__file__).parents[1] / "results/stored/format-1"
@@ -57,7 +56,7 @@ def test_the_command_line_and_python_have_the_same_defaults():
 def test_help_and_cfg_give_every_key_with_its_default(command):
     helped = yaml.safe_load(command("sweep", "--help").stdout.partition("budget.seconds=60.")[2])
     resolved = yaml.safe_load(command("sweep", "--cfg").stdout)
-    assert len(KEYS) == len(dataclasses.fields(Keys))
+    assert "# A file.\n" in command("sweep", "--help").stdout.partition("  stdin:")[2][:20]
     for key in KEYS.values():
         absent = key._replace(default="absent")
         assert str(look_up(helped, absent)) == str(look_up(resolved, absent)) != "absent"
