@@ -28,7 +28,7 @@ class Auto(BatchAlgorithm):
     library: bool = True
     """Start from sequences that were mined on other programs."""
     library_file: str = ""
-    """One that `cgray mine` wrote, in place of the shipped one."""
+    """A library that `cgray mine` wrote, in place of the shipped one."""
     variants: bool = True
     """Use other parameters and nestings of passes, as the library and the short start do."""
     functions: bool = True
@@ -36,36 +36,42 @@ class Auto(BatchAlgorithm):
     inlining: bool = True
     """Decide inlining for each callee and call."""
     codegen: bool = True
-    """Choose code generation options, with objective=size."""
+    """Choose code generation options, for size or a user's objective whose baseline is -Oz."""
     learning: bool = True
     """Mutate more with the passes that have helped."""
 
     def __post_init__(self) -> None:
-        # Read here, on the submitting machine, as the search may run on another.
+        # The library is read here, on the submitting machine, as the search may run on another.
         path = Path(self.library_file).expanduser() if self.library_file else library.SHIPPED
         self._libraries = library.read(path) if self.library else {}
 
     def start(self, problem: Problem, rng: random.Random) -> None:
         # A user's own choice of passes is kept to, so the library and variants are left out.
-        free = self.variants and set(problem.passes) >= set(default_passes())
-        mined = (free and self._libraries.get(problem.objective)) or library.Library()
-        starts = [STARTS[problem.objective]] if free and problem.objective in STARTS else []
-        local = [x for x in problem.passes if is_function_action(x)] + [*FUNCTION_VARIANTS] * free
-        whole = [*problem.passes, *[*FUNCTION_VARIANTS, *MODULE_VARIANTS] * free]
-        standard = problem.baseline.recipe.actions[0] * free
+        use_variants = self.variants and set(problem.passes) >= set(default_passes())
+        # Nothing is known of a user's objective. If its baseline is -Oz, it is treated as size.
+        is_like_size = not problem.is_screened and problem.baseline.recipe.actions == ("Oz",)
+        objective = "size" if is_like_size else problem.objective
+        mined, starts = library.Library(), []
+        local, whole = [x for x in problem.passes if is_function_action(x)], [*problem.passes]
+        if use_variants:
+            mined = self._libraries.get(problem.objective) or self._libraries.get(objective, mined)
+            starts = [STARTS[objective]] if objective in STARTS else []
+            local += FUNCTION_VARIANTS
+            whole += FUNCTION_VARIANTS + MODULE_VARIANTS
+        standard = problem.baseline.recipe.actions[0] if use_variants else ""
         for_modules = Mutator(rng, whole, learning=self.learning, standard=standard)
         for_functions = Mutator(rng, local, learning=self.learning)
         sequences = [*mined.modules[:2], *starts, *mined.modules[2:]]
         for_modules.favour(sequences)
         for_functions.favour(mined.functions)
 
-        width, static = max(2, self.lookahead // 8), problem.is_screened
+        width = max(2, self.lookahead // 8)
         self._modules = ModuleSearch(rng, for_modules, sequences, width)
         self._inlining = InliningSearch(rng, problem, width // 2)
         self._functions = FunctionSearch(rng, for_functions, mined.functions, self.lookahead)
-        self._decides_inlining = static and self.inlining
-        self._tunes_functions = static and self.functions and bool(local)
-        self._options = problem.codegen if self.codegen and problem.objective == "size" else ()
+        self._decides_inlining = problem.is_screened and self.inlining
+        self._tunes_functions = problem.is_screened and self.functions and bool(local)
+        self._options = problem.codegen if self.codegen and objective == "size" else ()
         self._option_sets = mined.codegen[:4] if self._options else ()
         super().start(problem, rng)
 

@@ -12,7 +12,7 @@ __all__ = ["Evolutionary"]
 class Evolutionary(Algorithm):
     population: int = 24
     tournament: int = 3
-    """How many members compete to be a parent."""
+    """How many individuals compete to be a parent."""
     crossover: float = 0.3
     """The chance that a child has two parents."""
     mutations: int = 4
@@ -22,7 +22,7 @@ class Evolutionary(Algorithm):
 
     def start(self, problem: Problem, rng: random.Random) -> None:
         super().start(problem, rng)
-        self._members = [problem.baseline]
+        self._individuals = [problem.baseline]
 
     def ask(self) -> Recipe:
         actions = self._parent()
@@ -36,20 +36,20 @@ class Evolutionary(Algorithm):
     def tell(self, evaluation: Evaluation) -> None:
         if evaluation.status != "ok":
             return
-        # One member for each distinct program, or copies of the best would crowd out the rest.
-        by_state = {member.state: member for member in self._members}
-        twin = by_state.get(evaluation.state)
-        if twin is None or len(evaluation.recipe.actions) < len(twin.recipe.actions):
+        # Keep one individual for each program, or copies of the best would crowd out the rest.
+        by_state = {x.state: x for x in self._individuals}
+        same = by_state.get(evaluation.state)
+        if same is None or len(evaluation.recipe.actions) < len(same.recipe.actions):
             by_state[evaluation.state] = evaluation
             ranked = sorted(by_state.values(), key=lambda x: (x.cost, len(x.recipe.actions)))
-            self._members = ranked[: self.population]
+            self._individuals = ranked[: self.population]
 
     def _parent(self) -> list[str]:
-        rank = min(self.rng.choices(range(len(self._members)), k=self.tournament))
-        return list(self._members[rank].recipe.actions)
+        rank = min(self.rng.choices(range(len(self._individuals)), k=self.tournament))
+        return list(self._individuals[rank].recipe.actions)
 
     def _mutate(self, actions: list[str]) -> None:
-        # All before a change is cached, so a late one is cheap.
+        # Prefer late places: the module before a change is cached, so a late change is cheap.
         place = max(self.rng.choices(range(len(actions) + 1), k=3))
         change = self.rng.choices(("insert", "replace", "delete", "baseline"), (12, 3, 4, 1))[0]
         if change in ("replace", "delete"):

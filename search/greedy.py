@@ -16,9 +16,9 @@ class Greedy(Algorithm):
 
     def start(self, problem: Problem, rng: random.Random) -> None:
         super().start(problem, rng)
-        self._here: Evaluation | None  # What this round's candidates extend.
-        self._step: Evaluation | None  # The best of the round so far.
-        self._owed: int
+        self._current: Evaluation | None  # The sequence that this round's candidates extend.
+        self._round_best: Evaluation | None
+        self._pending: int  # How many of the round's candidates await their scores.
         self._best = problem.baseline
         self._extend(problem.baseline)
 
@@ -26,21 +26,21 @@ class Greedy(Algorithm):
         return self._unasked.pop() if self._unasked else None
 
     def tell(self, evaluation: Evaluation) -> None:
-        self._owed -= 1
-        if evaluation.beats(self._step):
-            self._step = evaluation
+        self._pending -= 1
+        if evaluation.beats(self._round_best):
+            self._round_best = evaluation
         if evaluation.beats(self._best):
             self._best = evaluation
-        if self._owed:
+        if self._pending:
             return
-        if self._step and self._step is not self._here:
-            self._extend(self._step)
+        if self._round_best and self._round_best is not self._current:
+            self._extend(self._round_best)
         else:
             self._leave_plateau()
 
-    def _extend(self, here: Evaluation) -> None:
+    def _extend(self, current: Evaluation) -> None:
         passes = self.rng.sample(self.problem.passes, len(self.problem.passes))
-        self._begin_round(here, [Recipe((*here.recipe.actions, name)) for name in passes])
+        self._begin_round(current, [Recipe((*current.recipe.actions, name)) for name in passes])
 
     def _leave_plateau(self) -> None:
         """Insert a few passes anywhere in the best sequence, and descend again from there."""
@@ -49,9 +49,9 @@ class Greedy(Algorithm):
         detour = self.rng.choices(self.problem.passes, k=self.detour)
         self._begin_round(None, [Recipe((*actions[:cut], *detour, *actions[cut:]))])
 
-    def _begin_round(self, here: Evaluation | None, recipes: list[Recipe]) -> None:
-        self._here = self._step = here
-        self._unasked, self._owed = recipes, len(recipes)
+    def _begin_round(self, current: Evaluation | None, recipes: list[Recipe]) -> None:
+        self._current = self._round_best = current
+        self._unasked, self._pending = recipes, len(recipes)
 
 
 if __name__ == "__main__":

@@ -31,24 +31,25 @@ class Nevergrad(Slots):
         import numpy
 
         super().start(problem, rng)
-        # TransitionChoice's own encoding, without its copy of every choice: 20 ms an ask.
+        # This is how TransitionChoice encodes a choice. That class copies every choice, which
+        # takes 20 ms for each candidate.
         count = len(self.choices)
         middle = nevergrad.p.Array(init=numpy.full(len(self.origin), count / 2))
         space = (middle.set_bounds(0, count, method="gaussian") - 0.5).set_integer_casting()
         space.random_state.seed(rng.getrandbits(32))
         make = nevergrad.optimizers.registry[self.optimizer]
         self._tuner = make(space, budget=self.horizon, num_workers=self.lookahead)
-        # As the space's own value, it would pull every mutation towards the first choices.
+        # Tell the baseline. As the initial value it would pull mutations to the first choices.
         baseline = space.spawn_child(new_value=numpy.array(self.origin))
         self._tuner.tell(baseline, self.loss(problem.baseline))
-        self._owed: deque[Any] = deque()
+        self._pending: deque[Any] = deque()
 
     def ask(self) -> Recipe:
-        self._owed.append(self._tuner.ask())
-        return self.recipe(self._owed[-1].value.tolist())
+        self._pending.append(self._tuner.ask())
+        return self.recipe(self._pending[-1].value.tolist())
 
     def tell(self, evaluation: Evaluation) -> None:
-        self._tuner.tell(self._owed.popleft(), self.loss(evaluation))
+        self._tuner.tell(self._pending.popleft(), self.loss(evaluation))
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ class Optuna(Slots):
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         slot = optuna.distributions.CategoricalDistribution(range(len(self.choices)))
         self._space: dict[str, Any] = {str(place): slot for place in range(len(self.origin))}
-        # These keep good combinations together, and keep pending trials apart.
+        # `multivariate` keeps good combinations together, and `constant_liar` pending trials apart.
         sampler = optuna.samplers.TPESampler(
             seed=rng.getrandbits(32), multivariate=True, constant_liar=True
         )
@@ -37,16 +37,16 @@ class Optuna(Slots):
             value=self.loss(problem.baseline),
         )
         self._study.add_trial(baseline)
-        self._owed: deque[int] = deque()
+        self._pending: deque[int] = deque()
 
     def ask(self) -> Recipe:
         trial = self._study.ask(self._space)
-        self._owed.append(trial.number)
+        self._pending.append(trial.number)
         chosen = trial.params
         return self.recipe([chosen[place] for place in self._space])
 
     def tell(self, evaluation: Evaluation) -> None:
-        self._study.tell(self._owed.popleft(), self.loss(evaluation))
+        self._study.tell(self._pending.popleft(), self.loss(evaluation))
 
 
 if __name__ == "__main__":

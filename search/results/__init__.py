@@ -1,7 +1,9 @@
-"""Reading run folders, and the tables and plots made from them. See docs/results.md.
+"""Reading run folders, and the tables, plots, report and validation made from them.
 
-Only the names in `__all__` are public. They load on first use, because writers import this too.
+Only the names in `__all__` are public. Each loads on first use, as pandas is slow to import.
 """
+
+# ruff: noqa: F401
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -17,29 +19,9 @@ if TYPE_CHECKING:
     from search.results.ranking import by_benchmark, leaderboard
     from search.results.run import Run, load
     from search.results.scoring import scores
+    from search.results.tradeoffs import pareto
     from search.results.validation import validate
     from search.store.folder import DamagedRunError
-
-__all__ = [
-    "DamagedRunError",
-    "ResultsWarning",
-    "Run",
-    "by_benchmark",
-    "compare",
-    "contributions",
-    "curves",
-    "failures",
-    "improvements",
-    "leaderboard",
-    "load",
-    "plots",
-    "scores",
-    "time_to_target",
-    "to_csv",
-    "to_latex",
-    "to_markdown",
-    "validate",
-]
 
 _MODULES = {
     "ablation": ("contributions",),
@@ -51,17 +33,20 @@ _MODULES = {
     "ranking": ("by_benchmark", "leaderboard"),
     "run": ("DamagedRunError", "Run", "load"),
     "scoring": ("scores",),
+    "tradeoffs": ("pareto",),
     "validation": ("validate",),
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+__all__ = sorted(["plots", *_HOMES])
 
 
 def __getattr__(name: str) -> Any:
     if name == "plots":
         return importlib.import_module(f"{__name__}.plots")
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

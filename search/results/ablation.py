@@ -64,7 +64,10 @@ def _replays(
 ) -> Iterator[tuple[object, ...]]:
     task, recipe = stored_task(folder, row), stored_recipe(folder, row)
     if task.goal.name not in BUILT_IN:
-        raise UsageError(f"{task.goal.name} is an objective of your own, which no analysis runs.")
+        raise UsageError(
+            f"Contributions would have to measure {task.goal.name} again, and no analysis runs a "
+            "stored command or class. Score shorter recipes with `cgray evaluate` instead."
+        )
     whole = supervisor.build(task, recipe, check=False)
     if (cost := whole.evaluation.cost) is None:
         problem = whole.evaluation.error
@@ -100,7 +103,7 @@ def _parts(recipe: Recipe) -> Iterator[tuple[str, Recipe]]:
 
 
 def _timed(task: Task, whole: Build, builds: list[Build]) -> tuple[float, list[Evaluation]]:
-    """The winner's seconds, and the builds' from racing each of them against it."""
+    """The winner's seconds, and each build's evaluation from timing it beside the winner."""
     built = [build for build in builds if build.evaluation.status == "ok"]
     with contextlib.closing(Tester()) as tester:
         task = dataclasses.replace(task, baseline=whole.artifact(task.benchmark))

@@ -16,7 +16,7 @@ _SOURCES = {"benchmarks": "benchmarks and seeds", "seeds": "seeds"}
 
 
 def mean(values: np.ndarray, benchmarks: pd.Series) -> np.ndarray:
-    """Over seeds and then benchmarks, so that a benchmark with more seeds weighs no more."""
+    """The mean over seeds and then benchmarks, so that every benchmark has the same weight."""
     codes, names = pd.factorize(benchmarks)
     return (1 / (np.bincount(codes)[codes] * len(names))) @ values
 
@@ -25,7 +25,7 @@ def mean(values: np.ndarray, benchmarks: pd.Series) -> np.ndarray:
 class Bootstrap:
     confidence: float
     over: str
-    # Algorithms mostly have the same numbers of seeds, and drawing is the slow part.
+    # The last draw is kept, as drawing is slow and algorithms mostly have the same seeds.
     _last: dict[tuple[bytes, int], np.ndarray] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -41,7 +41,7 @@ class Bootstrap:
         """`mean` of each resample. `values` has a row a search, and any number of columns.
 
         Calls on the same set of benchmarks draw the same ones, so their results are paired.
-        Those with different `stream`s draw seeds independently.
+        Calls with different `stream`s draw seeds independently.
         """
         codes, names = pd.factorize(benchmarks, sort=True)
         counts, width = np.bincount(codes), len(names)
@@ -51,7 +51,7 @@ class Bootstrap:
         if (layout := (counts.tobytes(), stream)) not in self._last:
             self._last.clear()
             self._last[layout] = self._draw(counts, stream)
-        # One product then serves every column.
+        # Weight each search, so that one matrix product gives the means of every column.
         shares = (values.T / (counts[codes] * width)).T[np.argsort(codes, kind="stable")]
         batches = np.array_split(self._last[layout], 1 + RESAMPLES * len(values) // _BATCH_CELLS)
         return np.concatenate([drawn.astype(float) @ shares for drawn in batches])

@@ -13,9 +13,10 @@ from search.results.grouping import comparable_groups, estimate
 from search.results.notes import annotated
 from search.results.run import Run
 from search.results.running_best import KEY
-from search.results.scoring import GROUP, NOISY, scored
+from search.results.scoring import GROUP, history_notes, scored
 
 _AXES = ("evaluations", "seconds")
+_REFERENCES = ("initial_cost", "baseline_cost")
 _EVEN_POINTS, _EARLY_POINTS = 100, 25
 # A target such as 1.1 must be met by 110 / 100, whichever way each was rounded.
 _TOLERANCE = 1e-12
@@ -46,7 +47,8 @@ def curves(
         raise unknown("value of x", x, _AXES, "Give evaluations or seconds.")
     frame, notes = scored(run)
     found, more = comparable_groups(frame, formula, at_end=False)
-    leads = _leads(run, frame, notes)
+    leads = _leads(run)
+    notes += history_notes(run)
     parts = []
     for group in found:
         if group.searches.empty:
@@ -54,9 +56,7 @@ def curves(
         points = _points(x, group.searches[x].max(), at)
         for algorithm in group.algorithms:
             searches = group.of(algorithm)
-            initial, baseline = (
-                searches[[c]].to_numpy() for c in ("initial_cost", "baseline_cost")
-            )
+            initial, baseline = (searches[[name]].to_numpy() for name in _REFERENCES)
             values = formula.additive(formula(initial, baseline, _best(searches, leads, x, points)))
             part = {
                 **group.heading,
@@ -80,17 +80,16 @@ def time_to_target(run: Run, target: float | str, metric: str = "ratio") -> pd.D
     """
     formula = find_formula(metric)
     frame, notes = scored(run)
-    leads = _leads(run, frame, notes)
-    owners = frame.loc[leads["search"], [*GROUP, "benchmark", "initial_cost", "baseline_cost"]]
+    leads = _leads(run)
+    notes += history_notes(run)
+    searches = frame.loc[leads["search"], [*GROUP, "benchmark", *_REFERENCES]]
     costs = leads["cost"].to_numpy()
     if isinstance(target, numbers.Real):
-        initial, baseline = owners["initial_cost"].to_numpy(), owners["baseline_cost"].to_numpy()
+        initial, baseline = (searches[name].to_numpy() for name in _REFERENCES)
         met = formula(initial, baseline, costs) >= float(target) - _TOLERANCE
         goal = f"{formula.text} reached {target:g}"
     elif target == "best":
-        lowest = (
-            owners.assign(cost=costs).groupby([*GROUP, "benchmark"])["cost"].transform("min")
-        )
+        lowest = searches.assign(cost=costs).groupby([*GROUP, "benchmark"])["cost"].transform("min")
         met, goal = costs == lowest.to_numpy(), "it reached the lowest cost that any search found"
     else:
         raise UsageError(f"target must be a number or 'best', not {target!r}.")
@@ -105,13 +104,9 @@ def time_to_target(run: Run, target: float | str, metric: str = "ratio") -> pd.D
     return annotated(table, f"What each search had spent when {goal}.", notes)
 
 
-def _leads(run: Run, frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """Those of finished searches. Adds to `notes` what there is to say about them."""
-    leads = run._history.leads
-    notes += run._history.notes
-    if (frame["objective"] == "runtime").any():
-        notes.append(NOISY)
-    leads = leads.loc[leads["search"] >= 0, ["search", "index", "elapsed", "cost"]]
+def _leads(run: Run) -> pd.DataFrame:
+    """The evaluations that took the lead in finished searches, with a column for each axis."""
+    leads = run._history.leads.query("search >= 0")[["search", "index", "elapsed", "cost"]]
     return leads.assign(evaluations=leads["index"] + 1, seconds=leads["elapsed"])
 
 
@@ -130,7 +125,7 @@ def _points(x: str, end: float, at: Sequence[float] | None) -> np.ndarray:
 
 
 def _best(searches: pd.DataFrame, leads: pd.DataFrame, x: str, points: np.ndarray) -> np.ndarray:
-    """Searches by points. Until a search has logged anything, its best is the baseline."""
+    """Each search's best cost (rows) at each point (columns). It starts at the baseline's."""
     rows = searches.index.get_indexer(leads["search"])
     columns = np.searchsorted(points, leads[x])
     shown = (rows >= 0) & (columns < len(points))

@@ -1,4 +1,4 @@
-"""Tables as CSV, Markdown and LaTeX, in which a benchmark's name stays text."""
+"""Tables as CSV, Markdown and LaTeX, in which users' names stay text."""
 
 import csv
 import re
@@ -42,8 +42,8 @@ def to_markdown(table: pd.DataFrame, path: Location | None = None, *, decimals: 
     (header, *rows), numeric = _cells(table, decimals, _markdown)
     rule = ["---:" if right else "---" for right in numeric]
     lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
-    if words := _words(table):
-        lines += ["", _markdown(words)]
+    if caption := _caption_and_notes(table):
+        lines += ["", _markdown(caption)]
     return _saved("\n".join(lines) + "\n", path)
 
 
@@ -54,13 +54,13 @@ def to_latex(table: pd.DataFrame, path: Location | None = None, *, decimals: int
     alignment = "".join("r" if right else "l" for right in numeric)
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *rows]
     lines += [r"\bottomrule", r"\end{tabular}"]
-    if words := _words(table):
-        lines.append(rf"\par{{\footnotesize {_latex(words)}\par}}")
+    if caption := _caption_and_notes(table):
+        lines.append(rf"\par{{\footnotesize {_latex(caption)}\par}}")
     return _saved("\n".join(lines) + "\n", path)
 
 
 def _flat(table: pd.DataFrame) -> pd.DataFrame:
-    """With one row of headings, and an index that means something as columns."""
+    """The table with one row of headings. An index that is not a mere counter becomes columns."""
     counter = table.index.names == [None] and pd.api.types.is_integer_dtype(table.index)
     flat = pd.DataFrame(table).reset_index(drop=counter, allow_duplicates=True)
     flat.columns = pd.Index([_text(name).strip() for name in flat.columns.to_flat_index()])
@@ -76,6 +76,7 @@ def _missing(value: object) -> bool:
 
 
 def _inert(value: object) -> object:
+    """A cell that no spreadsheet would run as a formula."""
     if _missing(value) or isinstance(value, int | float | np.number):
         return value
     text = _text(value)
@@ -100,7 +101,7 @@ def _cells(
     return [[cell(value) for value in row] for row in rows], numeric
 
 
-def _words(table: pd.DataFrame) -> str:
+def _caption_and_notes(table: pd.DataFrame) -> str:
     return " ".join([table.attrs.get("caption", ""), *table.attrs.get("notes", [])]).strip()
 
 

@@ -18,7 +18,7 @@ _CHUNK_ROWS = 20_000
 def failures(run: Run, by: str = "status") -> pd.DataFrame:
     """Failed evaluations by `"status"`, or by `"pass"` and status, the highest rate first.
 
-    The log does not say which pass failed. One to blame stands out by its `rate`: the share of
+    The log does not say which pass failed. A faulty pass stands out by its `rate`: the share of
     the evaluations with it that failed.
     """
     if by not in ("status", "pass"):

@@ -1,4 +1,4 @@
-"""The three ways to score a cost, and how each is averaged. Higher is better in all of them."""
+"""The formulas that an analysis's `metric=` names, which score a cost. Higher is better."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Formula:
     neutral: float
     """The baseline's own score."""
     undefined: str
-    """When it has no finite value."""
+    """Why a score may have no finite value, in words for a note."""
     _function: Callable[[Array, Array, Array], Array]
 
     def __call__(self, initial: Array, baseline: Array, best: Array) -> Array:
@@ -30,7 +30,7 @@ class Formula:
         return f"{'geometric' if self.geometric else 'arithmetic'} mean of {self.text}"
 
     def additive(self, values: Array) -> Array:
-        """The scale on which this metric's mean is a plain one."""
+        """Scores on the scale where their mean is arithmetic. `restored` is the inverse."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.log(values) if self.geometric else values
 
@@ -51,8 +51,8 @@ def _compiler_gym(initial: Array, baseline: Array, best: Array) -> Array:
 
 
 FORMULAS = {
-    metric.name: metric
-    for metric in (
+    formula.name: formula
+    for formula in (
         Formula("ratio", "baseline / best", True, 1.0, "a cost is zero", _ratio),
         Formula(
             "percent_saved",
@@ -67,7 +67,7 @@ FORMULAS = {
             "(initial - best) / (initial - baseline)",
             True,
             1.0,
-            "the baseline is no better than the input",
+            "the input has no cost, or the baseline is no better than the input",
             _compiler_gym,
         ),
     )

@@ -16,11 +16,12 @@ class SearchGroup:
     """Searches with one objective and LLVM, on benchmarks that every algorithm has a score for."""
 
     heading: dict[str, object]
-    """The columns that start each row of a table about it."""
+    """The `objective`, `llvm` and `metric` that start each of the group's rows in a table."""
     algorithms: list[str]
     searches: pd.DataFrame
-    """With the metric on its additive scale as `score`."""
+    """Rows of the results. `score` is the formula's value, on its additive scale."""
     sizes: dict[str, int]
+    """The counts `benchmarks` and `left_out`."""
 
     def of(self, algorithm: str) -> pd.DataFrame:
         return self.searches[self.searches["algorithm"] == algorithm]
@@ -36,11 +37,11 @@ def comparable_groups(
         notes.append("Each objective and version of LLVM is averaged separately.")
     for (objective, llvm), searches in groups:
         algorithms = sorted(searches["algorithm"].unique())
-        entrants = searches.groupby("benchmark")["algorithm"].nunique()
-        partial = set(entrants.index[entrants < len(algorithms)])
+        finishers = searches.groupby("benchmark")["algorithm"].nunique()
+        partial = set(finishers.index[finishers < len(algorithms)])
         undefined = set(searches.loc[~np.isfinite(searches["score"]), "benchmark"]) - partial
         kept = searches[~searches["benchmark"].isin(partial | undefined)]
-        said = [
+        remarks = [
             f"Left out {counted(len(names), 'benchmark')} {reason}: {some(names)}."
             for names, reason in (
                 (partial, "that not every algorithm has finished"),
@@ -49,14 +50,16 @@ def comparable_groups(
             if names
         ]
         if kept.groupby(["benchmark", "algorithm"]).size().nunique() > 1:
-            said.append("The number of seeds varies. Each benchmark still has the same weight.")
+            remarks.append("The number of seeds varies. Each benchmark still has the same weight.")
         budgets = kept[["benchmark", "budget_evaluations", "budget_seconds"]].drop_duplicates()
         if at_end and budgets["benchmark"].duplicated().any():
-            said.append("Budgets differ. Give evaluations= or seconds= to compare at an equal one.")
+            remarks.append(
+                "Budgets differ. Give evaluations= or seconds= to compare at an equal one."
+            )
         where = f"For {objective} on LLVM {llvm}: " if groups.ngroups > 1 else ""
-        notes += [where + note for note in said]
+        notes += [where + note for note in remarks]
         left_out = len(partial | undefined)
-        sizes = {"benchmarks": len(entrants) - left_out, "left_out": left_out}
+        sizes = {"benchmarks": len(finishers) - left_out, "left_out": left_out}
         heading = {"objective": objective, "llvm": llvm, "metric": formula.name}
         found.append(SearchGroup(heading, algorithms, kept, sizes))
     return found, notes

@@ -5,15 +5,13 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-_NAMED = 5
-
 
 class ResultsWarning(UserWarning):
     """A table left something out, or rests on searches that are not quite alike."""
 
 
 def annotated(table: pd.DataFrame, caption: str, notes: Iterable[str] = ()) -> pd.DataFrame:
-    """Keep the words with the table, where exports find them, and warn of each note."""
+    """Attach the caption and notes to the table, for exports, and warn of each note."""
     table = table.reset_index(drop=True)
     table.attrs = {"caption": caption, "notes": list(dict.fromkeys(notes))}
     for note in table.attrs["notes"]:
@@ -21,11 +19,11 @@ def annotated(table: pd.DataFrame, caption: str, notes: Iterable[str] = ()) -> p
     return table
 
 
-def some(names: Iterable[object]) -> str:
-    """A list that stays short however many names there are."""
+def some(names: Iterable[object], most: int = 5) -> str:
+    """The first few names, and a count of the rest."""
     texts = sorted(set(map(str, names)))
-    rest = f" and {len(texts) - _NAMED:,} more" if len(texts) > _NAMED else ""
-    return ", ".join(texts[:_NAMED]) + rest
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
 
 
 def counted(number: int, noun: str) -> str:

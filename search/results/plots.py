@@ -12,25 +12,27 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from cgray.base.errors import UsageError
+from cgray.base.errors import UsageError, unknown
+from cgray.evaluation.goal import BUILT_IN
 from search.results.convergence import curves
 from search.results.export import one_line
 from search.results.formulas import Formula, find_formula
 from search.results.grouping import comparable_groups
-from search.results.notes import annotated, counted
+from search.results.notes import annotated, counted, some
 from search.results.ranking import by_benchmark
 from search.results.run import Run
 from search.results.scoring import GROUP, scored
 from search.results.throughput import evaluation_rates
+from search.results.tradeoffs import fronts
 
-__all__ = ["contributions", "convergence", "gains", "profile", "throughput"]
+__all__ = ["contributions", "convergence", "gains", "pareto", "profile", "throughput"]
 
 _MOST_LABELS = 40
+_MOST_FRONTS = 10
 _LABEL_LENGTH = 44
 _SIZE = (6.4, 4.0)
 # Names are the user's own, so `$` and `\` in them must not be typeset.
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
-_UNITS = {"instructions": "IR instructions", "size": "bytes", "runtime": "seconds"}
 
 
 def convergence(
@@ -42,7 +44,7 @@ def convergence(
     over: str = "seeds",
     ax: Axes | None = None,
 ) -> Axes:
-    """The mean best so far. By default the bands show how much the choice of seeds matters."""
+    """The mean best score so far. By default the bands show how much the seeds matter."""
     formula = find_formula(metric)
     table = _filled(curves(run, metric, x=x, confidence=confidence, over=over))
     ax, legend = ax or _new_axes(), {}
@@ -132,7 +134,7 @@ def contributions(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     winners = _filled(table).groupby(["objective", "benchmark", "algorithm", "seed"])
     if table["objective"].nunique() > 1:
         raise UsageError("These winners have different objectives. Plot one objective at a time.")
-    unit = _UNITS.get(table["objective"].iloc[0], "cost")
+    unit = unit_of(table["objective"].iloc[0])
     if winners.ngroups == 1:
         names = (table["position"] + 1).astype(str) + ". " + table["pass"]
         names = names.mask(table["status"] != "ok", names + " (" + table["status"] + " without)")
@@ -165,6 +167,57 @@ def throughput(run: Run, *, ax: Axes | None = None) -> Axes:
     return _finish(ax, "Throughput: mean of the searches still running", legend)
 
 
+def pareto(
+    run: Run, x: str, y: str, *, benchmark: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """The trade-off between two metrics. Several benchmarks are drawn relative to baselines."""
+    table, notes = fronts(run, x, y)
+    known = set(table["benchmark"])
+    if benchmark is not None and (table := table[table["benchmark"] == benchmark]).empty:
+        raise unknown("benchmark", benchmark, known, f"The run has {some(known)}.")
+    return draw_fronts(annotated(table, "", notes), x, y, ax=ax)
+
+
+def draw_fronts(table: pd.DataFrame, x: str, y: str, *, ax: Axes | None = None) -> Axes:
+    """`pareto`'s plot, of the table from `fronts`."""
+    labels, count = [unit_of(x), unit_of(y)], table["benchmark"].nunique()
+    title = f"Trade-off on {_short(table['benchmark'].iloc[0])}"
+    baseline = table.iloc[0][["baseline_x", "baseline_y"]].tolist()
+    if count > 1:
+        table, baseline = _filled(_relative(table)), [0, 0]
+        labels = [f"{label}: change from the baseline (%)" for label in labels]
+        title = f"Trade-offs on {count:,} benchmarks"
+    sizes = table.groupby("benchmark").size().sort_values(ascending=False, kind="stable")
+    shown = table[table["benchmark"].isin(sizes.index[:_MOST_FRONTS])].groupby("benchmark")
+    if len(shown) < count:
+        title += f", of which {len(shown)} are shown"
+    ax, legend = ax or _new_axes(), dict[str, Any]()
+    for name, part in shown:
+        (legend[name],) = ax.step(part["x"], part["y"], where="post", linewidth=1.2)
+        colour = legend[name].get_color()
+        faces = [colour if checked else "white" for checked in part["checked"]]
+        ax.scatter(part["x"], part["y"], 30, faces, edgecolors=colour, zorder=3)
+    (legend["the baseline"],) = ax.plot(*baseline, "k*", markersize=20, markerfacecolor="none")
+    ax.set(xlabel=labels[0], ylabel=labels[1])
+    return _finish(ax, f"{title}\nLower is better. Hollow points are not checked.", legend)
+
+
+def _relative(table: pd.DataFrame) -> pd.DataFrame:
+    """`x` and `y` as changes from the baseline's, in percent. A baseline of 0 allows only 0."""
+    table = table.copy()
+    for axis in ("x", "y"):
+        change = table[axis] - table[f"baseline_{axis}"]
+        table[axis] = (100 * change / table[f"baseline_{axis}"].abs()).mask(change == 0, 0)
+    table.attrs["notes"] = ["Each baseline has a metric of 0. Choose one with benchmark=."]
+    is_finite = np.isfinite(table[["x", "y"]]).all(axis=1)
+    return table[is_finite.groupby(table["benchmark"]).transform("all")]
+
+
+def unit_of(name: str) -> str:
+    """What an objective or metric counts. For a user's own, only its name is known."""
+    return BUILT_IN[name].unit if name in BUILT_IN else _short(name)
+
+
 def _filled(table: pd.DataFrame) -> pd.DataFrame:
     if table.empty:
         reasons = table.attrs.get("notes") or ["No search has finished with anything to show."]
@@ -173,13 +226,13 @@ def _filled(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _new_axes(labels: int = 0) -> Axes:
-    from matplotlib import pyplot  # Which chooses a backend, and the report needs none.
+    from matplotlib import pyplot  # Importing it chooses a backend. The report needs none.
 
     return pyplot.subplots(figsize=figure_size(labels), layout="constrained")[1]
 
 
 def figure_size(labels: int = 0) -> tuple[float, float]:
-    """Private. Tall enough for that many names down the side, if they are to be shown."""
+    """The size of a figure with that many names down its side, if they are to be shown."""
     return _SIZE[0], max(_SIZE[1], 1 + 0.22 * labels if labels <= _MOST_LABELS else 0)
 
 
@@ -196,6 +249,8 @@ def _series(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, 
 
 def _finish(ax: Axes, title: str, legend: dict[str, Any], place: Any = "best") -> Axes:
     ax.set_title(title, loc="left", fontsize="medium", **_LITERAL)
+    for label in (ax.xaxis.label, ax.yaxis.label):
+        label.set(**_LITERAL)
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
     ax.grid(alpha=0.25)
@@ -212,11 +267,12 @@ def _finish(ax: Axes, title: str, legend: dict[str, Any], place: Any = "best") -
 
 
 def _metric_label(metric: Formula, table: pd.DataFrame) -> str:
-    units = " or ".join(_UNITS.get(name, name) for name in table["objective"].unique())
+    units = " or ".join(map(unit_of, table["objective"].unique()))
     return f"{units}: {metric.text}"
 
 
 def _extent(table: pd.DataFrame) -> str:
+    """How many benchmarks a table rests on, in words for a title."""
     sizes = table.drop_duplicates(GROUP)
     if len(sizes) > 1:
         return f"on {' or '.join(map(str, sizes['benchmarks'].unique()))} benchmarks"
@@ -225,7 +281,7 @@ def _extent(table: pd.DataFrame) -> str:
 
 
 def _short(name: str, length: int = _LABEL_LENGTH) -> str:
-    """Paths differ at their ends, and pipelines at their starts."""
+    """Cut from the middle, as paths differ at their ends and pipelines at their starts."""
     text = one_line(name)
     return text if len(text) <= length else f"{text[: length // 3]}…{text[-2 * length // 3 + 1 :]}"
 

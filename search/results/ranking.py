@@ -33,22 +33,11 @@ def leaderboard(
     for group in found:
         for algorithm in group.algorithms:
             searches = group.of(algorithm)
-            rows.append(
-                {
-                    **group.heading,
-                    "algorithm": algorithm,
-                    **estimate(
-                        searches["score"].to_numpy(), searches["benchmark"], formula, method
-                    ),
-                    **group.sizes,
-                    "searches": len(searches),
-                    "improved": int((searches["ratio"] > 1).sum()),
-                }
-            )
+            mean = estimate(searches["score"].to_numpy(), searches["benchmark"], formula, method)
+            counts = {"searches": len(searches), "improved": int((searches["ratio"] > 1).sum())}
+            rows.append({**group.heading, "algorithm": algorithm, **mean, **group.sizes, **counts})
     table = pd.DataFrame(rows, columns=_COLUMNS)
-    table = table.sort_values(
-        [*GROUP, "value", "algorithm"], ascending=[True, True, False, True]
-    )
+    table = table.sort_values([*GROUP, "value", "algorithm"], ascending=[True, True, False, True])
     caption = f"The {formula.average} {moment(evaluations, seconds)}, with a {method}."
     return annotated(table, caption, notes + more)
 

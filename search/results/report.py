@@ -9,7 +9,7 @@ import shlex
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 import matplotlib
@@ -18,6 +18,7 @@ from elftools.common.exceptions import ELFError
 from matplotlib.figure import Figure
 
 from cgray.base.errors import CgrayError, UsageError
+from cgray.evaluation.objective import SCREENED_METRICS
 from cgray.toolchain.objects import function_sizes
 from search.results import plots
 from search.results.ablation import ablated
@@ -27,16 +28,14 @@ from search.results.notes import counted
 from search.results.ranking import by_benchmark, leaderboard
 from search.results.run import Run
 from search.results.scoring import GROUP, scored
+from search.results.tradeoffs import fronts, metric_names
 from search.results.winners import Row, leaders, rows
 from search.store.folder import RunFolder
 
 _MOST_FUNCTIONS = 25
 _MOST_PASSES = 15
-
-
-class _Picture(NamedTuple):
-    title: str
-    source: str
+_MOST_TRADEOFFS = 4
+_MOST_POINTS = 200
 
 
 def page(run: Run, *, replay: bool = True) -> str:
@@ -44,6 +43,7 @@ def page(run: Run, *, replay: bool = True) -> str:
     board, winners = leaderboard(run), leaders(frame)
     notes = list(board.attrs["notes"])
     pictures = list(_pictures(run, winners, notes, replay))
+    tradeoffs = list(_tradeoffs(run, set(frame["objective"]), notes))
     by_status = failures(run)
     by_pass = failures(run, "pass")
     notes += run._history.notes + [f"Skipped a damaged shard: {x.name}." for x in run.damaged]
@@ -54,7 +54,7 @@ def page(run: Run, *, replay: bool = True) -> str:
         notes.append(f"An error ended {failed} by {row['algorithm']}: {row['error']}")
     means: dict[tuple[str, ...], list[Row]] = {}
     for row in rows(by_benchmark(run)):
-        means.setdefault(_place(row), []).append(row)
+        means.setdefault(_benchmark_key(row), []).append(row)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -73,8 +73,10 @@ def page(run: Run, *, replay: bool = True) -> str:
         groups=[_group(run, part, frame) for _, part in board.groupby(GROUP)],
         notes=list(dict.fromkeys(notes)),
         pictures=pictures,
+        tradeoffs=tradeoffs,
+        unit_of=plots.unit_of,
         winners=[
-            {**row, "means": means[_place(row)], **_files(run._folders[row["run"]], row)}
+            {**row, "means": means[_benchmark_key(row)], **_files(run._folders[row["run"]], row)}
             for row in rows(winners.join(run._searches("whole_results")["pipeline"]))
         ],
         by_status=rows(by_status),
@@ -83,7 +85,7 @@ def page(run: Run, *, replay: bool = True) -> str:
     )
 
 
-def _place(row: Row) -> tuple[str, ...]:
+def _benchmark_key(row: Row) -> tuple[str, ...]:
     return tuple(row[name] for name in (*GROUP, "benchmark"))
 
 
@@ -91,23 +93,33 @@ def _group(run: Run, board: pd.DataFrame, frame: pd.DataFrame) -> dict[str, Any]
     """The leaderboard of one objective and LLVM, and how its first two compare."""
     entries = rows(board)
     top, comparison = entries[0], None
-    searches = frame[(frame["objective"] == top["objective"]) & (frame["llvm"] == top["llvm"])]
     if len(entries) > 1 and top["benchmarks"]:
-        comparisons = rows(compare(run, top["algorithm"], entries[1]["algorithm"]))
-        comparison = next(
-            row for row in comparisons if all(row[name] == top[name] for name in GROUP)
-        )
-    return {
-        "top": top,
-        "entries": entries,
-        "comparison": comparison,
-        "baseline": searches["baseline"].iloc[0],
-    }
+        (comparison,) = rows(_within(compare(run, top["algorithm"], entries[1]["algorithm"]), top))
+    baseline = " or -".join(_within(frame, top)["baseline"].unique())
+    return {"top": top, "entries": entries, "comparison": comparison, "baseline": baseline}
+
+
+def _within(table: pd.DataFrame, row: Row) -> pd.DataFrame:
+    """The part of the table with that row's objective and LLVM."""
+    return table[(table["objective"] == row["objective"]) & (table["llvm"] == row["llvm"])]
+
+
+def _tradeoffs(run: Run, objectives: set[str], notes: list[str]) -> Iterator[dict[str, Any]]:
+    """Size against the first few measured metrics, starting with those that were minimised."""
+    measured = [name for name in metric_names(run) if name not in SCREENED_METRICS]
+    for name in sorted(measured, key=lambda name: name not in objectives)[:_MOST_TRADEOFFS]:
+        with contextlib.suppress(UsageError):  # No candidate has both, or no scale fits them all.
+            table, more = fronts(run, "size", name)
+            notes += more
+            plot = functools.partial(plots.draw_fronts, table, "size", name)
+            points = rows(table.head(_MOST_POINTS))
+            yield {"metric": name, "source": _svg(plot), "points": points, "count": len(table)}
 
 
 def _pictures(
     run: Run, winners: pd.DataFrame, notes: list[str], replay: bool
-) -> Iterator[_Picture]:
+) -> Iterator[tuple[str, str]]:
+    """The title and image of each plot that has something to show."""
     benchmarks = winners["benchmark"].nunique()
     draw = functools.partial
     wanted: list[tuple[str, Callable[..., object], int]] = [
@@ -118,9 +130,9 @@ def _pictures(
     ]
     if benchmarks > 1 and scored(run)[0]["algorithm"].nunique() > 1:
         wanted.insert(3, ("Performance profile", draw(plots.profile, run), 0))
-    # Each pass costs a replay, so only the greatest gain is taken apart. A timed one is not,
-    # because making a report must not run the programs in a folder.
-    greatest = winners[(winners["ratio"] > 1) & (winners["objective"] != "runtime")].head(1)
+    # Each pass costs a replay, so only the greatest gain is taken apart. Its cost must come from
+    # the compiler alone, because making a report must not run anything that a folder holds.
+    greatest = winners[(winners["ratio"] > 1) & winners["objective"].isin(SCREENED_METRICS)].head(1)
     if replay and len(greatest):
         try:
             table = ablated(run, greatest, notes)
@@ -129,10 +141,10 @@ def _pictures(
             notes.append(f"Pass contributions are not shown. {error}")
     for title, plot, labels in wanted:
         with contextlib.suppress(UsageError):  # Nothing to plot, for a reason among the notes.
-            yield _Picture(title, _svg(plot, labels))
+            yield title, _svg(plot, labels)
 
 
-def _svg(plot: Callable[..., object], labels: int) -> str:
+def _svg(plot: Callable[..., object], labels: int = 0) -> str:
     image = io.BytesIO()
     # The browser draws the text, and so also has the glyphs that matplotlib's font lacks.
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
@@ -144,7 +156,7 @@ def _svg(plot: Callable[..., object], labels: int) -> str:
 
 
 def _files(folder: RunFolder, row: Row) -> dict[str, Any]:
-    """What a winner's artifacts say. A run may have been copied without them."""
+    """A winner's command and function sizes, from its files. A run may have been copied without them."""
     found: dict[str, Any] = {"command": None, "functions": [], "problem": None}
     try:
         if row["command_file"]:
@@ -160,7 +172,7 @@ def _files(folder: RunFolder, row: Row) -> dict[str, Any]:
 
 
 def _functions(before: dict[str, int], after: dict[str, int]) -> list[tuple[str, int, int]]:
-    """Those that changed most, and then the rest as one."""
+    """The functions whose size changed most, and then the rest as one row."""
     sizes = [(name, before.get(name, 0), after.get(name, 0)) for name in sorted(before | after)]
     sizes.sort(key=lambda entry: (-abs(entry[1] - entry[2]), -entry[1]))
     shown, rest = sizes[:_MOST_FUNCTIONS], sizes[_MOST_FUNCTIONS:]
@@ -177,4 +189,4 @@ def _number(value: float | None, decimals: int | None = None) -> str:
         return "∞"
     if decimals is not None:
         return f"{value:,.{decimals}f}"
-    return f"{value:,.0f}" if value == round(value) else f"{value:.4g}"
+    return f"{value:,.0f}" if value == round(value) or abs(value) >= 1000 else f"{value:.4g}"

@@ -16,13 +16,7 @@ from cgray.base.errors import UsageError, unknown
 from search.results.notes import ResultsWarning, counted, some
 from search.results.running_best import KEY, History, summarise
 from search.store import schema
-from search.store.folder import (
-    LABELS,
-    DamagedRunError,
-    RunFolder,
-    check_shard,
-    shard_schema,
-)
+from search.store.folder import LABELS, DamagedRunError, RunFolder, check_shard, shard_schema
 
 Location = str | os.PathLike[str]
 Names = str | Iterable[str] | None
@@ -70,7 +64,7 @@ class Run:
         self._columns = columns
         self._skip_damaged = skip_damaged
         self.damaged: list[Path] = []
-        """The shards skipped so far. Damage inside one shows only when that part is read."""
+        """The shards skipped so far. Damage inside a shard shows only when it is read."""
         for folder in folders:
             for shard in folder.shards:
                 try:
@@ -115,7 +109,7 @@ class Run:
 
     @functools.cached_property
     def _results(self) -> pd.DataFrame:
-        """Every column but `pipeline`."""
+        """The results without `pipeline`, which is large and which no statistic needs."""
         return self._searches("results")
 
     def _searches(self, part: str) -> pd.DataFrame:
@@ -180,7 +174,7 @@ class Run:
         for name, folder in self._folders.items():
             table = self._filtered(getattr(folder, part))
             tables.append(table.append_column("run", pa.repeat(name, len(table))))
-        return pa.concat_tables(tables).to_pandas()
+        return pa.concat_tables(tables).to_pandas(maps_as_pydicts="lossy")
 
     def _kept(self, columns: Iterable[str]) -> list[str]:
         if self._columns is None:
@@ -202,7 +196,7 @@ class Run:
                 raise unknown(column, missing[0], known, f"The run has {some(known) or 'none'}.")
 
     def _mentions(self, column: str) -> Iterator[pa.Table]:
-        """Tables with this column, cheapest first. Only shards know of an unfinished search."""
+        """The tables that have this column. Shards come last, as they are slow to read."""
         for folder in self._folders.values():
             yield folder.results
             yield folder.errors
@@ -210,6 +204,11 @@ class Run:
                 yield folder.benchmarks
         for folder in self._folders.values():
             yield from self._read(folder, shard_schema([column]), _CHUNK_ROWS)
+
+
+def require_run(run: object) -> None:
+    if not isinstance(run, Run):
+        raise UsageError(f"Expected what search.results.load returns, not {type(run).__name__}.")
 
 
 def _listed(names: Names) -> list[str] | None:

@@ -1,4 +1,4 @@
-"""Boiling the log down to the evaluations that took the lead, a piece at a time."""
+"""Finding the evaluations that took the lead, from one chunk of the log at a time."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -15,6 +15,8 @@ KEY = ["run", *SEARCH_KEY]
 
 
 class History(NamedTuple):
+    """Each evaluation that lowered its search's cost, and notes about gaps in the log."""
+
     leads: pd.DataFrame
     """`KEY`, `index`, `elapsed`, `cost`, and `search`: the row of the results, or -1."""
     notes: list[str]
@@ -28,8 +30,8 @@ def summarise(chunks: Iterable[pa.Table], results: pd.DataFrame) -> History:
     for chunk in chunks:
         groups, rows = locate(chunk, searches)
         logged += np.bincount(rows[rows >= 0], minlength=len(results))
-        # Whatever leads overall also leads within its piece, in whatever order pieces come.
-        kept = _contenders(chunk, groups)
+        # An evaluation that leads in the whole log also leads in its chunk, whatever their order.
+        kept = _possible_leads(chunk, groups)
         part = chunk.take(kept).to_pandas().assign(search=rows[kept])
         parts.append(part[empty.columns].astype(empty.dtypes))
     leads = _leads(pd.concat(parts, ignore_index=True))
@@ -43,6 +45,7 @@ def summarise(chunks: Iterable[pa.Table], results: pd.DataFrame) -> History:
 
 
 def places(results: pd.DataFrame) -> dict[tuple[object, ...], int]:
+    """Each search's row in the results, by its key."""
     keys = zip(*(results[name].tolist() for name in KEY), strict=True)
     return {key: place for place, key in enumerate(keys)}
 
@@ -66,8 +69,8 @@ def locate(
     return groups, np.array([searches.get(key, -1) for key in keys])[groups]
 
 
-def _contenders(chunk: pa.Table, groups: np.ndarray) -> np.ndarray:
-    """Drop, without sorting, each row that follows an earlier one at least as good."""
+def _possible_leads(chunk: pa.Table, groups: np.ndarray) -> np.ndarray:
+    """The rows that no earlier row of their search is seen to match, found without sorting."""
     ok = np.flatnonzero(pc.is_in(chunk["status"], pa.array(["ok"])))
     cost, index = (pd.Series(chunk[name].to_numpy()[ok]) for name in ("cost", "index"))
     by = pd.Categorical.from_codes(groups[ok], range(groups.max() + 1))

@@ -10,13 +10,12 @@ from cgray.base.errors import UsageError
 from cgray.base.files import digest
 from search.results.formulas import FORMULAS
 from search.results.notes import annotated, counted, some
-from search.results.run import Run
+from search.results.run import Run, require_run
 
 GROUP = ["objective", "llvm"]
-"""Searches that differ in these are never averaged together."""
+"""Searches that differ in these columns are never averaged together."""
 COSTS = ["initial_cost", "baseline_cost", "best_cost"]
 _COMPILING = ("copt", "target", "cpu")
-NOISY = "Before a search's end, objective=runtime has only unconfirmed timings, which flatter it."
 
 
 def scores(
@@ -24,21 +23,14 @@ def scores(
 ) -> pd.DataFrame:
     """One row a finished search, with every metric. A budget stops each search there."""
     frame, notes = scored(run, evaluations, seconds)
-    columns = [
-        *GROUP,
-        "benchmark",
-        "algorithm",
-        "seed",
-        *COSTS,
-        *FORMULAS,
-        "evaluations",
-        "seconds",
-    ]
-    formulas = "; ".join(f"{name} = {metric.text}" for name, metric in FORMULAS.items())
+    columns = [*GROUP, "benchmark", "algorithm", "seed", *COSTS, *FORMULAS]
+    columns += ["evaluations", "seconds"]
+    formulas = "; ".join(f"{name} = {formula.text}" for name, formula in FORMULAS.items())
     return annotated(frame[columns], f"Scores {moment(evaluations, seconds)}: {formulas}.", notes)
 
 
 def moment(evaluations: int | None, seconds: float | None) -> str:
+    """When the scores were taken, in words for a caption."""
     limits = [] if evaluations is None else [counted(evaluations, "evaluation")]
     limits += [] if seconds is None else [f"{seconds:g} s"]
     return f"after {' or '.join(limits)}" if limits else "at the end of each search"
@@ -53,17 +45,16 @@ def scored(
     if not at_end:
         notes += _stop(run, frame, evaluations, seconds)
     costs = [frame[name].to_numpy(float) for name in COSTS]
-    for name, metric in FORMULAS.items():
-        # A stored ratio may have been confirmed on fresh timings.
+    for name, formula in FORMULAS.items():
+        # A stored ratio may have been confirmed on fresh samples.
         if not (at_end and name == "ratio"):
-            frame[name] = metric(*costs)
+            frame[name] = formula(*costs)
     return frame, notes
 
 
 def labelled(run: Run) -> tuple[pd.DataFrame, list[str]]:
     """The results, with names that tell apart what must not be pooled. Rows keep their places."""
-    if not isinstance(run, Run):
-        raise UsageError(f"Expected what search.results.load returns, not {type(run).__name__}.")
+    require_run(run)
     frame = run._results.copy()
     notes: list[str] = []
     if frame.empty:
@@ -72,26 +63,33 @@ def labelled(run: Run) -> tuple[pd.DataFrame, list[str]]:
     if len(run._folders) == 1:
         return frame, notes
 
-    programs = _programs(run)
+    programs = program_hashes(run)
     program = pd.Series(
         [programs.get(key) for key in zip(frame["run"], frame["benchmark"], strict=True)], dtype=str
     )
-    differs = (
-        program.groupby([frame[x] for x in (*GROUP, "benchmark")]).transform("nunique") > 1
-    )
+    differs = program.groupby([frame[x] for x in (*GROUP, "benchmark")]).transform("nunique") > 1
     if differs.any():
         names = some(frame.loc[differs, "benchmark"])
         notes.append(f"The source or flags differ between runs, so these are kept apart: {names}.")
         frame.loc[differs, "benchmark"] += " #" + program.fillna("").str[:6]
 
+    if (differs := frame.groupby([*GROUP, "benchmark"])["baseline"].transform("nunique") > 1).any():
+        names = some(frame.loc[differs, "benchmark"])
+        notes.append(f"The baseline differs between runs, so these are kept apart: {names}.")
+        frame.loc[differs, "benchmark"] += " -" + frame["baseline"]
+    if len({x["config"].get("measure") for x in run.manifests.values()} - {None, ""}) > 1:
+        notes.append("The runs have different measure commands, which may not measure alike.")
+
     methods = _methods(run)
     keys = zip(frame["run"], run._results["algorithm"], frame["variant"], strict=True)
-    entrants = frame.assign(
+    algorithms = frame.assign(
         method=[methods.get(key, "") for key in keys],
         # One seed in two runs is a repeat, not a further sample.
         repeated=frame.duplicated([*GROUP, "benchmark", "algorithm", "seed"]),
     ).groupby([*GROUP, "algorithm"])
-    apart = entrants["repeated"].transform("any") | (entrants["method"].transform("nunique") > 1)
+    apart = algorithms["repeated"].transform("any") | (
+        algorithms["method"].transform("nunique") > 1
+    )
     if apart.any():
         names = some(frame.loc[apart, "algorithm"])
         notes.append(f"Runs repeat searches or differ in settings, so are listed apart: {names}.")
@@ -99,10 +97,10 @@ def labelled(run: Run) -> tuple[pd.DataFrame, list[str]]:
     return frame, notes
 
 
-def _programs(run: Run) -> dict[tuple[str, str], str]:
+def program_hashes(run: Run) -> dict[tuple[str, str], str]:
     """By run and benchmark, a hash of what was compiled and how."""
     flags = {
-        name: [manifest.get("config", {}).get(key) or "" for key in _COMPILING]
+        name: [manifest["config"].get(key) or "" for key in _COMPILING]
         for name, manifest in run.manifests.items()
     }
     return {
@@ -112,10 +110,12 @@ def _programs(run: Run) -> dict[tuple[str, str], str]:
 
 
 def _methods(run: Run) -> dict[tuple[str, str, str], str]:
-    """By run, algorithm and variant, a hash of the parameters and the passes on offer."""
-    configs = {name: manifest.get("config", {}) for name, manifest in run.manifests.items()}
+    """By run, algorithm and variant, a hash of the parameters, the passes and `at_most`."""
+    configs = {name: manifest["config"] for name, manifest in run.manifests.items()}
     return {
-        (name, entry["name"], entry["variant"]): digest(entry["parameters"], config.get("passes"))
+        (name, entry["name"], entry["variant"]): digest(
+            entry["parameters"], config.get("passes"), config.get("at_most") or {}
+        )
         for name, config in configs.items()
         for entry in config.get("algorithms", ())
     }
@@ -129,7 +129,7 @@ def label(frame: pd.DataFrame) -> pd.Series:
 def _stop(
     run: Run, frame: pd.DataFrame, evaluations: int | None, seconds: float | None
 ) -> list[str]:
-    """Wind each search of `frame` back to a budget."""
+    """Set each `best_cost` in `frame` to what it was at that budget. Returns notes."""
     if evaluations is not None and not (
         isinstance(evaluations, numbers.Integral) and evaluations >= 1
     ):
@@ -137,7 +137,7 @@ def _stop(
     if seconds is not None and not (isinstance(seconds, numbers.Real) and seconds > 0):
         raise UsageError(f"seconds must be a number above 0, not {seconds!r}.")
     most, latest = evaluations or math.inf, seconds or math.inf
-    leads, notes = run._history.leads, list(run._history.notes)
+    leads, notes = run._history.leads, history_notes(run)
     within = leads[(leads["index"] < most) & (leads["elapsed"] <= latest)]
     best = within.groupby("search")["cost"].min().reindex(frame.index)
     frame["best_cost"] = np.fmin(best, frame["baseline_cost"])
@@ -145,6 +145,13 @@ def _stop(
         notes.append(
             f"{counted(short, 'search')} ended before that budget, and kept the final cost."
         )
-    if (frame["objective"] == "runtime").any():
-        notes.append(NOISY)
     return notes
+
+
+def history_notes(run: Run) -> list[str]:
+    """The caveats of a table that rests on the log, and not on the final results."""
+    noisy = run._results.dropna(subset="timing_note")["objective"].unique()
+    return run._history.notes + [
+        f"Before a search's end, objective={name} has only unconfirmed samples, which flatter it."
+        for name in noisy
+    ]

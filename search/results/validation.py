@@ -1,4 +1,4 @@
-"""Replaying, measuring and checking winners again, from their run folder alone."""
+"""Replaying and checking winners again, from their run folder alone."""
 
 import math
 import os
@@ -13,13 +13,14 @@ from cgray.base import choice
 from cgray.base.errors import CgrayError, UsageError
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.builds import Build
+from cgray.evaluation.objective import SCREENED_METRICS
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.llvm.passes import without_fixpoint_check
 from cgray.llvm.versions import versions
 from cgray.toolchain import installations
 from search.results.formulas import FORMULAS
-from search.results.notes import annotated
+from search.results.notes import annotated, some
 from search.results.run import Run
 from search.results.running_best import KEY
 from search.results.user_check import UserCheck
@@ -34,7 +35,8 @@ def validate(run: Run, *, workers: int | None = None, check: str | bool = False)
     """One row a finished search, with an `outcome` of passed, unchecked or failed, and a `note`.
 
     This runs the programs stored in the folder, so trust it as you would a script. `check` is a
-    shell command as for `check=`, or True to run the one that is stored in the folder.
+    value of `check=`, or True for the stored one. A time, a `measure` command and a user's
+    objective are not measured again.
     """
     return validated(run, workers, lambda count: None, check)
 
@@ -77,15 +79,23 @@ def validated(
             supervisor.close()
     found = pd.DataFrame.from_dict(outcomes, orient="index", columns=["outcome", "note"])
     table = results[[*KEY, "objective"]].join(found)
-    notes = [*_changed_versions(run), *user_check.notes(run.manifests)]
+    notes = [*_changed_versions(run), *_not_measured(run), *user_check.notes(run.manifests)]
     return annotated(table, _CAPTION, notes)
+
+
+def _not_measured(run: Run) -> Iterator[str]:
+    for name, results in run._results.groupby("run"):
+        if unmeasured := set(results["objective"]) - SCREENED_METRICS.keys():
+            yield f"{name}: {some(unmeasured)} was not measured again, so its costs are as stored."
+        if command := run.manifests[name]["config"].get("measure"):
+            yield f"{name} was measured with {command!r}, which was not run again."
 
 
 def _changed_versions(run: Run) -> Iterator[str]:
     for name, manifest in run.manifests.items():
-        made = manifest.get("versions", {})
+        made = manifest["versions"]
         engine = choice.BUNDLED
-        if manifest.get("config", {}).get("engine", engine) != engine:
+        if manifest["config"].get("engine", engine) != engine:
             engine = f"system-{made['llvm'].partition('.')[0]}"
         with choice.using(installations.pin(engine)):
             here = versions()
@@ -96,7 +106,7 @@ def _changed_versions(run: Run) -> Iterator[str]:
 
 
 class _Validator:
-    """For the searches of one benchmark, which share a baseline and often a winner."""
+    """Validates one benchmark's searches, which share a baseline and often a winner."""
 
     def __init__(self, supervisor: Supervisor, folder: RunFolder, user_check: UserCheck) -> None:
         self.supervisor = supervisor
@@ -107,11 +117,13 @@ class _Validator:
         try:
             task, recipe = stored_task(self._folder, row), stored_recipe(self._folder, row)
             best = self._build(task, recipe, check=True)
-            if problems := list(self._problems(row, task, recipe, best)):
-                return "failed", "; ".join(problems)
+            if not best.is_ok:
+                return "failed", f"{best.evaluation.status}: {best.evaluation.error}"
             baseline = self._build(task, Recipe((task.benchmark.level,)), check=False)
+            if problems := list(self._problems(row, task, best, baseline)):
+                return "failed", "; ".join(problems)
             best = self._user_check.judge(self._folder.manifest, task, best, baseline)
-            if best.evaluation.status != "ok":
+            if not best.is_ok:
                 return "failed", best.evaluation.error
         except CgrayError as error:
             return "failed", str(error)
@@ -122,28 +134,25 @@ class _Validator:
             self._builds[key] = self.supervisor.build(task, recipe, check=check)
         return self._builds[key]
 
-    def _problems(self, row: Row, task: Task, recipe: Recipe, best: Build) -> Iterator[str]:
-        if best.evaluation.status != "ok":
-            yield f"{best.evaluation.status}: {best.evaluation.error}"
-            return
-        baseline = self._build(task, Recipe((task.benchmark.level,)), check=False)
+    def _problems(self, row: Row, task: Task, best: Build, baseline: Build) -> Iterator[str]:
+        """Each way in which the recorded row differs from its replay."""
         initial = self._build(task, Recipe(), check=False)
-        # A time differs between machines, and a user's own measurement is not run again.
-        is_measured = not task.goal.screened_by
         for name, build in {"initial": initial, "baseline": baseline, "best": best}.items():
-            if build.evaluation.cost is None:
+            if not build.is_ok:
                 yield f"the {name} program no longer builds: {build.evaluation.error}"
                 continue
             measured: dict[str, float] = {"instructions": build.instructions, "bytes": build.size}
-            measured |= {} if is_measured else {"cost": build.evaluation.cost}
+            # A time differs between machines, and a user's own measurement is not run again.
+            if task.goal.screened_by and build.evaluation.cost is not None:
+                measured["cost"] = build.evaluation.cost
             for kind, now in measured.items():
                 if (then := row[f"{name}_{kind}"]) is not None and then != now:
                     yield f"{name}_{kind} is {now:.10g}, not the recorded {then:.10g}"
         costs = np.array([row[f"{name}_cost"] for name in ("initial", "baseline", "best")], float)
-        if not (is_measured or math.isclose(FORMULAS["ratio"](*costs), row["ratio"] or 0)):
+        if not math.isclose(FORMULAS["ratio"](*costs), row["ratio"] or 0):
             yield f"the recorded ratio, {row['ratio']}, does not follow from the recorded costs"
         recorded = row["pipeline"] and without_fixpoint_check(row["pipeline"])
-        if recorded not in (None, task.benchmark.pipeline(recipe.actions)):
+        if recorded not in (None, task.benchmark.pipeline(best.evaluation.recipe.actions)):
             yield "the recorded pipeline is not the recipe's"
         files = {"best_file": best.bitcode, "object_file": best.code}
         for column, made in (files | {"baseline_object_file": baseline.code}).items():

@@ -18,7 +18,7 @@ def write_table(path: Path, table: pa.Table) -> None:
 
 
 def set_aside(run: Path, path: Path, error: Exception) -> str:
-    """Keep the file where no reader looks. Returns what to tell the user."""
+    """Move a damaged file to where no reader looks. Returns what to tell the user."""
     kept = run / schema.DAMAGED / f"{path.name}.{time.time_ns()}"
     kept.parent.mkdir(exist_ok=True)
     path.rename(kept)

@@ -17,7 +17,7 @@ from cgray.base.errors import CgrayError, UsageError
 from search.store import schema
 from search.store.manifest import require_readable
 
-# Any other column may have joined the format after a file was written, and then reads as null.
+# The columns that each file must have. Others may be newer than the file, and then read as null.
 _ESSENTIAL = {
     schema.RESULTS: {*schema.SEARCH_KEY, "objective", "baseline_cost", "best_cost", "ratio"},
     schema.BENCHMARKS: {"benchmark"},
@@ -27,7 +27,7 @@ _ESSENTIAL = {
 LABELS = ("benchmark", "algorithm", "variant", "status")
 """Columns of a shard with few values, which are read as dictionaries."""
 # A pipeline runs to kilobytes, and no statistic needs it.
-_BRIEF = pa.schema(field for field in schema.RESULT_SCHEMA if field.name != "pipeline")
+_WITHOUT_PIPELINE = pa.schema(field for field in schema.RESULT_SCHEMA if field.name != "pipeline")
 _LABEL = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -40,9 +40,9 @@ class RunFolder:
         self.name = str(path)
         self.path = path.expanduser().resolve()
         self.manifest = self._manifest()
-        # Results first, so that the shards of a running sweep cover every search that is listed.
+        # Read the results before listing shards, so that every finished search's log is whole.
         self._results = _contents(self.path / schema.RESULTS)
-        self.results = self._table(schema.RESULTS, self._results, _BRIEF)
+        self.results = self._table(schema.RESULTS, self._results, _WITHOUT_PIPELINE)
         self.benchmarks = self._optional(schema.BENCHMARKS, schema.BENCHMARK_SCHEMA)
         self.errors = self._optional(schema.ERRORS, schema.ERROR_SCHEMA)
         self.shards = sorted((self.path / schema.EVALUATIONS).glob("[!.]*.parquet"))
@@ -54,7 +54,7 @@ class RunFolder:
 
     @property
     def llvm(self) -> str:
-        return str(self.manifest.get("versions", {}).get("llvm", "unknown"))
+        return str(self.manifest["versions"]["llvm"])
 
     def shard(self, path: Path, wanted: pa.Schema) -> pa.Table:
         return read_shard(path, wanted, self._superseded.get(path.name, ()))
@@ -119,7 +119,7 @@ def read_shard(
     superseded: Sequence[Mapping[str, Any]] = (),
     search: Sequence[Any] | None = None,
 ) -> pa.Table:
-    """Without the superseded rows, and with only those of `search` if that is given."""
+    """A shard's rows, less the superseded ones. `search` keeps only that search's."""
     kept = [
         ~(_is_of(cut[name] for name in schema.SEARCH_KEY) & (pc.field("index") >= cut["index"]))
         for cut in superseded
@@ -140,7 +140,7 @@ def _is_of(search: Iterable[Any]) -> pc.Expression:
 
 
 def check_shard(path: Path) -> None:
-    """Read only the footer, which is what a cut-off copy lacks."""
+    """Raise if a shard is cut short. Only its footer is read."""
     with _parquet(path, schema.EVALUATIONS):
         pass
 
@@ -166,7 +166,7 @@ def _parquet(
 ) -> Iterator[pq.ParquetFile]:
     with (
         reading(path),
-        # As bytes, since Arrow refuses a path that is not UTF-8 when it is given as text.
+        # The path goes as bytes, since Arrow refuses text that is not UTF-8.
         source or pa.OSFile(os.fsencode(path)) as opened,
         pq.ParquetFile(
             opened,
@@ -184,6 +184,7 @@ def _parquet(
 
 @contextlib.contextmanager
 def reading(path: Path | str) -> Iterator[None]:
+    """Turn any failure to read or parse a file into a `DamagedRunError` that names it."""
     try:
         yield
     except (CgrayError, MemoryError):

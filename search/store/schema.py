@@ -35,7 +35,7 @@ EVALUATION_SCHEMA = _schema(
         "cost": _NUMBER,
         "elapsed": _NUMBER,
         "error": _TEXT,
-        # Whether it was replayed and built because it seemed to take the lead.
+        # Whether the candidate was replayed and built because it seemed to take the lead.
         "checked": pa.bool_(),
         "state": _TEXT,
         # Null when `actions` is the whole recipe.

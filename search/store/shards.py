@@ -19,7 +19,7 @@ _PLACES = shard_schema([*schema.SEARCH_KEY, "index"])
 
 
 class Shards:
-    """Files that are only ever added. The caller holds the run's lock."""
+    """The log's Parquet files, which are never rewritten. The caller holds the run's lock."""
 
     def __init__(self, run: Path, notes: list[str]) -> None:
         self._run, self._folder = run, run / schema.EVALUATIONS
@@ -33,7 +33,7 @@ class Shards:
         names = [*paths, *map(Path, self._superseded)]
         self._next = max((int(name.stem) + 1 for name in names), default=0)
         for path in paths:
-            try:  # Every column is read, as only that finds damage inside a shard.
+            try:  # Every column is read, to find damage inside the shard.
                 self._index(path, self._read(path, _WHOLE))
             except DamagedRunError as error:
                 notes.append(set_aside(run, path, error))
@@ -53,7 +53,7 @@ class Shards:
         return self._rows[key] == self._ends[key] >= evaluations
 
     def log(self, key: Key) -> pa.Table | None:
-        """All that is flushed of one search, in order."""
+        """One search's flushed rows, in order."""
         if not self._rows[key]:
             return None
         parts = (self._read(path, schema.EVALUATION_SCHEMA, key) for path in self._holding[key])

@@ -1,4 +1,4 @@
-"""Private. The techniques of `search.auto`, each a generator of batches of candidates."""
+"""The parts that algorithms are built from. Each technique generates batches of candidates."""
 
 import contextlib
 import random
@@ -12,11 +12,11 @@ from search import Algorithm, Evaluation, Problem, Recipe
 T = TypeVar("T")
 
 Batches = Generator[list[Recipe], list[Evaluation], T]
-"""Yields recipes, is sent their evaluations, and returns its finding."""
+"""A generator that yields recipes, is sent their evaluations, and returns its result."""
 
 
 class BatchAlgorithm(Algorithm):
-    """An algorithm written as one generator."""
+    """An algorithm written as one generator of batches."""
 
     @abstractmethod
     def _batches(self) -> Batches[None]: ...
@@ -26,19 +26,19 @@ class BatchAlgorithm(Algorithm):
         self._plan = self._batches()
         self._scores: list[Evaluation] = []
         self._unasked = deque(next(self._plan))
-        self._owed = len(self._unasked)
+        self._pending = len(self._unasked)
 
     def ask(self) -> Recipe | None:
         with contextlib.suppress(StopIteration):
-            while not self._owed:
+            while not self._pending:
                 scores, self._scores = self._scores, []
                 self._unasked = deque(self._plan.send(scores))
-                self._owed = len(self._unasked)
+                self._pending = len(self._unasked)
         return self._unasked.popleft() if self._unasked else None
 
     def tell(self, evaluation: Evaluation) -> None:
         self._scores.append(evaluation)
-        self._owed -= 1
+        self._pending -= 1
 
 
 def best_of(evaluations: Iterable[Evaluation], incumbent: Evaluation) -> Evaluation:
@@ -49,7 +49,7 @@ def best_of(evaluations: Iterable[Evaluation], incumbent: Evaluation) -> Evaluat
 
 
 def saving(before: Evaluation, after: Evaluation) -> float:
-    """Minus infinity if either failed."""
+    """How much less `after` costs, or minus infinity if either failed."""
     if before.cost is None or after.cost is None:
         return float("-inf")
     return before.cost - after.cost

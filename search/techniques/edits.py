@@ -13,7 +13,7 @@ class _Edit(NamedTuple):
 
 
 def merge(parent: Actions, children: Iterable[Actions]) -> Actions:
-    """Every child's change, unless it overlaps an earlier child's."""
+    """The parent with every child's change, except one that overlaps an earlier child's."""
     kept: list[_Edit] = []
     for edit in (_difference(parent, child) for child in children):
         if all(edit != x and (edit.end <= x.start or x.end <= edit.start) for x in kept):
@@ -32,11 +32,11 @@ def trims(parent: Actions, child: Actions) -> list[Actions]:
 
 
 def _difference(parent: Actions, child: Actions) -> _Edit:
-    start = _shared(parent, child)
-    tail = _shared(parent[start:][::-1], child[start:][::-1])
+    start = _common_prefix(parent, child)
+    tail = _common_prefix(parent[start:][::-1], child[start:][::-1])
     return _Edit(start, len(parent) - tail, child[start : len(child) - tail])
 
 
-def _shared(one: Actions, other: Actions) -> int:
+def _common_prefix(one: Actions, other: Actions) -> int:
     pairs = enumerate(zip(one, other, strict=False))
     return next((place for place, (a, b) in pairs if a != b), min(len(one), len(other)))

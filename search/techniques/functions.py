@@ -9,10 +9,10 @@ from search import Evaluation, Recipe
 from search.techniques import Batches, saving
 from search.techniques.mutation import Mutator
 
-# Cutting a function out costs a pass over the module, so the smallest of very many are left.
+# Extracting a function costs a pass over the module, so only this many of the largest are tuned.
 _MOST_FUNCTIONS = 200
 _SHARED_SEQUENCES = 200
-# Starting afresh is only worth it for a module that has become this much smaller.
+# The functions' search restarts only if the module has become smaller by this share.
 _WORTH_REBASING = 0.002
 _TRIALS_EACH = 24
 
@@ -27,15 +27,15 @@ class FunctionSearch:
         self._base: Evaluation | None = None
 
     def improve(self, base: Evaluation, turns: int) -> Batches[Evaluation]:
-        """Returns the module to go on from, without the functions' own passes."""
+        """Returns the evaluation to continue from, which has no passes for single functions."""
         earlier = self._base
         if not earlier or saving(earlier, base) > _WORTH_REBASING * (base.cost or 0):
             itemised, plain = yield [dataclasses.replace(base.recipe, itemised=True), base.recipe]
             self._rebase(plain, itemised.function_costs or {})
-        # The search may be stopped at any time, so its findings are put together often.
+        # The search may be stopped at any time, so the best sequences are often combined.
         for _ in range(turns):
             yield from self._climb()
-            (score,) = yield [self._composite()]
+            (score,) = yield [self._combined()]
             if score.status != "ok":
                 self._forget_half()
                 # Only leaders are checked, so the fault may lie in a base that never led.
@@ -45,7 +45,7 @@ class FunctionSearch:
         return base
 
     def _rebase(self, base: Evaluation, costs: Mapping[str, int]) -> None:
-        """What was found for the last base is tried first on this one."""
+        """Restart on a new module. The sequences chosen for the last one are tried first."""
         self._base = base
         largest = sorted(costs, key=lambda name: -costs[name])[:_MOST_FUNCTIONS]
         self._weights = {name: costs[name] + 1 for name in largest}
@@ -53,7 +53,7 @@ class FunctionSearch:
         self._saved: dict[str, float] = defaultdict(float)
         self._next: dict[str, int] = defaultdict(int)
 
-    def _composite(self) -> Recipe:
+    def _combined(self) -> Recipe:
         assert self._base
         helped = sorted(pair for pair in self._chosen.items() if self._saved[pair[0]] > 0)
         return dataclasses.replace(self._base.recipe, functions=tuple(helped))
@@ -69,7 +69,7 @@ class FunctionSearch:
             names = self._rng.choices(
                 list(self._weights), list(self._weights.values()), k=self._width
             )
-            # Together, a function's trials go to one worker, which has it cached.
+            # Sorting sends a function's trials to one worker, which has that function cached.
             trials = [(name, self._propose(name)) for name in sorted(names)]
             parents = dict(self._chosen)
             before = dict(self._saved)
@@ -95,7 +95,7 @@ class FunctionSearch:
         own = self._chosen.get(name, ())
         if saved > self._saved[name]:
             self._chosen[name], self._saved[name] = actions, saved
-            # What helps one function often helps its neighbours.
+            # A sequence that helps one function often helps others of the module.
             is_new = actions not in self._library and len(actions) <= 8
             if is_new and len(self._library) < _SHARED_SEQUENCES:
                 self._library.append(actions)

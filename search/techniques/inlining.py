@@ -15,6 +15,7 @@ from search.techniques import Batches, best_of
 # A callee with fewer unoptimised instructions than this is no larger than a call of it.
 _TRIVIAL = 20
 _FLIPS_CONSIDERED = 200
+# Each first guess keeps the shared callees of at least this many instructions out of line.
 _SHARED_FROM = (10, 20, 40)
 
 
@@ -27,7 +28,7 @@ class InliningSearch:
         self._untried: list[Inlining] | None = None
 
     def begin(self, base: Evaluation) -> Batches[Evaluation]:
-        """Reopen every decision, and first guess at many together.
+        """Mark every decision as untried, and try keeping many shared callees out of line.
 
         The inliner looks at one call at a time, so it copies a callee that is best shared.
         """
@@ -68,7 +69,8 @@ class InliningSearch:
                 if (after := score.function_costs) is not None:
                     for flip, touched in group.items():
                         saved = sum(costs.get(x, 0) - after.get(x, 0) for x in touched)
-                        gains += [(saved, flip)] * (saved > 0)
+                        if saved > 0:
+                            gains.append((saved, flip))
             ranked = [flip for _, flip in sorted(gains, reverse=True)]
             counts = sorted({len(ranked), (len(ranked) + 1) // 2} - {0})
             scores += yield [_with(base.recipe, ranked[:count]) for count in counts]
@@ -76,7 +78,7 @@ class InliningSearch:
         return base
 
     def _flips(self, recipe: Recipe, costs: Mapping[str, int]) -> list[Inlining]:
-        """Each goes against what happened. Whole callees come first, then single calls."""
+        """Decisions that reverse the inliner's. Whole callees come first, then single calls."""
         whole, single = [], []
         for callee, sites in self._sites.items():
             if (survives := callee in costs) or self._sizes.get(callee, 0) >= _TRIVIAL:
@@ -97,6 +99,7 @@ class InliningSearch:
         return min(1.0, copies * self._sizes[callee] / 200)
 
     def _take_group(self, costs: Mapping[str, int]) -> dict[Inlining, set[str]]:
+        """Untried decisions that touch no function in common, with the functions of each."""
         group: dict[Inlining, set[str]] = {}
         taken: set[str] = set()
         untried = self._untried or []

@@ -1,4 +1,4 @@
-"""One sequence for the whole module: the library's, then a climb from the best few."""
+"""Searching for the whole module's sequence: the library's, then hill climbing from the best."""
 
 import dataclasses
 import random
@@ -9,9 +9,9 @@ from search.techniques import Batches, best_of, edits, saving
 from search.techniques.edits import Actions
 from search.techniques.mutation import Mutator, late_place
 
-_RIVALS = 12
-# How often a batch grows from a rival, which may overtake the best where that is stuck.
-_RIVAL_SHARE = 0.3
+_RUNNERS_UP = 12
+# The share of batches that mutate a runner-up, which may overtake a best sequence that is stuck.
+_RUNNER_UP_SHARE = 0.3
 
 
 class ModuleSearch:
@@ -22,7 +22,7 @@ class ModuleSearch:
         self._library = list(dict.fromkeys(library))
         self._untried = list(self._library)
         self._behind: dict[Actions, float] = {}
-        """One sequence of each line of descent, and how much more than the best it cost."""
+        """The runners-up, and how much more than the best each cost."""
         self._follow_ups: list[Actions] = []
 
     def try_library(self, base: Evaluation, count: int) -> Batches[Evaluation]:
@@ -32,14 +32,14 @@ class ModuleSearch:
 
     def climb(self, base: Evaluation, count: int) -> Batches[Evaluation]:
         for _ in range(max(1, count // self._width)):
-            if self._behind and not self._follow_ups and self._rng.random() < _RIVAL_SHARE:
-                rivals = self._rng.choices(list(self._behind), k=2)
-                del self._behind[actions := min(rivals, key=self._behind.__getitem__)]
-                rival = yield from self._step(base, actions)
+            if self._behind and not self._follow_ups and self._rng.random() < _RUNNER_UP_SHARE:
+                drawn = self._rng.choices(list(self._behind), k=2)
+                del self._behind[actions := min(drawn, key=self._behind.__getitem__)]
+                child = yield from self._step(base, actions)
                 if self._follow_ups:
-                    rival = yield from self._step(base, rival.recipe.actions)
+                    child = yield from self._step(base, child.recipe.actions)
                 self._follow_ups = []
-                base = self._rank(base, [rival])
+                base = self._rank(base, [child])
             else:
                 child = yield from self._step(base, base.recipe.actions)
                 base = child if saving(base, child) >= 0 else base
@@ -65,12 +65,13 @@ class ModuleSearch:
         return better[0]
 
     def _rank(self, base: Evaluation, scores: Sequence[Evaluation]) -> Evaluation:
+        """Returns the best, and keeps the closest of the rest as runners-up."""
         best = best_of(scores, base)
         behind = {x: gap + saving(base, best) for x, gap in self._behind.items()}
         for score in (base, *scores):
             if best.beats(score) and score.cost is not None:
                 behind[score.recipe.actions] = saving(score, best)
-        self._behind = dict(sorted(behind.items(), key=lambda pair: pair[1])[:_RIVALS])
+        self._behind = dict(sorted(behind.items(), key=lambda pair: pair[1])[:_RUNNERS_UP])
         return best
 
     def _child(self, parent: Actions) -> Actions:

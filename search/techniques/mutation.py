@@ -38,12 +38,12 @@ MODULE_VARIANTS = (
     "cgscc(argpromotion,function-attrs,function(sroa,early-cse<memssa>))",
 )
 _MAX_LENGTH = 48
-# Clang's pipeline costs as much as 25 single passes.
+# Clang's pipeline takes as long as 25 single passes, so a sequence may hold only a few.
 _MAX_PIPELINES = 3
 
 
 def late_place(rng: random.Random, length: int) -> int:
-    """Where to change a sequence. All before the change is cached, so later is cheaper."""
+    """Where to change a sequence. The module before a change is cached, so later is cheaper."""
     return max(rng.choices(range(length + 1), k=2))
 
 
@@ -70,7 +70,7 @@ class Mutator:
             self._wins.update(added)
 
     def update(self) -> None:
-        """Each pass's weight is its share of wins, from a prior that keeps all in play."""
+        """Weight each pass by how often it has helped. A prior keeps every weight above 0."""
         if self._learning:
             self._weights = [(self._wins[x] + 0.3) / (self._tries[x] + 10) for x in self._passes]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from cgray.base.errors import UsageError
 from search import Algorithm, Evaluation, Problem, Recipe
 
-# As a multiple of the baseline's cost.
+# The loss of a candidate that failed, as a multiple of the baseline's cost.
 _PENALTY = 100.0
 
 
@@ -31,7 +31,7 @@ class Slots(Algorithm):
     def start(self, problem: Problem, rng: random.Random) -> None:
         super().start(problem, rng)
         actions = [*((name,) for name in problem.passes), problem.baseline.recipe.actions]
-        # A quarter are empty, or a filled slot would hardly ever be cleared.
+        # A quarter of the choices are empty, or a filled slot would hardly ever be cleared.
         self.choices = [()] * (1 + len(actions) // 3) + actions
         self.origin = [0] * (self.before + self.after)
 

@@ -1,8 +1,8 @@
 """Short pipelines to start from, which were tuned on the training set.
 
-They take about half the time of clang's, and usually give smaller code. Clang's is one action, so
-any change to it runs it all again, where a change to these runs only what follows it. Cheap passes
-share an action, as copying the module between actions costs as much as a pass.
+They take about half the time of clang's pipeline, and usually give smaller code. They are split
+into actions, so a change reruns only the actions after it. Cheap passes share an action, as copying
+the module between actions costs as much as a pass.
 """
 
 from search.techniques.edits import Actions

@@ -1,4 +1,4 @@
-"""Trying everything in a library on one program, which is how mining ranks it."""
+"""Trying every entry of a library on one program, so that mining can rank the entries."""
 
 import dataclasses
 from dataclasses import dataclass, field
