@@ -156,7 +156,7 @@ def _svg(plot: Callable[..., object], labels: int = 0) -> str:
 
 
 def _files(folder: RunFolder, row: Row) -> dict[str, Any]:
-    """A winner's command and function sizes, from its files. A run may have been copied without them."""
+    """A winner's command and function sizes. A run may have been copied without their files."""
     found: dict[str, Any] = {"command": None, "functions": [], "problem": None}
     try:
         if row["command_file"]:

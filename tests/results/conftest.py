@@ -78,6 +78,24 @@ def search_fixture():
 
 
 @pytest.fixture(scope="session")
+def measured():
+    """Makes a search from each candidate's metrics, the baseline's first.
+
+    A candidate may also be a pair of its metrics and other columns of its row in the log.
+    """
+
+    def make(benchmark, candidates, seed=0, objective="energy", **columns):
+        pairs = [x if isinstance(x, tuple) else (x, {}) for x in candidates]
+        costs = [(x.get(objective, 1), [f"pass{n}"]) for n, (x, _) in enumerate(pairs)]
+        result, log = search(benchmark, "g", costs, seed, objective=objective, **columns)
+        for row, (metrics, rest) in zip(log, pairs, strict=True):
+            row |= {"metrics": list(metrics.items()) or None, "checked": not row["index"], **rest}
+        return result, log
+
+    return make
+
+
+@pytest.fixture(scope="session")
 def make_run(tmp_path_factory):
     root, numbers = tmp_path_factory.mktemp("runs"), itertools.count()
     return lambda *searches, **options: write_run(root / f"r{next(numbers)}", searches, **options)

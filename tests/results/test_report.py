@@ -59,6 +59,7 @@ def test_a_real_run(show, real_run):
     saved = 100 * (1 - winner["best_cost"] / winner["baseline_cost"])
     assert f"saves {saved:.1f}% of the IR instructions of clang -Oz" in page.inner_text("h1")
     assert page.get_by_alt_text("Pass contributions").count() == 1
+    assert page.locator(".tradeoff").count() == 0
     assert "it no longer has" in page.inner_text("#failures")
     assert shlex.split(page.inner_text(".repeat")) == run.manifests[str(real_run)]["command"]
 
@@ -133,6 +134,22 @@ def test_several_objectives_and_a_damaged_shard(show, make_run, search):
     assert "saves 50.0%" in fewer
     assert "does not beat" in same
     assert "2.parquet" in page.inner_text("header .notes")
+
+
+def test_a_metric_stays_text_and_gets_its_trade_off(show, make_run, measured):
+    name = "".join(NAMES[3:])
+    points = [{"size": size, name: cost} for size, cost in [(100, 50), (90, 70), (120, 40)]]
+    page = show(make_run(measured("p", points, objective=name)))
+    assert f"saves 20.0% of the {name[:10]}" in page.inner_text("h1")
+    assert page.get_by_alt_text(f"Size against {name}").count() == 1
+    assert page.locator("img:not([alt])").count() == 0
+    page.click(".tradeoff summary")
+    rows = page.locator(".tradeoff tbody tr").all_inner_texts()
+    assert [row.split()[:4] for row in rows] == [
+        ["p", "90", "70", "no"],
+        ["p", "100", "50", "baseline"],
+        ["p", "120", "40", "no"],
+    ]
 
 
 def test_a_run_that_has_only_begun(show, make_run):
