@@ -4,10 +4,12 @@ import importlib
 import inspect
 import re
 import sys
+import traceback
 from pathlib import Path
 from typing import TypeVar
 
-from cgray.base.errors import UsageError, unknown
+from cgray.base.errors import CgrayError, UsageError, unknown
+from cgray.base.terminal import encodable
 
 T = TypeVar("T")
 
@@ -20,6 +22,15 @@ def is_class_name(text: str) -> bool:
 
 def name_of(instance: object) -> str:
     return f"{type(instance).__module__}:{type(instance).__qualname__}"
+
+
+def failure(doing: str, error: BaseException) -> str:
+    """What to log for an exception from a user's code."""
+    if isinstance(error, CgrayError):
+        return encodable(f"{doing} failed: {error}")
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{place.filename}, line {place.lineno}"
+    return encodable(f"{doing} raised {type(error).__name__}: {error} ({where})")
 
 
 def find_class(name: str, base: type[T], shown_as: str) -> type[T]:

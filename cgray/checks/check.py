@@ -3,20 +3,28 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
-from cgray.base.errors import CgrayError
+from cgray.base.errors import CgrayError, UsageError
 from cgray.compilers.artifact import Artifact
+
+Outcome = Literal["passed", "unchecked", "miscompile", "invalid"]
 
 
 @dataclass(frozen=True)
 class Verdict:
     """What a check found."""
 
-    outcome: Literal["passed", "unchecked", "miscompile", "invalid"]
+    outcome: Outcome
     """`unchecked` means that it found nothing wrong, and did not show that the code works."""
     note: str = ""
     """What was wrong, why it could not be checked, or why the check is weak."""
+
+    def __post_init__(self) -> None:
+        # A misspelt failure must not count as a pass.
+        if self.outcome not in get_args(Outcome) or not isinstance(self.note, str):
+            known = ", ".join(get_args(Outcome))
+            raise UsageError(f"A Verdict takes one of {known}, and a note as text, not {self}.")
 
     @property
     def failed(self) -> bool:

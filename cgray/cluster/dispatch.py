@@ -28,21 +28,21 @@ _IN_FLIGHT = 2
 _BATCH_SECONDS = 0.2
 
 
-class Context(Protocol):
+class Keyed(Protocol):
     @property
     def key(self) -> str: ...
 
 
-class Holder:
-    """The base class of workers."""
+class BaseWorker:
+    """What a worker keeps for the dispatcher: contexts by key, and each queue's deadline."""
 
     def __init__(self) -> None:
         self.contexts: LRUCache[str, Any] = LRUCache(HELD_CONTEXTS)
         self.deadlines: LRUCache[str, float] = LRUCache(64)
 
 
-W = TypeVar("W", bound=Holder)
-C = TypeVar("C", bound=Context | None)
+W = TypeVar("W", bound=BaseWorker)
+C = TypeVar("C", bound=Keyed | None)
 R = TypeVar("R")
 Item = TypeVar("Item")
 Args = TypeVarTuple("Args")
@@ -68,11 +68,11 @@ class _WorkerState:
         self.handle = handle
         self.busy = 0
         self.held: LRUCache[str, bool] = LRUCache(HELD_CONTEXTS)
-        self.last: Queue[Any, Any] | None = None
+        self.last: WorkQueue[Any, Any] | None = None
 
 
-class Queue(Generic[W, C]):
-    """Its work stays on one worker, whose caches are warm, unless others are idle.
+class WorkQueue(Generic[W, C]):
+    """A queue's work stays on one worker, whose caches are warm, unless others are idle.
 
     Lower ranks go first, and equal ones in the order that they came.
     """
@@ -103,7 +103,7 @@ class Queue(Generic[W, C]):
 
     @property
     def workers(self) -> int:
-        """Its share of them."""
+        """How many workers are this queue's share."""
         return self._dispatcher.workers_per_queue
 
     def _add(
@@ -139,7 +139,7 @@ class Dispatcher(Generic[W]):
         self.lost: list[str] = []
         """The workers that have died."""
         self._workers: dict[str, _WorkerState] = {}
-        self._queues: list[Queue[W, Any]] = []
+        self._queues: list[WorkQueue[W, Any]] = []
         self._calls: set[asyncio.Task[None]] = set()
         self._awake = False
 
@@ -149,9 +149,9 @@ class Dispatcher(Generic[W]):
         self.wake()
 
     @contextlib.contextmanager
-    def queue(self, context: C, deadline: float = math.inf) -> Iterator[Queue[W, C]]:
+    def queue(self, context: C, deadline: float = math.inf) -> Iterator[WorkQueue[W, C]]:
         """`deadline` is on the monotonic clock."""
-        queue = Queue(self, context, deadline)
+        queue = WorkQueue(self, context, deadline)
         self._queues.append(queue)
         try:
             yield queue
@@ -183,14 +183,14 @@ class Dispatcher(Generic[W]):
                     self._calls.add(call)
                     call.add_done_callback(self._calls.discard)
 
-    def _choose_home(self, new: Queue[W, Any]) -> _WorkerState | None:
+    def _choose_home(self, new: WorkQueue[W, Any]) -> _WorkerState | None:
         def burden(worker: _WorkerState) -> tuple[int, bool, int]:
             queues = sum(queue._home is worker for queue in self._queues)
             return queues, new._key not in worker.held, worker.busy
 
         return min(self._workers.values(), key=burden, default=None)
 
-    def _choose_queue(self, worker: _WorkerState, is_home: bool) -> Queue[W, Any] | None:
+    def _choose_queue(self, worker: _WorkerState, is_home: bool) -> WorkQueue[W, Any] | None:
         ready = [queue for queue in self._queues if queue._has_work()]
         if own := [queue for queue in ready if queue._home is worker]:
             return min(own, key=lambda queue: queue._running)
@@ -203,7 +203,7 @@ class Dispatcher(Generic[W]):
         return max(behind, key=lambda x: (x._key in worker.held, len(x._waiting)), default=None)
 
     async def _send(
-        self, worker: _WorkerState, queue: Queue[W, Any], batch: list[_Request]
+        self, worker: _WorkerState, queue: WorkQueue[W, Any], batch: list[_Request]
     ) -> None:
         answers: list[Any] = []
         try:
@@ -227,7 +227,7 @@ class Dispatcher(Generic[W]):
         self.wake()
 
     async def _call(
-        self, worker: _WorkerState, queue: Queue[W, Any], batch: list[_Request]
+        self, worker: _WorkerState, queue: WorkQueue[W, Any], batch: list[_Request]
     ) -> list[Any]:
         context = queue._key if worker.held.get(queue._key) else queue.context
         if queue.context:
@@ -242,7 +242,7 @@ class Dispatcher(Generic[W]):
         return done
 
 
-def _held(worker: Holder, context: Context | str | None) -> Any:
+def _held(worker: BaseWorker, context: Keyed | str | None) -> Any:
     if isinstance(context, str):
         if context not in worker.contexts:
             raise _NotHeld
@@ -253,13 +253,13 @@ def _held(worker: Holder, context: Context | str | None) -> Any:
 
 
 def _run_call(
-    worker: Holder, context: Any, method: Callable[..., Any], args: tuple[Any, ...]
+    worker: BaseWorker, context: Any, method: Callable[..., Any], args: tuple[Any, ...]
 ) -> Any:
     return method(worker, _held(worker, context), *args)
 
 
 def _run_batch(
-    worker: Holder,
+    worker: BaseWorker,
     context: Any,
     method: Callable[..., Any],
     items: list[Any],

@@ -129,9 +129,8 @@ def _actor_class(kind: type) -> Any:
     import ray
 
     is_async = inspect.getmembers(kind, inspect.iscoroutinefunction)
-    named = type(
-        kind.__name__, (_AsyncActor if is_async else _Actor,), {}
-    )  # For `ps` and Ray's logs.
+    # The name shows in `ps` and in Ray's logs.
+    named = type(kind.__name__, (_AsyncActor if is_async else _Actor,), {})
     # Ray must not retry by itself: it would run a crashing candidate again and again.
     options: dict[str, Any] = {"max_restarts": 0, "enable_task_events": False}
     return ray.remote(scheduling_strategy="SPREAD", **options)(named)

@@ -8,7 +8,7 @@ import time
 import psutil
 
 
-def _kill_members(scratch: str) -> int:
+def _kill_processes(scratch: str) -> int:
     """Only processes of this cluster have its folder in their environment."""
     killed = 0
     for process in psutil.process_iter():
@@ -21,8 +21,8 @@ def _kill_members(scratch: str) -> int:
 
 def main(scratch: str) -> None:
     sys.stdin.read()
-    for _ in range(100):  # A member may start another as it is being killed.
-        if not _kill_members(scratch):
+    for _ in range(100):  # One process may start another as it is being killed.
+        if not _kill_processes(scratch):
             break
         time.sleep(0.05)
     shutil.rmtree(scratch, ignore_errors=True)

@@ -10,7 +10,7 @@ R = TypeVar("R")
 Args = TypeVarTuple("Args")
 
 
-class Letter(NamedTuple):
+class Message(NamedTuple):
     rank: int
     number: int
     method: Callable[..., Any]
@@ -18,28 +18,28 @@ class Letter(NamedTuple):
 
 
 class Mailbox(Generic[T]):
-    """The submitter takes one letter at a time, so none is stale by when it runs."""
+    """The submitter takes one message at a time, so none is stale by when it runs."""
 
     def __init__(self) -> None:
         self._numbers = itertools.count()
-        self._letters: asyncio.PriorityQueue[Letter] = asyncio.PriorityQueue()
+        self._messages: asyncio.PriorityQueue[Message] = asyncio.PriorityQueue()
         self._answers: dict[int, asyncio.Future[Any]] = {}
 
     async def call(self, method: Callable[[T, *Args], R], *args: *Args, rank: int = 0) -> R:
         """Lower ranks go first."""
-        letter = Letter(rank, next(self._numbers), method, args)
-        self._letters.put_nowait(letter)
-        self._answers[letter.number] = answer = asyncio.get_running_loop().create_future()
+        message = Message(rank, next(self._numbers), method, args)
+        self._messages.put_nowait(message)
+        self._answers[message.number] = answer = asyncio.get_running_loop().create_future()
         try:
             return await answer
         finally:
-            del self._answers[letter.number]
+            del self._answers[message.number]
 
-    async def take(self) -> Letter:
-        """Wait for a letter whose sender still wants an answer."""
-        while (letter := await self._letters.get()).number not in self._answers:
+    async def take(self) -> Message:
+        """Wait for a message whose sender still wants an answer."""
+        while (message := await self._messages.get()).number not in self._answers:
             pass
-        return letter
+        return message
 
     def answer(self, number: int, result: object) -> None:
         """An exception is raised in the sender."""

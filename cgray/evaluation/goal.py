@@ -1,24 +1,29 @@
 """What a search minimises, and what else its winner must satisfy."""
 
+import copy
 import dataclasses
 import math
+import os
+import pickle
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from cgray.base import plugins
 from cgray.base.errors import UsageError, unknown
+from cgray.base.files import digest
 from cgray.base.shell import DEFAULT_SECONDS, ShellCommand
 from cgray.checks.check import Check
 from cgray.checks.command import PLACEHOLDER, CandidateCommand, CommandCheck
-from cgray.evaluation.objective import SCREENED_METRICS, Metric, Objective
+from cgray.evaluation.builds import Build
+from cgray.evaluation.objective import SCREENED_METRICS, MetricObjective, Objective
 from cgray.evaluation.runtime import Runtime
 from cgray.toolchain.clang import Level
 
 T = TypeVar("T")
 
 BUILT_IN: dict[str, Objective] = {
-    **{name: Metric(name) for name in SCREENED_METRICS},
+    **{name: MetricObjective(name) for name in SCREENED_METRICS},
     "runtime": Runtime(),
 }
 _LEVELS: dict[str, Level] = {"Oz": "Oz", "O3": "O3"}
@@ -41,6 +46,8 @@ class Goal:
     """Whether the user's check and measurements run only on the submitting machine."""
     seconds: float = DEFAULT_SECONDS
     """The limit for one call of the user's code."""
+    directory: str = field(default_factory=os.getcwd)
+    """Where the user's code runs, on the machines that have this folder."""
 
     @classmethod
     def of(
@@ -81,7 +88,7 @@ class Goal:
     @classmethod
     def stored(cls, name: str, level: Level) -> "Goal":
         """For replaying a stored run, which never imports or runs a user's own objective."""
-        return cls(name, BUILT_IN.get(name) or Metric(name), level)
+        return cls(name, BUILT_IN.get(name) or MetricObjective(name), level)
 
     @property
     def screened_by(self) -> str:
@@ -97,6 +104,12 @@ class Goal:
     def measures_locally(self) -> bool:
         """The built-in objectives stay on the workers, unless they come with a `measure`."""
         return self.is_local and bool(self.measure or is_users(self.objective))
+
+    def state(self, build: Build) -> str:
+        """Builds that share this are measured once. Two modules may give the same object."""
+        if is_users(self.objective) or "instructions" in self.at_most:
+            return digest(build.code, build.instructions)[:16]
+        return digest(build.code)[:16]
 
     def excess(self, metrics: Mapping[str, float], baseline: Mapping[str, float]) -> str:
         """How a candidate's metrics break `at_most`, or nothing."""
@@ -115,7 +128,13 @@ class Goal:
             return Goal, values
         import cloudpickle
 
-        return _from_bytes, (cloudpickle.dumps(values),)
+        try:
+            return _from_bytes, (cloudpickle.dumps(values),)
+        except (pickle.PicklingError, TypeError) as error:
+            names = (type(x).__name__ for x in (self.objective, self.check) if is_users(x))
+            raise UsageError(
+                f"{' or '.join(names)} can't be pickled for the workers: {error}."
+            ) from None
 
 
 def is_users(plugin: object) -> bool:
@@ -123,9 +142,7 @@ def is_users(plugin: object) -> bool:
 
 
 def _from_bytes(data: bytes) -> Goal:
-    import cloudpickle
-
-    return Goal(*cloudpickle.loads(data))
+    return Goal(*pickle.loads(data))
 
 
 def _objective(given: str | Objective, *, is_measured: bool, is_noisy: bool) -> Objective:
@@ -139,10 +156,11 @@ def _objective(given: str | Objective, *, is_measured: bool, is_noisy: bool) -> 
             raise unknown(
                 "objective", given, BUILT_IN, f"Choose from {', '.join(BUILT_IN)}. {advice}"
             )
-        return Metric(given, noisy=is_noisy)
+        return MetricObjective(given, noisy=is_noisy)
     made = _instance(given, Objective, "cgray.Objective")  # type: ignore[type-abstract]
     if is_noisy:
-        made.noisy = True
+        made = copy.copy(made)
+        object.__setattr__(made, "noisy", True)  # It may be a frozen dataclass.
     return made
 
 
@@ -171,7 +189,7 @@ def _require_metrics(at_most: Mapping[str, float], noisy: set[str], *, is_measur
                 f"at_most.{name} must be 1 or more, not {limit:g}: it is a multiple of the "
                 "baseline's, and the baseline is the result if nothing beats it."
             )
-    for name in sorted({*at_most, *noisy} - SCREENED_METRICS.keys()) if not is_measured else ():
-        raise unknown("metric", name, SCREENED_METRICS, "Others come from measure=.")
-    for name in sorted(noisy & SCREENED_METRICS.keys()):
-        raise UsageError(f"{name} is exact, so it can't be in noisy=.")
+    if not is_measured and (others := {*at_most, *noisy} - SCREENED_METRICS.keys()):
+        raise unknown("metric", min(others), SCREENED_METRICS, "Others come from measure=.")
+    if exact := noisy & SCREENED_METRICS.keys():
+        raise UsageError(f"{min(exact)} is exact, so it can't be in noisy=.")

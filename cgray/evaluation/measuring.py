@@ -6,18 +6,19 @@ import functools
 import json
 import math
 import numbers
+import os
 import signal
 import socket
 import statistics
 import time
-import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NoReturn
 
 from cachetools import LRUCache
 
+from cgray.base import plugins
 from cgray.base.choice import using
-from cgray.base.errors import BenchmarkInitError, CgrayError
+from cgray.base.errors import BenchmarkInitError
 from cgray.base.shell import CommandResult
 from cgray.checks.check import CheckError, Verdict
 from cgray.compilers.artifact import Artifact
@@ -186,7 +187,11 @@ def _metrics_in(finished: CommandResult) -> Mapping[str, float]:
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        return False
+    with contextlib.suppress(OverflowError):
+        return math.isfinite(value)
+    return False
 
 
 def _require_room(task: Task, calibration: sampling.Calibration, budget: float | None) -> None:
@@ -221,17 +226,15 @@ def _users_code(plugin: object, goal: Goal) -> Iterator[None]:
     def give_up(*_: object) -> NoReturn:
         raise MeasurementError(f"{name} ran for more than {goal.seconds:g} s", "timeout")
 
+    with contextlib.suppress(OSError):
+        os.chdir(goal.directory)
     signal.signal(signal.SIGALRM, give_up)
     signal.setitimer(signal.ITIMER_REAL, goal.seconds)
     try:
         yield
     except MeasurementError:
         raise
-    except CgrayError as error:
-        raise MeasurementError(f"{name} failed: {error}") from None
     except (Exception, SystemExit) as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        where = f"{place.filename}, line {place.lineno}"
-        raise MeasurementError(f"{name} raised {type(error).__name__}: {error} ({where})") from None
+        raise MeasurementError(plugins.failure(name, error)) from None
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)

@@ -46,7 +46,7 @@ class Objective(ABC):
         """Lower is better. It may not be negative, nor 0 if it is noisy. An exception is logged."""
 
 
-class Metric(Objective):
+class MetricObjective(Objective):
     """One of a candidate's metrics."""
 
     def __init__(self, name: str, *, noisy: bool = False) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from cgray.base.files import digest
 from cgray.compilers.artifact import Artifact
 from cgray.evaluation.goal import Goal
-from cgray.evaluation.objective import Metric
+from cgray.evaluation.objective import MetricObjective
 from cgray.evaluation.sampling import Calibration
 from cgray.programs.benchmark import Benchmark
 
@@ -44,7 +44,7 @@ class Task:
 
     def for_evaluator(self) -> "Task":
         """Without the user's code, which has no place in LLVM's process."""
-        metric = Metric(self.goal.screened_by)
+        metric = MetricObjective(self.goal.screened_by)
         return Task(
             self.benchmark, Goal(metric.name, metric, self.goal.level), self.limits, self.offset
         )

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from cgray.cluster.dispatch import Dispatcher
 from cgray.cluster.handles import Handle
-from cgray.cluster.mailbox import Letter, Mailbox
+from cgray.cluster.mailbox import Mailbox, Message
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.builds import Build
 from cgray.evaluation.goal import Goal
@@ -22,7 +22,7 @@ from search.loop.repair import Repair
 from search.loop.scorer import Machines
 from search.loop.stages import Assignment, Search, Standing
 from search.loop.worker import Worker
-from search.store.artifacts import Finished
+from search.store.artifacts import SearchResult
 from search.store.log import Outbox
 
 
@@ -44,7 +44,7 @@ class Coordinator:
     ) -> Prepared:
         return await prepare(self._machines, program, goal, limits, budget)
 
-    async def search(self, assignment: Assignment) -> Finished:
+    async def search(self, assignment: Assignment) -> SearchResult:
         sink = functools.partial(self._outbox.add, assignment.key)
         search = Search(assignment, self._machines, sink)
         with self._showing(search.standing):
@@ -71,10 +71,10 @@ class Coordinator:
         lost, dispatcher.lost = dispatcher.lost, []
         return Report(self._outbox.take(), [standing() for standing in self._standings], lost)
 
-    async def take_letter(self) -> Letter:
+    async def take_message(self) -> Message:
         return await self._machines.mailbox.take()
 
-    async def answer_letter(self, number: int, result: object) -> None:
+    async def answer_message(self, number: int, result: object) -> None:
         self._machines.mailbox.answer(number, result)
 
     @contextlib.contextmanager

@@ -55,7 +55,7 @@ class Scheduler:
         self._coordinators: list[_CoordinatorState] = []
         self._running = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
-        self._flows: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
         self._tester = ThreadHandle(Tester(), Tester.close)
 
@@ -79,14 +79,14 @@ class Scheduler:
         """Leaving it waits for all that `start` began."""
         try:
             async with asyncio.TaskGroup() as self._group:
-                self._chores: list[asyncio.Task[None]] = []
+                self._services: list[asyncio.Task[None]] = []
                 self._add_coordinators()  # A coordinator can start while the workers do.
-                for chore in (self._pool.maintain(self._admit), self._collect_often()):
-                    self._chores.append(self._group.create_task(chore))
+                for service in (self._pool.maintain(self._admit), self._collect_often()):
+                    self._services.append(self._group.create_task(service))
                 yield
-                while self._flows:
-                    await asyncio.wait(self._flows)
-                for task in self._chores:
+                while self._tasks:
+                    await asyncio.wait(self._tasks)
+                for task in self._services:
                     task.cancel()
         finally:
             self._tester.kill()
@@ -97,16 +97,16 @@ class Scheduler:
                 coordinator.handle.kill()
             await self._pool.close()
 
-    async def start(self, flow: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    async def start(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Begin something that runs jobs, once few enough are under way.
 
         So a caller can go through a huge list, and hold only what will soon be needed.
         """
-        while len(self._flows) > self.capacity + 1:
+        while len(self._tasks) > self.capacity + 1:
             self._changed.clear()
             await self._changed.wait()
-        self._flows.add(task := self._group.create_task(flow()))
-        task.add_done_callback(self._flows.discard)
+        self._tasks.add(task := self._group.create_task(work()))
+        task.add_done_callback(self._tasks.discard)
         task.add_done_callback(lambda _: self._changed.set())
 
     async def run(self, job: Job[R]) -> R:
@@ -155,7 +155,7 @@ class Scheduler:
         wanted = max(1, math.ceil(self.workers / self._workers_per_coordinator))
         for _ in range(len(self._coordinators), wanted):
             self._coordinators.append(_CoordinatorState(handle := self._pool.start(Coordinator)))
-            self._chores.append(self._group.create_task(self._answer_letters(handle)))
+            self._services.append(self._group.create_task(self._answer_messages(handle)))
 
     def _share_workers(self) -> None:
         """In proportion to jobs, moving as few as possible. A lone search gets them all."""
@@ -174,16 +174,16 @@ class Scheduler:
             if not coordinator.workers and len(richest.workers) > 1:
                 coordinator.workers.append(richest.workers.pop())
 
-    async def _answer_letters(self, coordinator: Handle[Coordinator]) -> None:
+    async def _answer_messages(self, coordinator: Handle[Coordinator]) -> None:
         """Run what must run on this machine, which may have the only board."""
         with contextlib.suppress(Lost):
             while True:
-                letter = await coordinator.call(Coordinator.take_letter)
+                message = await coordinator.call(Coordinator.take_message)
                 try:
-                    result = await self._tester.call(letter.method, *letter.args)
+                    result = await self._tester.call(message.method, *message.args)
                 except Exception as error:
                     result = error
-                await coordinator.call(Coordinator.answer_letter, letter.number, result)
+                await coordinator.call(Coordinator.answer_message, message.number, result)
 
     async def _collect_often(self) -> None:
         while True:

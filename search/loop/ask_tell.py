@@ -7,7 +7,6 @@ import math
 import random
 import sys
 import time
-import traceback
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from typing import Any, Protocol, TypeVar
 
 from cachetools import LRUCache
 
+from cgray.base import plugins
 from cgray.base.errors import CgrayError, UsageError
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.builds import Build
@@ -140,6 +140,9 @@ class Loop:
 
     async def _judge(self, screened: Evaluation, scorer: Scoring) -> tuple[Evaluation, bool]:
         """Deleting needed code makes a program smaller, so nothing may lead unchecked."""
+        # Whether this was screened before or after its object failed must not show in the log.
+        if (earlier := self.objects.get(screened.state)) and earlier.status != "ok":
+            return dataclasses.replace(earlier, recipe=screened.recipe), False
         if not screened.beats(self.best):
             return screened, False
         if known := self._judged.get(screened.state):
@@ -171,12 +174,8 @@ class Loop:
 def _guarded(doing: str, function: Callable[..., T], *args: Any) -> T:
     try:
         return function(*args)
-    except CgrayError as error:
-        raise AlgorithmError(f"{doing} failed: {error}") from error
     except (Exception, SystemExit) as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        where = f"{place.filename}, line {place.lineno}"
-        raise AlgorithmError(f"{doing} raised {type(error).__name__}: {error} ({where})") from error
+        raise AlgorithmError(plugins.failure(doing, error)) from error
 
 
 def _require_recipe(recipe: object) -> None:

@@ -11,12 +11,13 @@ from cgray.compilers.recipe import Recipe, count_parts, without
 from cgray.evaluation.builds import Build
 from cgray.evaluation.outcomes import Evaluation
 from search.loop.ask_tell import Scoring, seconds_until
+from search.loop.scorer import inheriting
 
 _BUILDS = 4
 _LEAST_TRIALS = 16
 
 
-class Allowance:
+class TrialBudget:
     """How many recipes may be tried: as many as the search could, and a few after a short one.
 
     It counts trials and not seconds, so that a seed still decides the outcome.
@@ -37,7 +38,7 @@ class Allowance:
 
 
 async def minimise(
-    winner: Build, scorer: Scoring, allowance: Allowance, *, same_code: bool = False
+    winner: Build, scorer: Scoring, budget: TrialBudget, *, same_code: bool = False
 ) -> Build:
     """A shorter recipe with the same cost or code, checked again, found by the deadline."""
     same = _same_state if same_code else _same
@@ -48,19 +49,15 @@ async def minimise(
     steps: list[Recipe] = []
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds_until(scorer.deadline)):
-            await _shrink(winner.evaluation.recipe, scorer, allowance, steps, same)
+            await _shrink(winner.evaluation.recipe, scorer, budget, steps, same)
     # The shortest nearly always holds. If its real cost differs, bisect back towards the winner.
     low, high, place = 0, len(steps), len(steps) - 1
     for _ in range(_BUILDS):
         if low >= high:
             break
         build = await scorer.build(steps[place])
-        is_same = (
-            build.code == winner.code if same_code else _same(build.evaluation, winner.evaluation)
-        )
-        if is_same and build.is_ok:
-            # The same object has the same cost, which a measurement need not take again.
-            told = dataclasses.replace(winner.evaluation, recipe=steps[place])
+        if build.is_ok and same(build.evaluation, winner.evaluation):
+            told = inheriting(build.evaluation, winner.evaluation)
             winner = dataclasses.replace(build, evaluation=told) if same_code else build
             low = place + 1
         else:
@@ -72,24 +69,24 @@ async def minimise(
 async def _shrink(
     recipe: Recipe,
     scorer: Scoring,
-    allowance: Allowance,
+    budget: TrialBudget,
     steps: list[Recipe],
     same: Callable[[Evaluation, Evaluation], bool],
 ) -> None:
     """Add ever shorter recipes to `steps`, until no single part can go or the trials are spent."""
-    screen = functools.partial(allowance.screen, scorer)
+    screen = functools.partial(budget.screen, scorer)
     target = await screen(recipe)
     while target.status == "ok":
         # Try each piece alone, all at once. Only the harmless ones are then tried together.
         # A piece is one part, unless that would leave too few trials for the second step.
-        pieces = _pieces(count_parts(recipe), allowance.left * 3 // 4)
+        pieces = _pieces(count_parts(recipe), budget.left * 3 // 4)
         trials = await asyncio.gather(*(screen(without(recipe, piece)) for piece in pieces))
         harmless = [x for x, trial in zip(pieces, trials, strict=True) if same(trial, target)]
         if not harmless:
             return
         dropped: set[int] = set()
         groups = [harmless]
-        while groups and allowance.left:
+        while groups and budget.left:
             group = groups.pop()
             shorter = without(recipe, dropped.union(*group))
             if same(await screen(shorter), target):

@@ -15,7 +15,7 @@ from cgray.evaluation.tester import Tester
 from cgray.programs.program import Program
 from search.algorithm import Problem
 from search.loop import races
-from search.loop.scorer import Machines, object_state, with_cost
+from search.loop.scorer import Machines, with_cost
 from search.loop.worker import Worker
 
 
@@ -80,7 +80,7 @@ def _costing(build: Build, task: Task, cost: float | None) -> Build:
     assert task.baseline
     metrics = task.baseline.metrics if build.evaluation.recipe == task.baseline.recipe else None
     told = with_cost(build.evaluation, task.goal.name, cost, metrics)
-    state = told.state if task.goal.screened_by else object_state(build.code)
+    state = told.state if task.goal.screened_by else task.goal.state(build)
     return dataclasses.replace(build, evaluation=dataclasses.replace(told, state=state))
 
 

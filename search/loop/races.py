@@ -11,7 +11,7 @@ from cgray.evaluation.builds import Build
 from cgray.evaluation.outcomes import Evaluation
 from cgray.evaluation.sampling import Rounds
 from search.loop.ask_tell import Loop
-from search.loop.scorer import Scorer, object_state
+from search.loop.scorer import Scorer
 from search.loop.worker import Worker
 
 CONFIDENCE = 0.99
@@ -55,6 +55,7 @@ def interval(gains: Sequence[float]) -> Interval:
 
 async def choose(scorer: Scorer, loop: Loop, baseline: Evaluation, deadline: float) -> Build | None:
     """The best of the search's contenders that passes the full check."""
+    assert scorer.task.baseline
     better = [told for told in loop.objects.values() if told.beats(baseline)]
     finalists = sorted(better, key=lambda told: told.cost or 0)[:_FINALISTS]
     builds = {loop.best_build.code: loop.best_build} if loop.best_build else {}
@@ -64,7 +65,7 @@ async def choose(scorer: Scorer, loop: Loop, baseline: Evaluation, deadline: flo
         if not builds:
             await asked[0]
     for build in [answer.result() for answer in asked if not answer.cancel()]:
-        if build.is_ok and object_state(build.code) != baseline.state:
+        if build.is_ok and build.code != scorer.task.baseline.code:
             builds.setdefault(build.code, build)
     for build in await race(scorer, list(builds.values()), deadline):
         checked = build if build is loop.best_build else await scorer.build(build.evaluation.recipe)

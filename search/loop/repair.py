@@ -26,7 +26,7 @@ class Repair:
         log, budget = self._assignment.log, self._assignment.budget.evaluations
         loop, earliest = self._search.loop, 0.0
         indices = log["index"].to_pylist() if log else []
-        with self._machines.scorer(self._assignment.task, contest=self._search.contest) as scorer:
+        with self._machines.scorer(self._assignment.task, view=self._search.view) as scorer:
             for index, entry in zip(indices, entries(log), strict=True):
                 if loop.told < index:
                     self._latest = entry.elapsed

@@ -8,8 +8,7 @@ import math
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
-from cgray.base.files import digest
-from cgray.cluster.dispatch import FIRST, Dispatcher, Queue
+from cgray.cluster.dispatch import FIRST, Dispatcher, WorkQueue
 from cgray.cluster.mailbox import Mailbox
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.builds import Build
@@ -25,8 +24,8 @@ Args = TypeVarTuple("Args")
 MOST_ROUNDS = 16
 
 
-class Contest(NamedTuple):
-    """What is needed to measure objects during a search."""
+class SearchView(NamedTuple):
+    """What a scorer needs to know of a search in order to measure objects for it."""
 
     known: Mapping[str, Evaluation]
     """By state, those that have been measured."""
@@ -44,11 +43,11 @@ class Machines(NamedTuple):
 
     @contextlib.contextmanager
     def scorer(
-        self, task: Task, deadline: float = math.inf, contest: Contest | None = None
+        self, task: Task, deadline: float = math.inf, view: SearchView | None = None
     ) -> Iterator["Scorer"]:
         """No candidate is screened after `deadline`, on the monotonic clock."""
         with self.dispatcher.queue(task, deadline) as queue:
-            scorer = Scorer(queue, self.mailbox, contest)
+            scorer = Scorer(queue, self.mailbox, view)
             try:
                 yield scorer
             finally:
@@ -58,16 +57,16 @@ class Machines(NamedTuple):
 class Scorer:
     """An objective that can't be screened is measured once for each distinct object.
 
-    An evaluation's `state` then stands for that object. Without a `Contest` nothing is measured,
+    An evaluation's `state` then stands for that object. Without a `SearchView` nothing is measured,
     and its cost means nothing. A noisy cost is the baseline's, scaled by how the two compared side
     by side, so that costs from different nodes, or from calm and busy moments, can be compared.
     """
 
     def __init__(
-        self, queue: Queue[Worker, Task], mailbox: Mailbox[Tester], contest: Contest | None
+        self, queue: WorkQueue[Worker, Task], mailbox: Mailbox[Tester], view: SearchView | None
     ) -> None:
         self.queue, self.task, self.deadline = queue, queue.context, queue.deadline
-        self._goal, self._mailbox, self._contest = self.task.goal, mailbox, contest
+        self._goal, self._mailbox, self._view = self.task.goal, mailbox, view
         self._ranks = itertools.count()
         self._tasks: set[asyncio.Task[Evaluation]] = set()
         self._shared: dict[Hashable, asyncio.Task[Evaluation]] = {}
@@ -118,7 +117,7 @@ class Scorer:
 
         async def compile_and_measure() -> Evaluation:
             # A timed run compares what the program does. Any other measurement needs the checks.
-            check = bool(self._contest) and not self._goal.checks_itself
+            check = bool(self._view) and not self._goal.checks_itself
             built = await self.queue.call(Worker.build, recipe, check, rank=rank)
             return await self._of_object(built, rank)
 
@@ -129,15 +128,15 @@ class Scorer:
     async def _of_object(self, build: Build, rank: int) -> Evaluation:
         if not build.is_ok:
             return build.evaluation
-        state, recipe = object_state(build.code), build.evaluation.recipe
-        if not (contest := self._contest):
-            return dataclasses.replace(build.evaluation, state=state)
-        found = contest.known.get(state) or await self._once(
-            state, lambda: self._cost(build, contest, rank)
+        own, state = build.evaluation, self._goal.state(build)
+        if not (view := self._view):
+            return dataclasses.replace(own, state=state)
+        found = view.known.get(state) or await self._once(
+            state, lambda: self._cost(build, view, rank)
         )
-        return dataclasses.replace(found, recipe=recipe, state=state)
+        return inheriting(dataclasses.replace(own, state=state), found)
 
-    async def _cost(self, build: Build, contest: Contest, rank: int) -> Evaluation:
+    async def _cost(self, build: Build, view: SearchView, rank: int) -> Evaluation:
         goal, calibration = self._goal, self.task.calibration
         # Sampling gives a noisy objective's metrics too, unless they are needed first or apart.
         needs_tester = not calibration or bool(
@@ -148,7 +147,7 @@ class Scorer:
             return build.evaluation
         if not calibration:
             return with_cost(build.evaluation, goal.name, build.evaluation.cost)
-        plan = Rounds(contest.rounds, bar=math.log(calibration.cost / contest.lead()))
+        plan = Rounds(view.rounds, bar=math.log(calibration.cost / view.lead()))
         (samples,) = await self.sample([build], plan, rank)
         if samples.status != "ok":
             return build.failed(samples.status, samples.error).evaluation
@@ -190,8 +189,10 @@ class Scorer:
             task.exception()  # The first to be awaited ends the search, and speaks for the rest.
 
 
-def object_state(code: bytes) -> str:
-    return digest(code)[:16]
+def inheriting(own: Evaluation, twin: Evaluation) -> Evaluation:
+    """With what was measured of `twin`, which is the same object, but not always the same IR."""
+    metrics = twin.metrics and {**twin.metrics, **(own.metrics or {})}
+    return dataclasses.replace(twin, recipe=own.recipe, state=own.state, metrics=metrics)
 
 
 def with_cost(

@@ -17,9 +17,9 @@ from cgray.evaluation.task import Task
 from search.algorithm import Algorithm, Problem
 from search.loop import races, scorer
 from search.loop.ask_tell import Budget, Loop
-from search.loop.minimise import Allowance, minimise
-from search.loop.scorer import Contest, Machines, with_cost
-from search.store.artifacts import Finished
+from search.loop.minimise import TrialBudget, minimise
+from search.loop.scorer import Machines, SearchView, with_cost
+from search.store.artifacts import SearchResult
 from search.store.log import LogEntry, SearchKey, entries
 
 # Shares of `budget.seconds`. The loop has the rest.
@@ -86,53 +86,55 @@ class Search:
         return Standing(done, ratio(self._baseline.cost, self.loop.best.cost), *self._stage)
 
     @property
-    def contest(self) -> Contest:
-        return Contest(self.loop.objects, lambda: self.loop.best.cost or 1, self._plan.rounds)
+    def view(self) -> SearchView:
+        return SearchView(self.loop.objects, lambda: self.loop.best.cost or 1, self._plan.rounds)
 
-    async def run(self) -> Finished:
+    async def run(self) -> SearchResult:
         loop, task, plan = self.loop, self._task, self._plan
         if task.calibration:
             await races.load_statistics()
         spent = await loop.replay(entries(self._log), self._budget.evaluations)
         self._start = start = time.monotonic() - spent
         chosen = start + (1 - _MINIMISING_SHARE) * self._seconds
-        with self._machines.scorer(task, chosen - plan.confirming - plan.racing, self.contest) as x:
+        with self._machines.scorer(task, chosen - plan.confirming - plan.racing, self.view) as x:
             await loop.run(x, self._budget.evaluations, start)
         finished = await (self._confirm(chosen) if task.calibration else self._leader())
         if winner := finished.winner:
             # Only a recipe that gives the very same object may inherit its measurements.
             with self._machines.scorer(task, start + self._seconds) as trials:
-                allowance = Allowance(self._budget.evaluations, self._show_minimising)
-                winner = await minimise(
-                    winner, trials, allowance, same_code=not task.goal.screened_by
-                )
+                budget = TrialBudget(self._budget.evaluations, self._show_minimising)
+                winner = await minimise(winner, trials, budget, same_code=not task.goal.screened_by)
         return finished._replace(
             winner=winner, evaluations=loop.told, seconds=time.monotonic() - start
         )
 
-    async def _leader(self) -> Finished:
+    async def _leader(self) -> SearchResult:
         best, winner = self.loop.best, self.loop.best_build
         if best is not self._baseline and not winner:  # It came from the log.
-            with self._machines.scorer(self._task, contest=self.contest) as rebuilding:
+            with self._machines.scorer(self._task, view=self.view) as rebuilding:
                 winner = await rebuilding.build(best.recipe)
             if (now := winner.evaluation).cost != best.cost:
                 raise CgrayError(
                     f"Can't resume {self._key}: its leader cost {best.cost}, and now gives "
                     f"{now.error or now.cost}."
                 )
-        return Finished(winner, self._baseline)
+        return SearchResult(winner, self._baseline)
 
-    async def _confirm(self, deadline: float) -> Finished:
+    async def _confirm(self, deadline: float) -> SearchResult:
         plan, self._stage = self._plan, ("confirming", "")
-        with self._machines.scorer(self._task, contest=self.contest) as racing:
+        with self._machines.scorer(self._task, view=self.view) as racing:
             raced = min(time.monotonic() + plan.racing, deadline - plan.confirming)
             if not (winner := await races.choose(racing, self.loop, self._baseline, raced)):
-                return Finished(None, self._baseline, f"{races.NO_GAIN}: no candidate did better")
+                return SearchResult(
+                    None, self._baseline, f"{races.NO_GAIN}: no candidate did better"
+                )
             left = min(plan.confirming, deadline - time.monotonic())
             gain, note = await races.confirm(racing, winner, left)
         if not gain:
-            return Finished(None, self._baseline, note)
-        return Finished(self._scaled(winner, gain.ratio), self._baseline, note, gain.low, gain.high)
+            return SearchResult(None, self._baseline, note)
+        return SearchResult(
+            self._scaled(winner, gain.ratio), self._baseline, note, gain.low, gain.high
+        )
 
     def _scaled(self, winner: Build, gain: float) -> Build:
         assert self._baseline.cost

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from cgray.base.choice import using
-from cgray.cluster.dispatch import Holder
+from cgray.cluster.dispatch import BaseWorker
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.builds import Build, Survey
 from cgray.evaluation.outcomes import Evaluation
@@ -24,7 +24,7 @@ R = TypeVar("R")
 _BATCH_SECONDS = 0.5
 
 
-class Worker(Holder):
+class Worker(BaseWorker):
     """LLVM runs in its child process, so a crash replaces that, and the actor lives on."""
 
     def __init__(self) -> None:

@@ -17,7 +17,7 @@ from search.store.log import SearchKey
 _PLAIN = re.compile(r"[a-z0-9_][a-z0-9_.=-]{0,59}")
 
 
-class Finished(NamedTuple):
+class SearchResult(NamedTuple):
     """What came of a search."""
 
     winner: Build | None
@@ -69,7 +69,7 @@ class Artifacts:
         self._write(schema.BENCHMARK_SETTINGS, benchmark.to_json().encode())
         self._baseline = self._store("baseline", self._survey.baseline)
 
-    def row(self, key: SearchKey, finished: Finished, extended: bool) -> dict[str, Any]:
+    def row(self, key: SearchKey, finished: SearchResult, extended: bool) -> dict[str, Any]:
         """Store a winner. An `extended` search keeps the files that its old row names."""
         initial = self._survey.initial
         baseline = dataclasses.replace(self._survey.baseline, evaluation=finished.baseline)
