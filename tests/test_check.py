@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import json
 import os
 import shlex
@@ -12,11 +13,12 @@ import psutil
 import pytest
 
 from cgray.base.errors import CgrayError
-from cgray.checks.command import Check, Checker, CheckError
+from cgray.checks.check import CheckError
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.evaluator import Evaluator
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.task import Task
+from cgray.evaluation.tester import Tester
 from cgray.toolchain import installations
 from search.driver.programs import Compiling, list_programs
 
@@ -50,17 +52,24 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def checker():
-    with contextlib.closing(Checker()) as checker:
-        yield checker
+def start():
+    """Starts a command on a baseline, and gives a function that says why a build fails it."""
+    with contextlib.closing(Tester()) as tester:
+
+        def start(benchmark, baseline, check, **keys):
+            goal = Goal.of(check=check, **keys)
+            task = Task(benchmark, goal, baseline=baseline.artifact(benchmark))
+            task = dataclasses.replace(task, goal=tester.start_check(task)[0])
+            return lambda build: tester.check(task, build).evaluation.error
+
+        yield start
 
 
 def built(text, **keys):
     Path("a.c").write_text(text)
     benchmark = next(list_programs(["a.c"], Compiling(**keys), "Oz")).read().compile()
-    return benchmark, Evaluator(Task(benchmark, Goal.of("size"))).build(
-        Recipe(("Oz",)), check=False
-    ).code
+    evaluator = Evaluator(Task(benchmark, Goal.of("size")))
+    return benchmark, evaluator.build(Recipe(("Oz",)), check=False)
 
 
 @pytest.fixture
@@ -99,54 +108,54 @@ def result():
         ),
     ],
 )
-def test_qemu_tells_right_code_from_wrong(checker, target, cpu, emulator):
+def test_qemu_tells_right_code_from_wrong(start, target, cpu, emulator):
     if not shutil.which(emulator):
         pytest.skip(f"needs {emulator}")
-    benchmark, code = built(FIRMWARE, target=target, cpu=cpu)
-    check = checker.fit(benchmark, Check(f"{emulator} {{}}"), code)
+    benchmark, build = built(FIRMWARE, target=target, cpu=cpu)
+    failure = start(benchmark, build, f"{emulator} {{}}")
     wrong = built(FIRMWARE.replace("k < 8", "k < 7"), target=target, cpu=cpu)[1]
-    assert "exited with status 1" in checker.failure(benchmark, check, wrong)
+    assert "exited with status 1" in failure(wrong)
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs node")
-def test_webassembly_is_linked_into_a_module_that_loads(checker):
+def test_webassembly_is_linked_into_a_module_that_loads(start):
     Path("test.js").write_text(
         "WebAssembly.instantiate(require('fs').readFileSync(process.argv[2]))"
         ".then(made => process.exit(made.instance.exports.twice(21) == 42 ? 0 : 3))"
     )
     keys = {"target": "wasm32-unknown-unknown", "cpu": "mvp"}
-    benchmark, code = built("int twice(int x) { return 2 * x; }", **keys)
-    check = checker.fit(benchmark, Check("node test.js {}"), code)
+    benchmark, build = built("int twice(int x) { return 2 * x; }", **keys)
+    failure = start(benchmark, build, "node test.js {}")
     wrong = built("int twice(int x) { return 3 * x; }", **keys)[1]
-    assert "status 3" in checker.failure(benchmark, check, wrong)
+    assert "status 3" in failure(wrong)
 
 
-def test_the_file_is_a_program_with_its_object_beside_it(checker):
-    benchmark, code = built(FIRMWARE)
-    assert checker.fit(benchmark, Check("{} && cp {}.o kept"), code).linked
-    assert Path("kept").read_bytes() == code
+def test_the_file_is_a_program_with_its_object_beside_it(start):
+    benchmark, build = built(FIRMWARE)
+    start(benchmark, build, "{} && cp {}.o kept")
+    assert Path("kept").read_bytes() == build.code
 
 
-def test_the_file_is_quoted_and_the_rest_is_left_as_typed(checker, tmp_path, monkeypatch):
+def test_the_file_is_quoted_and_the_rest_is_left_as_typed(start, tmp_path, monkeypatch):
     (awkward := tmp_path / "it's, é $HOME;").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(awkward))
-    benchmark, code = built(LIBRARY)
-    checker.fit(benchmark, Check("a='{0} %s'; cp {} \"${a}\"; echo {} >where"), code)
-    assert Path("{0} %s").read_bytes() == code
+    benchmark, build = built(LIBRARY)
+    start(benchmark, build, "a='{0} %s'; cp {} \"${a}\"; echo {} >where")
+    assert Path("{0} %s").read_bytes() == build.code
     assert Path("where").read_text().startswith(str(awkward))
     assert not list(awkward.iterdir())
 
 
-def test_a_failure_says_when_the_file_was_only_an_object(checker):
-    benchmark, code = built("int lost(void); int main(void) { return lost(); }")
+def test_a_failure_says_when_the_file_was_only_an_object(start):
+    benchmark, build = built("int lost(void); int main(void) { return lost(); }")
     with pytest.raises(CheckError, match="does not link alone: undefined symbol: lost"):
-        checker.fit(benchmark, Check("{}"), code)
+        start(benchmark, build, "{}")
 
 
-def test_a_check_that_hangs_is_ended_with_all_that_it_started(checker, wait_until):
-    benchmark, code = built(LIBRARY)
+def test_a_check_that_hangs_is_ended_with_all_that_it_started(start, wait_until):
+    benchmark, build = built(LIBRARY)
     with pytest.raises(CheckError, match="ran for more than 1 s"):
-        checker.fit(benchmark, Check("sleep 600 & echo $! >pid; wait # {}", seconds=1), code)
+        start(benchmark, build, "sleep 600 & echo $! >pid; wait # {}", check_seconds=1)
 
     def gone():
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -156,12 +165,12 @@ def test_a_check_that_hangs_is_ended_with_all_that_it_started(checker, wait_unti
     assert wait_until(gone)
 
 
-def test_a_check_that_breaks_is_not_blamed_on_a_candidate(checker):
-    benchmark, code = built(LIBRARY)
-    check = checker.fit(benchmark, Check("test ! -e unplugged # {}"), code)
+def test_a_check_that_breaks_is_not_blamed_on_a_candidate(start):
+    benchmark, build = built(LIBRARY)
+    failure = start(benchmark, build, "test ! -e unplugged # {}")
     Path("unplugged").touch()
     with pytest.raises(CheckError, match="now fails on the untuned build"):
-        checker.failure(benchmark, check, code + b"\0")
+        failure(dataclasses.replace(build, code=build.code + b"\0"))
 
 
 @pytest.mark.parametrize(

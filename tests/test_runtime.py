@@ -6,28 +6,31 @@ import dataclasses
 import math
 import random
 import threading
+import uuid
 from collections import Counter
 from dataclasses import dataclass
 from unittest import mock
 
 import pandas as pd
 import pytest
-from cgray.evaluation.timing import Heat, Laps, Pace, Stopwatch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from search.loop.timed_lanes import MOST_ROUNDS, TimedLane, object_state
 
 from cgray.base.errors import BenchmarkInitError, UsageError
-from cgray.cluster.workers import Fleet
+from cgray.compilers.artifact import Artifact
 from cgray.datasets.user_files import make_benchmark
 from cgray.evaluation.builds import Build
+from cgray.evaluation.goal import Goal
 from cgray.evaluation.outcomes import Evaluation
+from cgray.evaluation.sampling import Calibration, Rounds, Samples
+from cgray.evaluation.task import Task
+from cgray.evaluation.tester import Tester
 from cgray.programs.weak_baselines import require_level
 from cgray.toolchain import headers, machine_lock, triples, zig
 from search import Algorithm, Recipe
 from search.cli.summary import print_summary
-from search.driver.scheduler import Crew
 from search.loop import races
+from search.loop.scorer import MOST_ROUNDS, Scorer, SearchView
 from search.loop.worker import Worker
 from search.results import load
 from search.results.report import page
@@ -49,7 +52,7 @@ int main(void) {
 """
 EARLY = "lower-constant-intrinsics"
 HEADERS = "".join(f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "time", "unistd"))
-PACE = Pace(b"baseline", 1.0, 1e-6, True, frozenset())
+O3 = Recipe(("O3",))
 
 
 @dataclass(kw_only=True)
@@ -74,9 +77,22 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def stopwatch():
-    with contextlib.closing(Stopwatch()) as stopwatch:
-        yield stopwatch
+def calibrate(plain):
+    """Starts the objective on a baseline's object. Gives the task, and a way to time others."""
+    with contextlib.closing(Tester()) as tester:
+
+        def calibrate(code, budget=None, benchmark=plain):
+            baseline = Artifact(benchmark, O3, b"", code, {})
+            task = Task(benchmark, Goal.of("runtime"), baseline=baseline)
+            task, _ = tester.start_objective(task, budget)
+            task = dataclasses.replace(task, preparation=uuid.uuid4().hex)
+            return task, lambda codes, plan: tester.sample(task, list(map(built, codes)), plan)
+
+        yield calibrate
+
+
+def built(code):
+    return Build(Evaluation(O3, "ok", 0), code=code)
 
 
 @pytest.fixture(scope="module")
@@ -98,11 +114,12 @@ def search(benchmark, script, out, **keys):
 
 
 @contextlib.contextmanager
-def recorded_heats():
-    with mock.patch.object(Worker, "time", autospec=True, side_effect=Worker.time) as spy:
-        heats = []
-        yield heats
-        heats += [call.args[2] for call in spy.call_args_list]
+def recorded_samples():
+    """The builds and the plan of each call."""
+    with mock.patch.object(Tester, "sample", autospec=True, side_effect=Tester.sample) as spy:
+        calls = []
+        yield calls
+        calls += [call.args[2:] for call in spy.call_args_list]
 
 
 @pytest.fixture(scope="module")
@@ -111,9 +128,9 @@ def won(folder):
     script = ("O3 adce", f"dce {EARLY} O3 dce", f"{EARLY} O3", "O3 dce")
     out = folder / "won"
     first = pd.read_parquet(search(folder / "spin.c", script, out, evaluations=3) / "evaluations")
-    with recorded_heats() as heats:
+    with recorded_samples() as sampled:
         search(folder / "spin.c", script, out, resume=True)
-    return load(out), first, heats
+    return load(out), first, sampled
 
 
 def test_a_real_gain_is_confirmed_and_minimised(won):
@@ -133,13 +150,14 @@ def test_identical_objects_share_one_cost(won):
 
 
 def test_resuming_keeps_the_costs_and_confirms_afresh(won, folder):
-    run, first, heats = won
+    run, first, sampled = won
     assert list(run.evaluations["cost"][:3]) == list(first["cost"])
     assert run.results["baseline_cost"][0] == first["cost"][0]
     # The unoptimised program is timed, and then nothing until the confirmation.
-    assert [heat.least for heat in heats] == [1, races.LEAST_ROUNDS]
-    assert heats[-1].warmups
-    assert heats[-1].codes == ((folder / "won" / run.results["object_file"][0]).read_bytes(),)
+    assert [plan.least for _, plan in sampled] == [1, races.LEAST_ROUNDS]
+    (confirmed,), plan = sampled[-1]
+    assert plan.warmups
+    assert confirmed.code == (folder / "won" / run.results["object_file"][0]).read_bytes()
 
 
 @pytest.mark.filterwarnings("ignore::search.results.ResultsWarning")
@@ -168,7 +186,7 @@ def test_without_a_gain_the_result_is_the_baseline(plain, folder, capsys):
 def test_a_lone_benchmark_is_refused_before_ray_starts(folder):
     (folder / "dies.c").write_text(f"{HEADERS}int main(void) {{ abort(); }}")
     with (
-        mock.patch("search.driver.run.open_fleet", side_effect=AssertionError),
+        mock.patch("search.driver.run.open_pool", side_effect=AssertionError),
         pytest.raises(BenchmarkInitError, match=r"can't time .*dies\.c: it was ended by signal 6"),
     ):
         search(folder / "dies.c", (), folder / "refused", workers=1)
@@ -196,27 +214,27 @@ def test_a_benchmark_for_size_is_refused(plain, folder):
         ("usleep(50000)", 1.0, "budget.seconds=1 is too short"),
     ],
 )
-def test_refusals(stopwatch, plain, body, budget, reason):
+def test_refusals(calibrate, body, budget, reason):
     with pytest.raises(BenchmarkInitError, match=reason):
-        stopwatch.calibrate(plain, program(body), budget)
+        calibrate(program(body), budget)
 
 
-def test_another_target_is_refused(stopwatch, plain):
+def test_another_target_is_refused(calibrate, plain):
     target = dataclasses.replace(plain.target, triple="thumbv7em-unknown-none-eabi")
     with pytest.raises(BenchmarkInitError, match="can't run code for thumbv7em"):
-        stopwatch.calibrate(dataclasses.replace(plain, target=target), b"", None)
+        calibrate(b"", benchmark=dataclasses.replace(plain, target=target))
 
 
-def test_time_asleep_counts_and_timings_may_go_to_stderr(stopwatch, plain):
-    pace = stopwatch.calibrate(plain, program('usleep(20000); dprintf(2, "%d", getpid())'), None)
-    assert not pace.by_cpu
-    assert pace.seconds >= 0.02
-    assert pace.varying == {"standard error"}
-    (laps,) = stopwatch.time(plain, Heat(pace, (program('dprintf(2, "other")'),), 2))
-    assert (laps.status, len(laps.gains)) == ("ok", 2)
+def test_time_asleep_counts_and_timings_may_go_to_stderr(calibrate):
+    task, sample = calibrate(program('usleep(20000); dprintf(2, "%d", getpid())'))
+    assert task.goal.objective.unit == "seconds of elapsed time"
+    assert task.calibration.cost >= 0.02
+    quick, chatty = sample([program('dprintf(2, "other")'), program('puts("other")')], Rounds(2))
+    assert (quick.status, len(quick.gains)) == ("ok", 2)
+    assert (chatty.status, chatty.error) == ("miscompile", "its standard output changed")
 
 
-def test_every_run_is_checked(stopwatch, plain, tmp_path):
+def test_every_run_is_checked(calibrate, tmp_path):
     tally = f'FILE *f = fopen("{tmp_path}/tally", "a"); fputc(0, f);'
     bodies = [
         'puts("right"); return 0',
@@ -224,31 +242,32 @@ def test_every_run_is_checked(stopwatch, plain, tmp_path):
         'puts("right"); return 3',
         "void missing(void); missing()",
     ]
-    pace = stopwatch.calibrate(plain, program('puts("right")'), None)
-    good, *bad = stopwatch.time(plain, Heat(pace, tuple(map(program, bodies)), 5))
+    _, sample = calibrate(program('puts("right")'))
+    good, *bad = sample(map(program, bodies), Rounds(5))
     assert (good.status, len(good.gains)) == ("ok", 5)
-    assert [laps.status for laps in bad] == ["miscompile"] * 3
-    for laps, error in zip(bad, ("output changed", "status 3", "no longer links"), strict=True):
-        assert error in laps.error
+    assert [samples.status for samples in bad] == ["miscompile"] * 3
+    for samples, error in zip(bad, ("output changed", "status 3", "no longer links"), strict=True):
+        assert error in samples.error
 
 
-def test_a_candidate_that_hangs_is_a_timeout(stopwatch, plain):
-    pace = dataclasses.replace(PACE, code=program("return 0"))
-    (laps,) = stopwatch.time(plain, Heat(pace, (program("pause()"),), 2))
-    assert laps.status == "timeout"
+def test_a_candidate_that_hangs_is_a_timeout(calibrate):
+    _, sample = calibrate(program("return 0"))
+    (samples,) = sample([program("pause()")], Rounds(2))
+    assert samples.status == "timeout"
 
 
-def test_runs_are_warmed_up_interleaved_and_shuffled(stopwatch, plain, tmp_path):
+def test_runs_are_warmed_up_interleaved_and_shuffled(calibrate, tmp_path):
     trace = tmp_path / "trace"
     a, b = (program(f'fputs("{name}", fopen("{trace}", "a"))') for name in "ab")
-    pace = dataclasses.replace(PACE, code=a, elapsed=1.0)
-    (laps,) = stopwatch.time(plain, Heat(pace, (b,), 40, warmups=2))
+    _, sample = calibrate(a)
+    trace.unlink()
+    (samples,) = sample([b], Rounds(40, warmups=2))
     runs = trace.read_text()
-    assert (len(laps.gains), len(runs)) == (40, 2 * (1 + 2 + 40))
+    assert (len(samples.gains), len(runs)) == (40, 2 * (1 + 2 + 40))
     assert {runs[place : place + 2] for place in range(0, len(runs), 2)} == {"ab", "ba"}
 
-    (laps,) = stopwatch.time(plain, Heat(pace, (b,), 40, seconds=0, least=3))
-    assert len(laps.gains) == 3
+    (samples,) = sample([b], Rounds(40, seconds=0, least=3))
+    assert len(samples.gains) == 3
 
 
 @pytest.mark.parametrize(
@@ -274,70 +293,63 @@ def test_timing_has_the_machine_to_itself(first, second, together, tmp_path, mon
     assert entered.wait(60)
 
 
-def test_a_search_on_the_clock_gets_a_machine():
-    fleet = Fleet()
-    fleet.workers, fleet.machines = dict.fromkeys("abcdef"), 2
-    crew = Crew(
-        fleet, print, jobs_per_worker=1, workers_per_coordinator=9, one_job_per_machine=True
-    )
-    assert crew.capacity == 2
-
-
 class Simulated:
-    """A lane whose objects are their recipes' names, with known gains and seeded noise."""
+    """A queue whose objects are their recipes' names, with known gains and seeded noise."""
 
-    deadline, waiting, workers = math.inf, (), 1
+    deadline = math.inf
 
     def __init__(self, gains, noise=0.0, seed=0):
         self.gains, self.noise, self.rng, self.rounds = gains, noise, random.Random(seed), Counter()
+        self.context = Task(None, Goal.of("runtime"), calibration=Calibration(1.0, 1e-6, 1e-6))
 
-    async def screen(self, recipe):
+    async def batch(self, method, recipe, rank):
         return Evaluation(recipe, "ok", 0, state=" ".join(recipe.actions))
 
-    async def request(self, method, subject, *_, first=False):
-        if method == "build":
-            return Build(Evaluation(subject, "ok", 0), code=subject.actions[0].encode())
-        self.rounds.update(dict.fromkeys(subject.codes, subject.rounds))
+    async def call(self, method, *args, rank):
+        if method is Worker.build:
+            return Build(Evaluation(args[0], "ok", 0), code=args[0].actions[0].encode())
+        builds, plan = args[1]
+        self.rounds.update({build.code: plan.most for build in builds})
         return [
-            Laps([self.gains[code] + self._time() - self._time() for _ in range(subject.rounds)])
-            for code in subject.codes
+            Samples([self.gains[x.code] + self._time() - self._time() for _ in range(plan.most)])
+            for x in builds
         ]
 
     def _time(self):
         return self.noise * math.log(self.rng.paretovariate(1))
 
 
-def test_repeats_go_to_contenders(stopwatch, plain):
-    pace = dataclasses.replace(PACE, code=program("return 0"), elapsed=1.0, by_cpu=False)
-    heat = Heat(pace, (program("exit(0)"),), 10)
+def test_repeats_go_to_contenders(calibrate):
+    _, sample = calibrate(program("return 0"))
     for bar, rounds in ((100.0, 2), (-100.0, 10)):
-        (laps,) = stopwatch.time(plain, dataclasses.replace(heat, bar=bar))
-        assert len(laps.gains) == rounds
+        (samples,) = sample([program("exit(0)")], Rounds(10, bar=bar))
+        assert len(samples.gains) == rounds
 
 
 def test_each_object_is_timed_once_and_scaled_by_the_baseline():
-    lane = Simulated({b"slow": -0.5, b"fast": 0.5})
-    known = {object_state(b"old"): Evaluation(Recipe(), "ok", 7.0)}
+    queue = Simulated({b"slow": -0.5, b"fast": 0.5})
+    known = {queue.context.goal.state(built(b"old")): Evaluation(Recipe(), "ok", 7.0)}
 
     async def scores():
-        with TimedLane(lane, PACE, known, lambda: 1.0) as timed:
-            names = ("slow", "fast", "fast again", "old")
-            return await asyncio.gather(*(timed.screen(Recipe(x.split())) for x in names))
+        scorer = Scorer(queue, None, SearchView(known, lambda: 1.0))
+        names = ("slow", "fast", "fast again", "old")
+        return await asyncio.gather(*(scorer.screen(Recipe(x.split())) for x in names))
 
     costs = [evaluation.cost for evaluation in asyncio.run(scores())]
     assert costs == pytest.approx([math.exp(0.5), math.exp(-0.5), math.exp(-0.5), 7.0])
-    assert lane.rounds == {b"slow": MOST_ROUNDS, b"fast": MOST_ROUNDS}
+    assert queue.rounds == {b"slow": MOST_ROUNDS, b"fast": MOST_ROUNDS}
 
 
 @pytest.mark.parametrize(("gain", "fewest", "most"), [(0.0, 0, 2), (math.log(1.25), 100, 100)])
 def test_the_luckiest_of_many_is_no_gain_but_a_real_one_is(gain, fewest, most):
     async def trial(seed):
         gains = {bytes([number]): 0.0 for number in range(7)} | {b"last": gain}
-        lane = Simulated(gains, noise=0.1, seed=seed)
-        best, *rest = await races.race(lane, PACE, list(gains), math.inf)
-        assert {best, *rest} == gains.keys()
-        assert lane.rounds[best] > lane.rounds[rest[-1]]
-        return (await races.confirm(lane, PACE, best, math.inf)).gain is not None
+        queue = Simulated(gains, noise=0.1, seed=seed)
+        scorer = Scorer(queue, None, None)
+        best, *rest = await races.race(scorer, list(map(built, gains)), math.inf)
+        assert {build.code for build in (best, *rest)} == gains.keys()
+        assert queue.rounds[best.code] > queue.rounds[rest[-1].code]
+        return (await races.confirm(scorer, best, math.inf)).gain is not None
 
     assert fewest <= sum(asyncio.run(trial(seed)) for seed in range(100)) <= most
 

@@ -3,10 +3,11 @@ from dataclasses import dataclass
 import pandas as pd
 import pytest
 
-from cgray.cluster.dispatch import Lane
 from search import Algorithm, Recipe
-from search.driver.coordinator import Coordinator, Standing
+from search.driver.coordinator import Coordinator
 from search.driver.progress import Progress
+from search.loop.scorer import Scorer
+from search.loop.stages import Standing
 from search.sweep import sweep
 
 WINNER = ("Oz", "gvn-hoist", "iroutliner", "simplifycfg-late", "instcombine", "mergefunc")
@@ -25,7 +26,7 @@ class Padded(Algorithm):
 
 def test_minimising_is_bounded_repeatable_and_shown(tmp_path, monkeypatch):
     coordinators, seen = [], []
-    screen, showing = Lane.screen, Coordinator.showing
+    screen, showing = Scorer.screen, Coordinator._showing
 
     def watched_showing(self, standing):
         coordinators.append(standing)
@@ -35,8 +36,8 @@ def test_minimising_is_bounded_repeatable_and_shown(tmp_path, monkeypatch):
         seen.append(coordinators[-1]())
         return screen(self, recipe)
 
-    monkeypatch.setattr(Coordinator, "showing", watched_showing)
-    monkeypatch.setattr(Lane, "screen", watched_screen)
+    monkeypatch.setattr(Coordinator, "_showing", watched_showing)
+    monkeypatch.setattr(Scorer, "screen", watched_screen)
     winners = []
     for name in ("first", "second"):
         seen.clear()

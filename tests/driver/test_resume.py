@@ -25,8 +25,8 @@ import os, random, signal, sys, time
 import pandas as pd
 from pathlib import Path
 from search.cli import config, sweep
-from search.driver import crew, run, submitter
-crew._COLLECT_SECONDS = submitter._TICK_SECONDS = submitter._FLUSH_SECONDS = 0.03
+from search.driver import run, scheduler, submitter
+scheduler._COLLECT_SECONDS = submitter._TICK_SECONDS = submitter._FLUSH_SECONDS = 0.03
 
 def start(out):
     if not (pid := os.fork()):
