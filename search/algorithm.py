@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from random import Random
 
+from cgray.compilers.parameters import Parameter
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.outcomes import Evaluation
 
@@ -12,19 +13,29 @@ from cgray.evaluation.outcomes import Evaluation
 @dataclass(frozen=True, kw_only=True)
 class Problem:
     passes: tuple[str, ...]
-    """The actions to choose from."""
+    """The actions to choose from. GCC has none."""
     baseline: Evaluation
-    """Clang's own pipeline, which is the result to beat."""
+    """The compiler's own level, which is the result to beat."""
     objective: str
     """Its name."""
     is_screened: bool = True
     """Whether costs come from the compiler alone. Only then are there `function_costs`."""
     functions: Mapping[str, int] = field(default_factory=dict)
-    """The unoptimised input's functions, and their instructions."""
+    """The unoptimised input's functions, and their instructions.
+
+    For GCC: those that may have parameters of their own, and their bytes in the baseline."""
     calls: tuple[tuple[str, str, int], ...] = ()
     """The caller, callee and number of each call that `Recipe.inlining` may decide."""
     codegen: tuple[str, ...] = ()
     """The options that `Recipe.codegen` may name for this target."""
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    """The options that `Recipe.parameters` may set: each a `Flag`, `Choice` or `Integer`."""
+    are_parameters_optional: bool = False
+    """True with clang unless the user gave the key. Only `auto` then searches them."""
+    function_parameters: tuple[str, ...] = ()
+    """Those that `Recipe.functions` may set for one function, as `name=value`."""
+    target: str = ""
+    """The triple that the code is for."""
 
 
 @dataclass(kw_only=True)
@@ -38,6 +49,9 @@ class Algorithm(ABC):
     lookahead: int = 32
     """How many candidates may await their scores. It bounds the workers that one search uses."""
 
+    _can_restart = False
+    """Whether it can go on from a log that another version of it wrote, by `_restart`."""
+
     def start(self, problem: Problem, rng: Random) -> None:
         """Called once, on a fresh copy, before the first `ask`."""
         self.problem = problem
@@ -49,3 +63,7 @@ class Algorithm(ABC):
 
     def tell(self, evaluation: Evaluation) -> None:  # noqa: B027
         """The score of the oldest candidate that is still owed one."""
+
+    def _restart(self, best: Evaluation, rng: Random) -> None:
+        """Forget all that is owed and learned, and search on from `best`."""
+        raise NotImplementedError

@@ -1,9 +1,11 @@
-"""Greedy search: from clang's own pipeline, keep appending whichever pass helps most."""
+"""Greedy search: from the baseline, keep adding whichever pass or parameter helps most."""
 
+import dataclasses
 import random
 from dataclasses import dataclass
 
 from search import Algorithm, Evaluation, Problem, Recipe
+from search.techniques import moves
 
 __all__ = ["Greedy"]
 
@@ -12,14 +14,14 @@ __all__ = ["Greedy"]
 class Greedy(Algorithm):
     lookahead: int = 128
     detour: int = 4
-    """How many random passes lead off a plateau."""
+    """How many random passes, and changes to parameters, lead off a plateau."""
 
     def start(self, problem: Problem, rng: random.Random) -> None:
         super().start(problem, rng)
         self._current: Evaluation | None  # The sequence that this round's candidates extend.
         self._round_best: Evaluation | None
         self._pending: int  # How many of the round's candidates await their scores.
-        self._best = problem.baseline
+        self._best, self._space = problem.baseline, moves.wanted(problem)
         self._extend(problem.baseline)
 
     def ask(self) -> Recipe | None:
@@ -39,15 +41,24 @@ class Greedy(Algorithm):
             self._leave_plateau()
 
     def _extend(self, current: Evaluation) -> None:
-        passes = self.rng.sample(self.problem.passes, len(self.problem.passes))
-        self._begin_round(current, [Recipe((*current.recipe.actions, name)) for name in passes])
+        recipe, space = current.recipe, self._space
+        steps = [
+            dataclasses.replace(recipe, actions=(*recipe.actions, x)) for x in self.problem.passes
+        ]
+        steps += [
+            moves.applied(recipe, space, [x]) for x in moves.neighbours(recipe.parameters, space)
+        ]
+        self._begin_round(current, self.rng.sample(steps, len(steps)))
 
     def _leave_plateau(self) -> None:
-        """Insert a few passes anywhere in the best sequence, and descend again from there."""
-        actions = self._best.recipe.actions
-        cut = self.rng.randint(0, len(actions))
-        detour = self.rng.choices(self.problem.passes, k=self.detour)
-        self._begin_round(None, [Recipe((*actions[:cut], *detour, *actions[cut:]))])
+        """Make a few random changes to the best recipe, and descend again from there."""
+        recipe = self._best.recipe
+        if self.problem.passes:
+            actions, cut = recipe.actions, self.rng.randint(0, len(recipe.actions))
+            detour = self.rng.choices(self.problem.passes, k=self.detour)
+            recipe = dataclasses.replace(recipe, actions=(*actions[:cut], *detour, *actions[cut:]))
+        changes = moves.random_moves(self.rng, recipe.parameters, self._space, self.detour)
+        self._begin_round(None, [moves.applied(recipe, self._space, changes)])
 
     def _begin_round(self, current: Evaluation | None, recipes: list[Recipe]) -> None:
         self._current = self._round_best = current

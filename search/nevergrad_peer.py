@@ -33,9 +33,12 @@ class Nevergrad(Slots):
         super().start(problem, rng)
         # This is how TransitionChoice encodes a choice. That class copies every choice, which
         # takes 20 ms for each candidate.
-        count = len(self.choices)
-        middle = nevergrad.p.Array(init=numpy.full(len(self.origin), count / 2))
-        space = (middle.set_bounds(0, count, method="gaussian") - 0.5).set_integer_casting()
+        if not self.counts:
+            return
+        counts = numpy.array(self.counts)
+        middle = nevergrad.p.Array(init=counts / 2)
+        bounded = middle.set_bounds(0 * counts, counts, method="gaussian")
+        space = (bounded - 0.5).set_integer_casting()
         space.random_state.seed(rng.getrandbits(32))
         make = nevergrad.optimizers.registry[self.optimizer]
         self._tuner = make(space, budget=self.horizon, num_workers=self.lookahead)
@@ -44,9 +47,13 @@ class Nevergrad(Slots):
         self._tuner.tell(baseline, self.loss(problem.baseline))
         self._pending: deque[Any] = deque()
 
-    def ask(self) -> Recipe:
+    def ask(self) -> Recipe | None:
+        if not self.counts:
+            return None
         self._pending.append(self._tuner.ask())
-        return self.recipe(self._pending[-1].value.tolist())
+        # At the edge of its bounds, a value can round to one index past the last.
+        indices = zip(self._pending[-1].value.tolist(), self.counts, strict=True)
+        return self.recipe([min(index, count - 1) for index, count in indices])
 
     def tell(self, evaluation: Evaluation) -> None:
         self._tuner.tell(self._pending.popleft(), self.loss(evaluation))

@@ -24,8 +24,13 @@ class Optuna(Slots):
 
         super().start(problem, rng)
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        slot = optuna.distributions.CategoricalDistribution(range(len(self.choices)))
-        self._space: dict[str, Any] = {str(place): slot for place in range(len(self.origin))}
+        kinds = optuna.distributions
+        self._space: dict[str, Any] = {
+            str(place): kinds.IntDistribution(0, count - 1)
+            if self.is_ordered[place]
+            else kinds.CategoricalDistribution(range(count))
+            for place, count in enumerate(self.counts)
+        }
         # `multivariate` keeps good combinations together, and `constant_liar` pending trials apart.
         sampler = optuna.samplers.TPESampler(
             seed=rng.getrandbits(32), multivariate=True, constant_liar=True
@@ -39,7 +44,9 @@ class Optuna(Slots):
         self._study.add_trial(baseline)
         self._pending: deque[int] = deque()
 
-    def ask(self) -> Recipe:
+    def ask(self) -> Recipe | None:
+        if not self._space:
+            return None
         trial = self._study.ask(self._space)
         self._pending.append(trial.number)
         chosen = trial.params

@@ -7,8 +7,8 @@ from collections import deque
 
 from cgray.base.errors import UsageError
 from cgray.base.files import digest
-from cgray.compilers import codegen
-from cgray.compilers.replay import require_function_actions
+from cgray.compilers.llvm import codegen
+from cgray.compilers.llvm.replay import require_function_actions
 from cgray.llvm.passes import default_passes, find_pass, is_pipeline_text
 from search import Algorithm, Evaluation, Problem, Recipe
 

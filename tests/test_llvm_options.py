@@ -11,7 +11,7 @@ import pytest
 
 import cgray
 from cgray.base import choice
-from cgray.compilers import replay
+from cgray.compilers.llvm import replay
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.supervisor import Supervisor

@@ -14,7 +14,7 @@ from cgray.base.errors import CgrayError
 from cgray.base.files import cached, digest
 from cgray.cc import stack
 from cgray.checks.contract import modules
-from cgray.compilers import replay
+from cgray.compilers.llvm import replay
 from cgray.compilers.recipe import Recipe
 from cgray.llvm.loading import engine
 from cgray.llvm.module import Module

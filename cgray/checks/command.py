@@ -12,7 +12,7 @@ from cgray.base.files import digest
 from cgray.base.shell import CommandResult, ShellCommand
 from cgray.checks.check import Check, CheckError, Verdict
 from cgray.compilers.artifact import Artifact
-from cgray.toolchain import foreign, triples
+from cgray.toolchain import triples
 
 PLACEHOLDER = "{}"
 # A miscompiled candidate may never end. It gets this long, plus a multiple of the baseline's time.
@@ -52,7 +52,8 @@ class CandidateCommand:
     def _run(self, candidate: Artifact) -> CommandResult:
         with scratch.folder() as folder:
             path = folder / ("candidate" if self.is_linked else "candidate.o")
-            path.write_bytes(_linked(candidate) if self.is_linked else candidate.code)
+            link = candidate.benchmark.link_for_target
+            path.write_bytes(link(candidate.code) if self.is_linked else candidate.code)
             path.chmod(0o700)
             path.with_name(f"{path.name}.o").write_bytes(candidate.code)
             return self.command.run(self.command.text.replace(PLACEHOLDER, shlex.quote(str(path))))
@@ -87,15 +88,6 @@ class CommandCheck(Check):
                 f"{socket.gethostname()}: {broken}\nPut that right, then continue with resume=true."
             )
         return failure
-
-
-def _linked(candidate: Artifact) -> bytes:
-    """For the benchmark's own target, which may not be this machine."""
-    benchmark = candidate.benchmark
-    if benchmark.execution.harness:
-        return candidate.link()
-    flags, link_flags = benchmark.flags, benchmark.execution.link_flags
-    return foreign.link(candidate.code, flags, link_flags, libcxx=benchmark.libcxx)
 
 
 def _advice(baseline: Artifact) -> str:

@@ -9,9 +9,9 @@ from cgray.checks import behaviour
 from cgray.checks.behaviour import Expectation, LinkedProgram
 from cgray.checks.check import Check, Verdict
 from cgray.compilers.artifact import Artifact
-from cgray.llvm.module import Module
+from cgray.compilers.registry import compiler_for
 from cgray.programs.benchmark import Benchmark
-from cgray.toolchain import clang, triples
+from cgray.toolchain import elf, foreign, triples
 from cgray.toolchain.execution import REFERENCE_SECONDS
 
 _CLOCKS = frozenset({"time", "gettimeofday", "clock_gettime", "timespec_get"})
@@ -34,22 +34,21 @@ class Reference:
         self._benchmark = benchmark
         self._verdicts: LRUCache[str, Verdict] = LRUCache(_REMEMBERED_VERDICTS)
         self._expected: Expectation | None = None
-        with Module(benchmark.bitcode) as module:
-            has_main, imported = "main" in module.exported_symbols(), module.imported_functions()
-        self._doubt = self._observe(has_main=has_main, reads_clock=bool(imported & _CLOCKS))
+        self._doubt = self._observe()
 
     def trust_baseline(self, code: bytes) -> None:
-        """Where clang's own build differs too, the program is at fault, not the candidate."""
+        """Where the baseline differs too, the program is at fault, and not the candidate."""
         if (verdict := self.check(code)).failed:
+            benchmark = self._benchmark
             self._verdicts.clear()
             self._expected = None
             self._doubt = (
-                f"clang -{self._benchmark.level} also changes what it does, which suggests "
-                f"undefined behaviour: {verdict.note}"
+                f"{benchmark.compiler} -{benchmark.baseline} also changes what it does, which "
+                f"suggests undefined behaviour: {verdict.note}"
             )
 
     def check(self, code: bytes) -> Verdict:
-        """Link and run one of clang's objects, and compare what it does."""
+        """Link and run an object, and compare what it does."""
         if not (expected := self._expected):
             return Verdict("unchecked", self._doubt)
         if (key := digest(code)) not in self._verdicts:
@@ -59,22 +58,22 @@ class Reference:
         varying = behaviour.listed(expected.varying)
         return Verdict("unchecked", f"its own {varying} varies between runs")
 
-    def _observe(self, *, has_main: bool, reads_clock: bool) -> str:
+    def _observe(self) -> str:
         """Run the unoptimised program. Returns why it can't serve as a reference, if it can't."""
         benchmark = self._benchmark
         if not triples.Triple.parse(benchmark.target.triple).is_host:
             return f"this machine can't run code for {benchmark.target.triple}"
-        if not (has_main or benchmark.execution.harness):
-            return benchmark.execution.caveat or "it has no main function"
         try:
-            code = clang.to_object(benchmark.bitcode, benchmark.flags, "O0")
+            code = compiler_for(benchmark).unoptimised()
+            if not (benchmark.execution.harness or foreign.entry(code, ("main",))):
+                return benchmark.execution.caveat or "it has no main function"
             self._program = LinkedProgram(benchmark, code)
         except CompileError as error:
             return f"it does not link alone: {error.reason}"
         if problem := behaviour.why_not_run(first := self._program.run(REFERENCE_SECONDS)):
             return f"the unoptimised program {problem}"
         self._expected = Expectation("the original", first)
-        if reads_clock:
+        if _reads_clock(code):
             behaviour.wait_for_next_second()
         self._run_again()
         return ""
@@ -96,3 +95,9 @@ class Reference:
         if expected.first.status:
             return Verdict("passed", f"both {seen.ending}, so the check may cover little")
         return Verdict("passed", self._benchmark.execution.caveat)
+
+
+def _reads_clock(code: bytes) -> bool:
+    if not elf.is_elf(code):
+        return any(name.encode() in code for name in _CLOCKS)
+    return any(x.name in _CLOCKS and not x.section for x in elf.Elf(code).symbols)

@@ -1,1 +1,1 @@
-"""Recipes, which say what varies in a compilation, and the artifacts that they build. Private."""
+"""Recipes, the space of choices, and the compilers that build artifacts from them. Private."""

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from cgray.base.errors import UsageError
+from cgray.compilers.parameters import Value, Values
 
-RECIPE_VERSION = 1
+RECIPE_VERSION = 2
 MAX_ACTIONS = 10_000
 
 
@@ -32,12 +33,18 @@ class Recipe:
     """
 
     actions: tuple[str, ...] = ()
-    """Names of passes, or text for `opt -passes=`, run in order on the whole module."""
+    """Names of passes, or text for `opt -passes=`, run in order on the whole module.
+
+    For GCC it holds only the level, such as `Os`."""
     inlining: tuple[Inlining, ...] = field(default=(), kw_only=True)
     functions: tuple[tuple[str, tuple[str, ...]], ...] = field(default=(), kw_only=True)
-    """Pairs of a function's name and further actions for it alone. Repeats are joined, in order."""
+    """Pairs of a function's name and further actions for it alone. Repeats are joined, in order.
+
+    For GCC each action sets a parameter, as in `tree-pre=false`."""
     codegen: tuple[str, ...] = field(default=(), kw_only=True)
     """Names of code generation options."""
+    parameters: Mapping[str, Value] = field(default=Values(), kw_only=True)
+    """Values for the compiler's options, by name. The rest keep their defaults."""
     itemised: bool = field(default=False, kw_only=True)
     """Asks for `Evaluation.function_costs`. It does not change the code."""
 
@@ -48,6 +55,8 @@ class Recipe:
             self, "inlining", tuple(map(_decision, _items(self.inlining, "decisions")))
         )
         object.__setattr__(self, "functions", _by_function(self.functions))
+        if not isinstance(self.parameters, Values):
+            object.__setattr__(self, "parameters", Values(self.parameters))
         object.__setattr__(self, "itemised", bool(self.itemised))
         if len(self.actions) > MAX_ACTIONS:
             raise UsageError(f"A recipe may have at most {MAX_ACTIONS:,} actions.")
@@ -55,17 +64,20 @@ class Recipe:
     @property
     def is_pipeline(self) -> bool:
         """Whether the recipe is only `actions`, so that one `opt` command can express it."""
-        return not (self.inlining or self.functions or self.codegen)
+        return not (self.inlining or self.functions or self.codegen or self.parameters)
 
     def to_json(self) -> str:
         extras: dict[str, Any] = {
             "inlining": [decision._asdict() for decision in self.inlining],
             "functions": dict(self.functions),
             "codegen": self.codegen,
+            "parameters": dict(self.parameters),
             "itemised": self.itemised,
         }
         given = {key: value for key, value in extras.items() if value}
-        return json.dumps({"version": RECIPE_VERSION, "actions": self.actions, **given})
+        # A reader of version 1 would drop the parameters without a word.
+        version = RECIPE_VERSION if self.parameters else 1
+        return json.dumps({"version": version, "actions": self.actions, **given})
 
     @classmethod
     def from_json(cls, text: str) -> Self:
@@ -87,6 +99,7 @@ class Recipe:
             inlining=fields.get("inlining", ()),
             functions=fields.get("functions", ()),
             codegen=fields.get("codegen", ()),
+            parameters=fields.get("parameters", ()),
             itemised=fields.get("itemised", False),
         )
 
@@ -129,8 +142,8 @@ def _by_function(given: Any) -> tuple[tuple[str, tuple[str, ...]], ...]:
 
 
 def count_parts(recipe: Recipe) -> int:
-    """How many choices a recipe holds: actions, inlining decisions and code generation options."""
-    whole = len(recipe.actions) + len(recipe.inlining) + len(recipe.codegen)
+    """How many choices a recipe holds: actions, inlining decisions, options and parameters."""
+    whole = sum(map(len, (recipe.actions, recipe.inlining, recipe.codegen, recipe.parameters)))
     return whole + sum(len(actions) for _, actions in recipe.functions)
 
 
@@ -147,4 +160,5 @@ def without(recipe: Recipe, parts: Container[int]) -> Recipe:
         actions=kept(recipe.actions),
         inlining=kept(recipe.inlining),
         codegen=kept(recipe.codegen),
+        parameters=dict(kept(tuple(recipe.parameters.items()))),
     )

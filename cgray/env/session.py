@@ -12,8 +12,8 @@ from cgray.base.choice import using
 from cgray.base.errors import CompileError
 from cgray.checks.built_in import BuiltInChecks
 from cgray.checks.check import Verdict
-from cgray.compilers import artifact
 from cgray.compilers.artifact import Artifact
+from cgray.compilers.llvm import replay
 from cgray.compilers.recipe import Recipe
 from cgray.llvm.engine import LlvmError
 from cgray.llvm.loading import engine
@@ -71,12 +71,12 @@ class Session:
         with using(benchmark.engine):
             if (checks := self._checks.get(benchmark.key)) is None:
                 checks = BuiltInChecks(_is_smaller)
-                checks.start(artifact.build(benchmark, Recipe((benchmark.level,))))
+                checks.start(replay.build(benchmark, Recipe((benchmark.level,))))
                 self._checks[benchmark.key] = checks
             try:
                 module.verify()
                 count = module.instruction_count()
-                return checks.check(artifact.generate(benchmark, Recipe(), module.bitcode(), count))
+                return checks.check(replay.generate(benchmark, Recipe(), module.bitcode(), count))
             except (LlvmError, CompileError) as error:
                 return Verdict("miscompile", str(error))
 

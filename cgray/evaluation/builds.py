@@ -7,13 +7,15 @@ from typing import Literal
 
 from cgray.checks.check import Verdict
 from cgray.compilers.artifact import Artifact
+from cgray.compilers.compiler import Space
+from cgray.compilers.parameters import Parameter
 from cgray.evaluation.outcomes import Evaluation, Status
 from cgray.programs.benchmark import Benchmark
 
 
 @dataclass(frozen=True)
 class Build:
-    """A recipe replayed from clean input, verified, compiled by clang and checked."""
+    """A recipe replayed from clean input, verified, compiled and checked."""
 
     evaluation: Evaluation
     validation: Literal["passed", "unchecked"] = "unchecked"
@@ -28,8 +30,10 @@ class Build:
         return self.evaluation.status == "ok"
 
     @property
-    def instructions(self) -> int:
-        return int((self.evaluation.metrics or {}).get("instructions", 0))
+    def instructions(self) -> int | None:
+        """Of LLVM IR, so None for GCC."""
+        count = (self.evaluation.metrics or {}).get("instructions")
+        return None if count is None else int(count)
 
     @property
     def size(self) -> int:
@@ -54,9 +58,8 @@ class Survey:
 
     initial: Build
     baseline: Build
-    offset: float
+    offset: float = 0.0
     """What to add to a screening cost so that the baseline's equals its real one."""
-    functions: Mapping[str, int]
-    """Each function's instructions in the input."""
-    calls: tuple[tuple[str, str, int], ...]
-    """Those of the input that a recipe may decide to inline, as caller, callee and number."""
+    space: Space = field(default_factory=Space)
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    """Those that the key `parameters` chose."""

@@ -1,47 +1,44 @@
-"""Screening and building recipes for one task. It runs LLVM, so it belongs in a child process."""
+"""Joins a task's compiler and checks. It may run LLVM, so it belongs in a child process."""
 
 import dataclasses
 import functools
 
 from cgray.base.errors import CompileError, UsageError
-from cgray.base.files import digest
 from cgray.checks.built_in import BuiltInChecks
-from cgray.compilers import artifact, replay
 from cgray.compilers.artifact import Artifact
 from cgray.compilers.recipe import Recipe
+from cgray.compilers.registry import compiler_for
+from cgray.compilers.selection import select
 from cgray.evaluation.builds import Build, Survey
-from cgray.evaluation.outcomes import Evaluation
-from cgray.evaluation.screening import Screener
+from cgray.evaluation.outcomes import Evaluation, Status
 from cgray.evaluation.task import Task
-from cgray.llvm.functions import instruction_counts, open_calls
-from cgray.llvm.module import Module
-
-_REMEMBERED_BUILDS = 3
+from cgray.toolchain import front_end
+from cgray.toolchain.gcc import OutOfMemory
 
 
 class Evaluator:
-    """Its costs are the goal's screened metric. If there is none, they count instructions."""
+    """Its costs are the goal's screened metric. If there is none, they only tell builds apart."""
 
     def __init__(self, task: Task) -> None:
-        self._benchmark, self._screened_by = task.benchmark, task.goal.screened_by
-        self._metric = self._screened_by or "instructions"
-        self._by_size = self._metric == "size"
-        self._offset = task.offset
-        self._baseline = Recipe((task.benchmark.level,))
-        # A candidate that was screened by a clean build is often checked next.
-        self._optimise = functools.lru_cache(_REMEMBERED_BUILDS)(self._optimise_afresh)
-        self._generate = functools.lru_cache(_REMEMBERED_BUILDS)(self._generate_afresh)
+        self._compiler, self._screened_by = compiler_for(task.benchmark), task.goal.screened_by
+        self._compiler.offset = task.offset
+        self._metric = self._screened_by or self._compiler.quickest_metric
+        # The supervisor keeps the time.
+        self._limits = front_end.FrontEndLimits(memory=task.limits.memory_mb << 20)
 
-    def survey(self) -> Survey:
-        initial, baseline = self.build(Recipe(), check=False), self.build(self._baseline)
-        real, screened = baseline.evaluation.cost, self.screen(self._baseline)
-        if self._by_size and real is not None and screened.cost is not None:
-            self._screener.offset += real - screened.cost
+    def survey(self, parameters: tuple[str, ...]) -> Survey:
+        """`parameters` is the key of that name."""
+        compiler = self._compiler
+        initial, baseline = self.build(Recipe(), check=False), self.build(compiler.baseline)
+        if not (initial.is_ok and baseline.is_ok):
+            return Survey(initial, baseline)
+        real, screened = baseline.evaluation.cost, self.screen(compiler.baseline)
+        if self._metric == "size" and real is not None and screened.cost is not None:
+            compiler.offset += real - screened.cost
         told = dataclasses.replace(baseline.evaluation, state=screened.state)
-        with Module(self._benchmark.bitcode) as module:
-            calls, counts = tuple(open_calls(module)), instruction_counts(module)
         baseline = dataclasses.replace(baseline, evaluation=told)
-        return Survey(initial, baseline, self._screener.offset, counts, calls)
+        space = compiler.space(is_run=baseline.validation == "passed")
+        return Survey(initial, baseline, compiler.offset, space, select(compiler, parameters))
 
     def prepare_checks(self) -> None:
         """Build and run the unoptimised program, which is no candidate's time to lose."""
@@ -50,45 +47,35 @@ class Evaluator:
     def screen(self, recipe: Recipe) -> Evaluation:
         """A cost that is not checked, and is not always exact."""
         try:
-            if len(recipe.functions) <= 1:
-                return self._screener.screen(recipe)
-            bitcode, count = self._optimise(replay.ir_part(recipe))
-            cost = self._generate(recipe).metrics["size"] if self._by_size else count
-            return Evaluation(recipe, "ok", cost, state=digest(bitcode, recipe.codegen)[:16])
+            with front_end.using_limits(self._limits):
+                cost, state, parts = self._compiler.screen(recipe, self._metric)
         except (UsageError, CompileError) as error:
             return _failure(recipe, error)
+        return Evaluation(recipe, "ok", cost, state=state, function_costs=parts)
 
     def build(self, recipe: Recipe, check: bool = True) -> Build:
         try:
-            built = self._generate(recipe)
+            with front_end.using_limits(self._limits):
+                built = self._compiler.build(recipe)
         except (UsageError, CompileError) as error:
             return Build(_failure(recipe, error))
         scored = Evaluation(recipe, "ok", built.metrics[self._metric], metrics=built.metrics)
         build = Build(scored, "unchecked", "no check was run", built.bitcode, built.code)
         return build.judged(self._checks.check(built)) if check else build
 
-    def _optimise_afresh(self, recipe: Recipe) -> tuple[bytes, int]:
-        with replay.optimise(self._benchmark, recipe) as module:
-            return module.bitcode(), module.instruction_count()
-
-    def _generate_afresh(self, recipe: Recipe) -> Artifact:
-        return artifact.generate(self._benchmark, recipe, *self._optimise(replay.ir_part(recipe)))
-
     def _may_win(self, candidate: Artifact, baseline: Artifact) -> bool:
         name = self._screened_by
         return not name or candidate.metrics[name] < baseline.metrics[name]
 
     @functools.cached_property
-    def _screener(self) -> Screener:
-        return Screener(self._benchmark, by_size=self._by_size, offset=self._offset)
-
-    @functools.cached_property
     def _checks(self) -> BuiltInChecks:
         checks = BuiltInChecks(self._may_win)
-        checks.start(self._generate(self._baseline))
+        checks.start(self._compiler.build(self._compiler.baseline))
         return checks
 
 
 def _failure(recipe: Recipe, error: UsageError | CompileError) -> Evaluation:
-    is_invalid = isinstance(error, UsageError)
-    return Evaluation(recipe, "invalid" if is_invalid else "crash", error=str(error))
+    status: Status = "oom" if isinstance(error, OutOfMemory) else "crash"
+    return Evaluation(
+        recipe, "invalid" if isinstance(error, UsageError) else status, error=str(error)
+    )

@@ -26,7 +26,8 @@ BUILT_IN: dict[str, Objective] = {
     **{name: MetricObjective(name) for name in SCREENED_METRICS},
     "runtime": Runtime(),
 }
-_LEVELS: dict[str, Level] = {"Oz": "Oz", "O3": "O3"}
+_LEVELS: dict[str, Level] = {"Oz": "Oz", "O3": "O3", "Os": "Oz"}
+"""GCC's -Os stands where clang's -Oz does."""
 
 
 @dataclass(frozen=True)

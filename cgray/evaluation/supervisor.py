@@ -1,5 +1,6 @@
 """Evaluators in a child process, so that an abort, hang or leak costs one logged failure."""
 
+import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -73,8 +74,8 @@ class Supervisor:
         if self._child:
             self._child.close()
 
-    def survey(self, task: Task) -> Survey:
-        survey = self._set_up(task, Evaluator.survey)
+    def survey(self, task: Task, parameters: tuple[str, ...] = ()) -> Survey:
+        survey = self._set_up(task, functools.partial(Evaluator.survey, parameters=parameters))
         for name, build in (("input", survey.initial), ("baseline", survey.baseline)):
             if build.evaluation.status != "ok":
                 problem = build.evaluation.error

@@ -1,7 +1,7 @@
 """Counting, optimising and inlining the functions of a module individually."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from cgray.llvm.engine import LlvmError
@@ -93,6 +93,15 @@ def run_on_each(module: Module, pipelines: Iterable[tuple[str, str]], target: Ta
 def drop_minsize(module: Module) -> None:
     for function in module.each("Function"):
         module.remove_attribute(function, "minsize")
+
+
+def add_features(module: Module, features: Sequence[str]) -> None:
+    """The generator goes by each function's own features, and not by clang's flags."""
+    for function in definitions(module).values() if features else ():
+        own = module.string_attribute_value(function, "target-features")
+        module.set_string_attribute(
+            function, "target-features", ",".join([*filter(None, [own]), *features])
+        )
 
 
 def isolate(module: Module, name: str, target: Target) -> None:

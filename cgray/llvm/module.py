@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator
-from ctypes import CFUNCTYPE, c_size_t, c_void_p
+from ctypes import CFUNCTYPE, c_size_t, c_uint, c_void_p
 from typing import Any, Self
 
 from cgray.llvm import options
@@ -191,6 +191,17 @@ class Module:
         return self.engine.GetStringAttributeAtIndex(
             function, FUNCTION_INDEX, key.encode(), len(key)
         )
+
+    def string_attribute_value(self, function: int, key: str) -> str:
+        if not (attribute := self.string_attribute(function, key)):
+            return ""
+        return (self.engine.GetStringAttributeValue(attribute, c_uint()) or b"").decode()
+
+    def set_string_attribute(self, function: int, key: str, value: str) -> None:
+        made = self.engine.CreateStringAttribute(
+            self._context.pointer, key.encode(), len(key), value.encode(), len(value)
+        )
+        self.engine.AddAttributeAtIndex(function, FUNCTION_INDEX, made)
 
 
 @functools.cache

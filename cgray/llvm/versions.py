@@ -2,13 +2,14 @@
 
 import importlib.metadata
 import platform
+from collections.abc import Sequence
 from pathlib import Path
 
 from cgray.base.choice import cached_per_engine, chosen
 from cgray.base.files import digest
 from cgray.base.isolation import contained
 from cgray.llvm.loading import engine
-from cgray.toolchain import clang
+from cgray.toolchain import clang, gcc
 
 
 def _llvm_version() -> str:
@@ -25,8 +26,11 @@ def versions() -> dict[str, str]:
     }
 
 
-def identity() -> dict[str, str]:
-    """All that must be the same on two machines for them to give the same results."""
+def identity(compilers: Sequence[str] = ()) -> dict[str, str]:
+    """All that must be the same on two machines for them to give the same results.
+
+    `compilers` names the GCCs that the run uses.
+    """
     found = versions()
     passes = (Path(__file__).with_name("passes.toml")).read_bytes()
     return {
@@ -36,4 +40,5 @@ def identity() -> dict[str, str]:
         "clang": found["clang"],
         "pass catalogue": digest(passes)[:8],
         "architecture": platform.machine(),
+        **{name: gcc.describe(name) for name in compilers},
     }

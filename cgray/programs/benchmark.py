@@ -6,13 +6,13 @@ import functools
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from cgray.base.choice import BUNDLED, using
 from cgray.base.files import digest
 from cgray.llvm.module import Module
 from cgray.llvm.passes import join_pipeline
-from cgray.toolchain import clang, linker
+from cgray.toolchain import clang, foreign, linker
 from cgray.toolchain.execution import Execution
 from cgray.toolchain.target import Target
 
@@ -65,6 +65,20 @@ class Benchmark:
         shared = self.bitcode, self.flags, self.level, self.libcxx, self.execution
         return digest(*shared, *engine, *own)
 
+    @property
+    def compiler(self) -> str:
+        return "clang"
+
+    @property
+    def baseline(self) -> str:
+        """The compiler's own name for `level`."""
+        return self.level
+
+    @property
+    def input_file(self) -> tuple[str, bytes]:
+        """The name and content of the file that a run stores, and that `from_json` needs."""
+        return "input.bc", self.bitcode
+
     def pipeline(self, actions: Iterable[str]) -> str:
         """Actions as text for `opt -passes=`."""
         return join_pipeline(actions, self.pipelines)
@@ -85,6 +99,12 @@ class Benchmark:
         with using(self.engine):
             return linker.link(code, run.link_flags, libcxx=self.libcxx, harness=run.harness)
 
+    def link_for_target(self, code: bytes) -> bytes:
+        """For the benchmark's own target, which may not be this machine."""
+        if self.execution.harness:
+            return self.link(code)
+        return foreign.link(code, self.flags, self.execution.link_flags, libcxx=self.libcxx)
+
     def prepare_linker(self) -> None:
         """Build the linker's runtime now. It can take minutes, so call it where stderr is seen."""
         with using(self.engine):
@@ -102,7 +122,11 @@ class Benchmark:
 
     @classmethod
     def from_json(cls, text: str, bitcode: bytes) -> Self:
-        fields = json.loads(text)
+        return cls(**cls._fields(json.loads(text), bitcode))
+
+    @classmethod
+    def _fields(cls, stored: dict[str, Any], data: bytes) -> dict[str, Any]:
+        fields: dict[str, Any] = stored | {"bitcode": data}
         run, target = fields["execution"], fields["target"]
         fields["flags"] = tuple(fields["flags"])
         fields["target"] = Target(**target | {"options": tuple(target.get("options", ()))})
@@ -117,4 +141,4 @@ class Benchmark:
         )
         if own := fields.get("own_build"):
             fields["own_build"] = OwnBuild(base64.b64decode(own["code"]), tuple(own["provided"]))
-        return cls(bitcode=bitcode, **fields)
+        return fields

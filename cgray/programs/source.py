@@ -102,9 +102,8 @@ def read_file(path: Path) -> bytes:
         raise BenchmarkInitError(f"Could not read {path}: {error.strerror}.") from None
 
 
-def _read(
-    file: SourceFile, flags: tuple[str, ...], level: clang.Level, timeout: float
-) -> TranslationUnit:
+def read_source(file: SourceFile) -> tuple[clang.Language | None, bytes]:
+    """The file's language and text. It refuses a file that no compiler should be given."""
     path = (file.directory or Path()) / file.path
     language = file.language or LANGUAGES.get(path.suffix)
     if not file.generate:
@@ -115,6 +114,13 @@ def _read(
         raise UsageError(f"{path} is not a .c, .cpp, .ll or .bc file.")
     if not data.strip():
         raise BenchmarkInitError(f"{path} is empty.")
+    return language, data
+
+
+def _read(
+    file: SourceFile, flags: tuple[str, ...], level: clang.Level, timeout: float
+) -> TranslationUnit:
+    language, data = read_source(file)
     if language:
         data = clang.preprocess(
             file.path,

@@ -56,7 +56,7 @@ def is_elf(binary: bytes) -> bool:
 class Elf:
     def __init__(self, binary: bytes) -> None:
         self._binary = binary
-        self._order = "<" if binary[5] == 1 else ">"
+        self.order = "<" if binary[5] == 1 else ">"
         self.is_wide = binary[4] == 2
         header = "18xH20xQ12xHH" if self.is_wide else "18xH12xI12xHH"
         self.machine, self._table, count, names = self._layout(header).unpack_from(binary)
@@ -123,7 +123,7 @@ class Elf:
         return next((section for section in self.sections if section.kind == kind), None)
 
     def _layout(self, fields: str) -> struct.Struct:
-        return struct.Struct(self._order + fields)
+        return struct.Struct(self.order + fields)
 
 
 def _text(table: bytes, start: int) -> str:

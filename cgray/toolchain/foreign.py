@@ -9,24 +9,26 @@ from cgray.base.errors import CompileError
 from cgray.toolchain import clang, elf, linker, triples, zig
 from cgray.toolchain.triples import Triple
 
+START_UP = Path(__file__).with_name("bare.c")
+
 _MAINS = (b"__main_argc_argv", b"__main_void", b"\0_main\0")  # In WebAssembly and Mach-O.
 
 
 def link(code: bytes, flags: Sequence[str], link_flags: Sequence[str], *, libcxx: bool) -> bytes:
     """An executable for the target in `flags`. Raises `CompileError` if the object won't link."""
-    triple, entry = triples.chosen(flags), _entry(code)
-    if triple.is_host and entry == "main":
+    triple, start = triples.chosen(flags), entry(code)
+    if triple.is_host and start == "main":
         return linker.link(code, link_flags, libcxx=libcxx)
     with tempfile.TemporaryDirectory(prefix="cgray-") as name:
         scratch = Path(name)
         (scratch / "program.o").write_bytes(code)
         files = [str(scratch / "program.o"), "-o", str(scratch / "program")]
         direct = [*files, *_unwrapped(link_flags)]
-        if triple.family == "wasm32" and not (triple.system and entry):
+        if triple.family == "wasm32" and not (triple.system and start):
             args = ["wasm-ld", "--no-entry", "--export-all", "--allow-undefined", *direct]
-        elif not entry:
+        elif not start:
             raise CompileError.could_not("link", "it has neither main nor _start")
-        elif entry == "_start" or not triple.system:
+        elif start == "_start" or not triple.system:
             args = ["ld.lld", *direct, _start_up(flags, scratch)]
         elif triples.sysroot(flags) and triple.system == "linux":
             driver = [clang.program(), *["--driver-mode=g++"] * (b"_Z" in code)]
@@ -39,12 +41,12 @@ def link(code: bytes, flags: Sequence[str], link_flags: Sequence[str], *, libcxx
         return (scratch / "program").read_bytes()
 
 
-def _entry(code: bytes) -> str:
-    """The object's entry point: `_start`, `main`, or nothing if it defines neither."""
+def entry(code: bytes, names: Sequence[str] = ("_start", "main")) -> str:
+    """The first of these entry points that the object defines, or nothing."""
     if not elf.is_elf(code):
         return "main" if any(name in code for name in _MAINS) else ""
     defined = {symbol.name for symbol in elf.Elf(code).symbols if symbol.section}
-    return next((name for name in ("_start", "main") if name in defined), "")
+    return next((name for name in names if name in defined), "")
 
 
 def _unwrapped(link_flags: Sequence[str]) -> list[str]:
@@ -58,7 +60,7 @@ def _unwrapped(link_flags: Sequence[str]) -> list[str]:
 
 
 def _start_up(flags: Sequence[str], scratch: Path) -> str:
-    text = Path(__file__).with_name("bare.c").read_bytes()
+    text = START_UP.read_bytes()
     own = [*flags, "-std=c11", "-ffreestanding", "-fno-stack-protector", "-fno-unwind-tables"]
     path = scratch / "bare.o"
     path.write_bytes(clang.compile_c(text, own))

@@ -21,3 +21,7 @@ class Target:
     def is_gpu(self) -> bool:
         """Whether the target is an NVIDIA GPU, whose code is PTX text and not an object."""
         return self.triple.startswith("nvptx")
+
+    @property
+    def object_suffix(self) -> str:
+        return ".ptx" if self.is_gpu else ".o"

@@ -21,7 +21,7 @@ from search.cli.arguments import conf_folder, default_text
 from search.driver import algorithms
 from search.driver.lists import split_list
 from search.driver.settings import Settings
-from search.store.keys import KEYS, Key, Kind, look_up, nested
+from search.store.keys import KEYS, Key, Kind, default_objective, look_up, nested
 
 MAX_COMBINATIONS = 10_000
 
@@ -78,6 +78,8 @@ def resolve(keys: Mapping[str, str]) -> dict[str, Any]:
             values[family][item] = _number(name, text)
         elif name in KEYS and name not in _TYPED:
             values[name] = None if text == "null" else text
+    if "objective" not in keys:
+        values["objective"] = default_objective(values["compiler"])
     return nested(values) | {"algorithms": named}
 
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cgray.base.terminal import printable
+from cgray.compilers.parameters import setting
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.goal import BUILT_IN, Goal
 from cgray.evaluation.objective import SCREENED_METRICS
@@ -60,7 +61,7 @@ def _one_search(folder: Path, rows: list[Row], at_most: Mapping[str, float]) -> 
     (row,) = rows
     baseline = f"-{row['baseline']}"
     table = [["", "before", baseline, "best", f"{baseline} ÷ best"]]
-    for measure in ("instructions", "bytes"):
+    for measure in (x for x in ("instructions", "bytes") if row[f"best_{x}"] is not None):
         before, theirs, best = (row[f"{x}_{measure}"] for x in ("initial", "baseline", "best"))
         table.append([measure, f"{before:,}", f"{theirs:,}", f"{best:,}", _gain(theirs, best)])
     if label := _cost_label(row):
@@ -144,9 +145,11 @@ def _baseline_metrics(path: Path) -> dict[str, float]:
 
 
 def _extras(recipe: Recipe) -> str:
+    settings = " ".join(setting(*x) for x in recipe.parameters.items())
     parts = {
         f"inlining decisions: {len(recipe.inlining)}": recipe.inlining,
-        f"functions with passes of their own: {len(recipe.functions)}": recipe.functions,
+        f"functions with choices of their own: {len(recipe.functions)}": recipe.functions,
+        f"parameters: {settings}": recipe.parameters,
         f"code generation: {' '.join(recipe.codegen)}": recipe.codegen,
     }
     return "; ".join(text for text, chosen in parts.items() if chosen)
@@ -162,7 +165,8 @@ def _many_searches(folder: Path, rows: list[Row], at_most: Mapping[str, float]) 
     if len(by_algorithm) == 1 and len(benchmarks) > 1:
         title, groups = "benchmark", by_benchmark
     ranked = sorted(groups.items(), key=lambda group: -_geomean(group[1]))
-    baseline = f"-{rows[0]['baseline']}"
+    levels = {row["baseline"] for row in rows}
+    baseline = f"-{levels.pop()}" if len(levels) == 1 else "baseline"
     # Sizes are shown beside a built-in objective, and a user's own is shown itself.
     is_own = rows[0]["objective"] not in BUILT_IN
     column, unit = ("cost", rows[0]["objective"]) if is_own else ("bytes", "bytes")

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Coroutine, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -25,18 +25,25 @@ _UNWINDING_SECONDS = 10.0
 
 
 @contextlib.contextmanager
-def open_pool(cluster: Cluster, plugins: Iterable[object] = ()) -> Iterator[WorkerPool[Worker]]:
-    """`plugins` are the algorithms, objective and check, whose code the nodes may lack."""
+def open_pool(
+    cluster: Cluster, plugins: Iterable[object] = (), compilers: Sequence[str] = ()
+) -> Iterator[WorkerPool[Worker]]:
+    """`plugins` are the algorithms, objective and check, whose code the nodes may lack.
+
+    `compilers` names the GCCs that each node must have.
+    """
     if cluster.workers == 0:
         yield WorkerPool(Worker)
     else:
         with connect(cluster.address, cluster.workers), sent_by_value(plugins):
-            vet = functools.partial(_require_same, chosen(), identity())
+            vet = functools.partial(_require_same, chosen(), compilers, identity(compilers))
             yield RayWorkerPool(Worker, cluster.workers, vet)
 
 
-async def _require_same(engine: str, ours: dict[str, str], worker: Handle[Worker]) -> None:
-    theirs = await worker.call(Worker.identity, engine)
+async def _require_same(
+    engine: str, compilers: Sequence[str], ours: dict[str, str], worker: Handle[Worker]
+) -> None:
+    theirs = await worker.call(Worker.identity, engine, compilers)
     if different := [name for name in ours if theirs.get(name) != ours[name]]:
         details = "; ".join(f"{x} {theirs.get(x)} there, {ours[x]} here" for x in different)
         raise CgrayError(

@@ -40,9 +40,14 @@ class Coordinator:
         self._standings: set[Callable[[], Standing]] = set()
 
     async def prepare(
-        self, program: Program, goal: Goal, limits: Limits, budget: float | None
+        self,
+        program: Program,
+        goal: Goal,
+        limits: Limits,
+        budget: float | None,
+        parameters: tuple[str, ...],
     ) -> Prepared:
-        return await prepare(self._machines, program, goal, limits, budget)
+        return await prepare(self._machines, program, goal, limits, budget, parameters)
 
     async def search(self, assignment: Assignment) -> SearchResult:
         sink = functools.partial(self._outbox.add, assignment.key)

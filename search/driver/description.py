@@ -16,6 +16,7 @@ from cgray.checks.check import Check
 from cgray.checks.command import PLACEHOLDER
 from cgray.llvm.passes import default_passes
 from cgray.llvm.versions import versions
+from cgray.toolchain.gcc import Gcc
 from search.driver import algorithms
 from search.driver.lists import join_list
 from search.driver.settings import Settings
@@ -23,17 +24,19 @@ from search.store.keys import RESTORED, Key, Kind, OnResume, look_up, nested, wi
 from search.store.schema import FORMAT_VERSION
 
 
-def describe(settings: Settings, earlier: Mapping[str, Any] | None) -> dict[str, Any]:
+def describe(
+    settings: Settings, earlier: Mapping[str, Any] | None, compilers: Mapping[str, Gcc]
+) -> dict[str, Any]:
     """The contents of `run.json`. It refuses settings that can't extend the `earlier` contents."""
-    config = _config(settings)
+    config, gccs = _config(settings), {name: str(gcc) for name, gcc in compilers.items()}
     if earlier:
-        _require_extension(earlier, config)
+        _require_extension(earlier, config, gccs)
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     return {
         "format": FORMAT_VERSION,
         "config": config,
         "command": ["cgray", "sweep", *(f"{key}={x}" for key, x in arguments(config).items())],
-        "versions": versions(),
+        "versions": versions() | gccs,
         "hardware": _hardware(),
         "created": (earlier or {}).get("created", now),
     }
@@ -96,8 +99,14 @@ def _hardware() -> dict[str, Any]:
     }
 
 
-def _require_extension(earlier: Mapping[str, Any], new: Mapping[str, Any]) -> None:
-    if changes := list(_changes(earlier["config"], new, earlier["versions"]["llvm"])):
+def _require_extension(
+    earlier: Mapping[str, Any], new: Mapping[str, Any], gccs: Mapping[str, str]
+) -> None:
+    then = earlier["versions"]
+    changes = [
+        f"{x} was {then[x]} and is now {gccs[x]}" for x in gccs if then.get(x, gccs[x]) != gccs[x]
+    ]
+    if changes := [*changes, *_changes(earlier["config"], new, then["llvm"])]:
         raise UsageError(
             f"Can't resume: {'; '.join(changes[:5])}. A run may only gain budget, seeds, "
             "algorithms or benchmarks. For anything else, choose a new out=."

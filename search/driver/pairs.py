@@ -182,7 +182,7 @@ class _PairScorer:
     async def _prepare(self, benchmark: str | Benchmark) -> _Ready:
         terms = self._terms
         program = await asyncio.to_thread(terms.read, benchmark)
-        given = program, terms.goal, terms.limits, None
+        given = program, terms.goal, terms.limits, None, ("none",)
         prepared = await self._scheduler.run(lambda x: x.call(Coordinator.prepare, *given))
         return _Ready(prepared, program.fingerprint())
 

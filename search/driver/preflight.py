@@ -32,7 +32,7 @@ def require_searchable(benchmark: Benchmark, settings: Settings) -> None:
         return
     task = Task(benchmark, goal, settings.limits)
     with Supervisor() as supervisor, machine_lock.compiling(goal.objective.noisy):
-        baseline = supervisor.build(task, Recipe((benchmark.level,)), check=False)
+        baseline = supervisor.build(task, Recipe((benchmark.baseline,)), check=False)
     if not baseline.is_ok:
         raise BenchmarkInitError(f"The baseline of {benchmark} failed: {baseline.evaluation.error}")
     task = Task(benchmark, goal, settings.limits, baseline=baseline.artifact(benchmark))

@@ -16,11 +16,15 @@ from cgray.base.errors import UsageError
 from cgray.base.terminal import encodable
 from cgray.datasets import count_sources, find_sources
 from cgray.programs.benchmark import Benchmark
+from cgray.programs.gcc import GccBenchmark
+from cgray.programs.gcc import read as read_with_gcc
 from cgray.programs.program import Program, TranslationUnit
 from cgray.programs.source import LANGUAGES, Source, read_file
 from cgray.programs.weak_baselines import require_level
-from cgray.toolchain import cross, installations
+from cgray.toolchain import cross, gcc, installations
 from cgray.toolchain.clang import Level
+from cgray.toolchain.gcc import Gcc
+from search.store.keys import COMPILER_CHOICES
 
 _STAND_IN_HEADERS = (
     "cgray: this target has no C library here, so musl's headers stand in. Sizes are a fair guide, "
@@ -47,6 +51,7 @@ class Compiling:
     cpu: str = ""
     sysroot: str = ""
     engine: str = choice.BUNDLED
+    compiler: str = "clang"
 
     def __post_init__(self) -> None:
         _refuse_instrumenting(_split("copt", self.copt))
@@ -66,14 +71,22 @@ class Compiling:
         return {name: value for name, value in given.items() if value}
 
     @functools.cached_property
+    def gcc(self) -> Gcc | None:
+        """The one that `compiler` names, if it does."""
+        return None if self.compiler in COMPILER_CHOICES else gcc.find(self.compiler)
+
+    @functools.cached_property
     def cross_flags(self) -> tuple[str, ...]:
-        """`target`, `cpu` and `sysroot`, as clang takes them."""
+        """`target`, `cpu` and `sysroot`, as the compiler takes them."""
+        if self.gcc:
+            sysroot = cross.flags(sysroot=self.sysroot)
+            return gcc.cross_flags(self.gcc, self.target, self.cpu, sysroot)
         with self.using_engine():
             return cross.flags(self.target, self.cpu, self.sysroot)
 
     @property
     def flags(self) -> list[str]:
-        """All that these keys add to clang's command line."""
+        """All that these keys add to the compiler's command line."""
         return [*self.cross_flags, *_split("copt", self.copt)]
 
     def using_engine(self) -> AbstractContextManager[None]:
@@ -94,10 +107,10 @@ class Compiling:
                     f"{source} is already compiled, so target, cpu and sysroot can't apply. "
                     "Give its source, or give make_benchmark the flags."
                 )
-            require_level(source, level)
             _refuse_instrumenting(source.flags)
-            unit = TranslationUnit(source.name, None, source.bitcode, source.flags)
-            program = Program(source.name, (unit,), level, True, source.execution)
+            program = self._of_benchmark(source, level)
+        elif self.gcc:
+            program = read_with_gcc(source, self.gcc, self.flags, level)
         else:
             program = source.read(tuple(self.flags), level, as_clang=True)
             if any(cross.stand_in_headers(unit.data, unit.flags) for unit in program.units):
@@ -106,6 +119,17 @@ class Compiling:
         # LLVM needs each unit's name to be valid UTF-8.
         units = tuple(dataclasses.replace(x, name=encodable(x.name)) for x in program.units)
         return dataclasses.replace(program, units=units, execution=execution)
+
+    def _of_benchmark(self, benchmark: Benchmark, level: Level) -> Program:
+        if isinstance(benchmark, GccBenchmark):
+            if benchmark.level != level:
+                raise UsageError(f"{benchmark} was preprocessed for -{benchmark.baseline}.")
+            return benchmark.program()
+        if self.gcc:
+            raise UsageError(f"{benchmark} is LLVM IR, which {self.compiler} can't compile.")
+        require_level(benchmark, level)
+        unit = TranslationUnit(benchmark.name, None, benchmark.bitcode, benchmark.flags)
+        return Program(benchmark.name, (unit,), level, True, benchmark.execution)
 
 
 class _Named(Protocol):

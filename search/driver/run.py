@@ -33,13 +33,14 @@ def run(
     with settings.compiling.using_engine():
         if settings.out:  # Refuse a wrong folder or resume before anything is compiled.
             _require_free(settings.out, settings.resume)
-            description.describe(settings, read_manifest(settings.out))
+            description.describe(settings, read_manifest(settings.out), {})
         return _run(settings, make_source(settings), progress, begun)
 
 
 def _run(
     settings: Settings, source: ProgramSource, progress: bool, begun: Callable[[Path], object]
 ) -> Path:
+    source.require_parameters()
     if program := source.only_program():
         benchmark = program.compile()
         benchmark.prepare_linker()
@@ -48,7 +49,7 @@ def _run(
     folder = settings.out or new_folder()
     with explaining_writes(folder), lock(folder):
         _require_free(folder, settings.resume)  # Again, now that the folder is locked.
-        manifest = description.describe(settings, read_manifest(folder))
+        manifest = description.describe(settings, read_manifest(folder), source.compilers)
         source.begin(folder)
         with contextlib.closing(RunWriter(folder, manifest)) as writer:
             for note in writer.notes:
@@ -57,14 +58,18 @@ def _run(
             if program:
                 submitter.require_unchanged(program)
             begun(folder)
-            goal = settings.goal
+            goal, cluster = settings.goal, Cluster(0) if source.is_idle else settings.cluster
             plugins = [goal.objective, goal.check, *(x.algorithm for x in settings.algorithms)]
             with (
                 display(progress) as show,
-                open_pool(Cluster(0) if source.is_idle else settings.cluster, plugins) as pool,
+                open_pool(cluster, plugins, list(source.compilers)) as pool,
                 in_background(lambda: submitter.run(pool, source.programs(), show)) as outcome,
             ):
                 outcome.result()
+            if restarted := submitter.restarted:
+                others = f", and so did {len(restarted) - 1:,} more" * (len(restarted) > 1)
+                note = f"{restarted[0]} was begun by another version of cgray"
+                print(f"cgray: {note}. It went on from its logged best{others}.", file=sys.stderr)
         if not (writer.results.read() or source.is_idle):
             if writer.errors:
                 first = SearchKey(*(writer.errors[0][name] for name in schema.SEARCH_KEY))

@@ -20,7 +20,7 @@ from search.driver.algorithms import Variant, variants
 from search.driver.lists import with_listed
 from search.driver.programs import Compiling
 from search.loop.ask_tell import Budget
-from search.store.keys import KEYS, Keys, Kind
+from search.store.keys import KEYS, Keys, Kind, default_objective
 
 SHARES = ("equal", "bytes")
 MAX_SEEDS = 100_000
@@ -63,6 +63,8 @@ class Settings(Keys):
             "algorithms": variants(list(algorithms)),
             "seeds": _seeds(values["seeds"], values["seed"]),
             "passes": _passes(values["passes"]),
+            "compiler": (compiler := os.fspath(values["compiler"]) or "clang"),
+            "objective": given.get("objective") or default_objective(compiler),
             "at_most": dict(values["at_most"] or {}),
             "sysroot": os.fspath(values["sysroot"]),
             "out": Path(values["out"]).expanduser() if values["out"] else None,
@@ -80,6 +82,8 @@ class Settings(Keys):
             if not getattr(self, name):
                 raise UsageError(f"{name} can't be empty.")
         self.compiling, self.cluster, self.goal  # noqa: B018  Making each of these checks its keys.
+        if self.compiler not in ("clang", "any"):
+            self._require_fit_for_gcc()
         if self.share not in SHARES:
             raise unknown("share", self.share, SHARES, "Choose equal or bytes.")
         if encodable(str(self.out)) != str(self.out):
@@ -118,6 +122,12 @@ class Settings(Keys):
         if self.goal.check or not (self.check and isinstance(self.check, str)):
             return None
         return ShellCommand("check", self.check, float(self.check_seconds))
+
+    def _require_fit_for_gcc(self) -> None:
+        if "instructions" in (self.goal.name, *self.at_most):
+            raise UsageError("instructions counts LLVM IR, which GCC does not have. Use size.")
+        if self.passes != default_passes():
+            raise UsageError("passes= chooses LLVM's passes. For GCC's options give parameters=.")
 
     def _fields(self, names: Iterable[str]) -> dict[str, Any]:
         """The values of these fields, to pass to parameters of the same names."""

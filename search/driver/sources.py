@@ -4,9 +4,16 @@ import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from cgray.compilers import selection
+from cgray.compilers.compiler import Compiler
+from cgray.compilers.registry import compiler_for
 from cgray.datasets import is_collection
+from cgray.programs.benchmark import Benchmark
+from cgray.programs.gcc import GccBenchmark
 from cgray.programs.program import Program
+from cgray.programs.source import Source, SourceFile
 from cgray.toolchain import front_end
+from cgray.toolchain.gcc import Gcc
 from search.driver.programs import Listed, count_programs, list_programs
 from search.driver.settings import Settings
 from search.store.writer import RunWriter
@@ -16,7 +23,7 @@ class ProgramSource:
     """The programs that `benchmark=` names. A subclass may add steps before and after the searches.
 
     Making one refuses what is wrong with the benchmarks, and writes nothing. The driver then calls
-    `only_program`, `begin`, `programs` and `finish`, once each and in that order.
+    `require_parameters`, `only_program`, `begin`, `programs` and `finish`, in that order.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -26,6 +33,16 @@ class ProgramSource:
         self.is_idle = False
         """Whether nothing is to be searched, so that a run with no results is no error."""
         settings.compiling.check_files()
+
+    @property
+    def compilers(self) -> dict[str, Gcc]:
+        """The GCCs that the searches use, by name."""
+        given = [x.gcc for x in self.settings.benchmark if isinstance(x, GccBenchmark)]
+        return {gcc.name: gcc for gcc in (self.settings.compiling.gcc, *given) if gcc}
+
+    def require_parameters(self) -> None:
+        if self.settings.parameters:
+            selection.require_known(self._sample_compilers(), self.settings.parameters)
 
     def only_program(self) -> Program | None:
         """The program, if just one was named. Its failure is a mistake, and is not skipped."""
@@ -44,6 +61,13 @@ class ProgramSource:
 
     def finish(self, writer: RunWriter) -> None:
         """Called once every result is stored, while the folder is still locked."""
+
+    def _sample_compilers(self) -> Iterator[Compiler]:
+        """One for each way in which the programs are compiled."""
+        settings = self.settings
+        yield from (compiler_for(x) for x in settings.benchmark if isinstance(x, Benchmark))
+        empty = Source("the flags", (SourceFile(Path("flags.c"), generate=lambda: b"int unused;"),))
+        yield compiler_for(settings.compiling.read(empty, settings.goal.level).compile())
 
     def _within_limits(self, read: Callable[[], Program]) -> Program:
         with front_end.limited(self.settings.limits.seconds, self.settings.limits.memory_mb):

@@ -57,6 +57,8 @@ def _as_value(error: Exception) -> str:
 class Submitter:
     def __init__(self, settings: Settings, writer: RunWriter, programs: int) -> None:
         self._settings, self._writer = settings, writer
+        self.restarted: list[SearchKey] = []
+        """The searches that could not follow their logs, and went on from their logged best."""
         self._each = len(settings.algorithms) * len(settings.seeds)
         self._progress = Progress(programs * self._each)
         self._fingerprints = {
@@ -130,7 +132,7 @@ class Submitter:
                 self._writer.benchmarks.add(listing)
             return None
         try:
-            terms = program, settings.goal, settings.limits, budget.seconds
+            terms = program, settings.goal, settings.limits, budget.seconds, settings.parameters
             prepared = await self._scheduler.run(lambda x: x.call(Coordinator.prepare, *terms))
         except Exception as error:
             return self._skip(listed.name, error)
@@ -170,7 +172,7 @@ class Submitter:
         budget: Budget,
     ) -> None:
         settings, writer = self._settings, self._writer
-        problem = prepared.problem(settings.passes)
+        problem = prepared.problem(settings.passes, settings.parameters)
         tries = 0
 
         def assign() -> Assignment:
@@ -197,6 +199,7 @@ class Submitter:
             self._progress.finish(math.nan)
             return
         extended = key in self._earlier
+        self.restarted += [key] * finished.has_restarted
         row = await asyncio.to_thread(artifacts.row, key, finished, extended)
         spent = {"budget_evaluations": budget.evaluations, "budget_seconds": budget.seconds}
         writer.results.add(row | spent)

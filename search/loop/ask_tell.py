@@ -70,7 +70,9 @@ class Loop:
         self.objects = {} if problem.is_screened else {self.best.state: self.best}
         """By state, what was told of each object, unless costs are only screened."""
         self.told = 0
-        self._name, self._sink = name, sink
+        self.has_restarted = False
+        """Whether the log came from another version of the algorithm, which asked otherwise."""
+        self._name, self._sink, self._seed, self._baseline = name, sink, seed, problem.baseline
         self._algorithm = _guarded("Copying the algorithm", copy.deepcopy, algorithm)
         _guarded("start()", self._algorithm.start, problem, random.Random(seed))
         self._window: deque[Recipe] = deque()
@@ -81,13 +83,38 @@ class Loop:
         """Tell the algorithm what an earlier run logged. Returns the seconds spent then."""
         elapsed = 0.0
         for entry in log:
-            if not await self.retell(entry, evaluations):
-                raise UsageError(
-                    f"Can't resume {self._name}: the algorithm now asks for something else "
-                    f"at evaluation {self.told}. Restore its code, or start a new run."
-                )
+            if self.has_restarted or not await self.retell(entry, evaluations):
+                if not self._algorithm._can_restart:
+                    raise UsageError(
+                        f"Can't resume {self._name}: the algorithm now asks for something else "
+                        f"at evaluation {self.told}. Restore its code, or start a new run."
+                    )
+                self.has_restarted = True
+                self._note(entry.evaluation, entry.checked)
+                self.told += 1
             elapsed = entry.elapsed
         return elapsed
+
+    async def catch_up(self, scorer: Scoring, *, is_exact: bool) -> None:
+        """After `replay`, go on from the best logged candidate that still passes the checks.
+
+        `is_exact` says whether building a candidate again must give its logged cost.
+        """
+        if not self._algorithm._can_restart:
+            return
+        if is_exact:
+            leaders = [x for x in self._judged.values() if x.beats(self._baseline)]
+            self.best = self._baseline
+            for logged in sorted(leaders, key=lambda x: x.cost or 0):
+                if (build := await scorer.build(logged.recipe)).evaluation.cost == logged.cost:
+                    self.best, self.best_build = logged, build
+                    break
+                del self._judged[logged.state]
+                self.has_restarted = True
+        if self.has_restarted:
+            self._window.clear()
+            rng = random.Random(f"{self._seed}/{self.told}")
+            _guarded("start()", self._algorithm._restart, self.best, rng)
 
     async def retell(self, entry: LogEntry, evaluations: int | None) -> bool:
         """Tell one logged entry. False if the algorithm asked for something else."""
@@ -156,6 +183,10 @@ class Loop:
         ), True
 
     def _tell(self, evaluation: Evaluation, checked: bool) -> None:
+        self._note(evaluation, checked)
+        _guarded("tell()", self._algorithm.tell, evaluation)
+
+    def _note(self, evaluation: Evaluation, checked: bool) -> None:
         if checked:
             self._judged[evaluation.state] = evaluation
             if evaluation.beats(self.best):
@@ -164,7 +195,6 @@ class Loop:
             self._failed[evaluation.recipe] = evaluation
         if self.objects and evaluation.state and (checked or evaluation.state not in self.objects):
             self.objects[evaluation.state] = evaluation
-        _guarded("tell()", self._algorithm.tell, evaluation)
 
     def _record(self, entry: LogEntry) -> None:
         self._sink(self.told, entry)

@@ -3,10 +3,10 @@
 import asyncio
 import dataclasses
 import uuid
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cgray.checks.check import Verdict, combined
-from cgray.compilers import codegen
 from cgray.evaluation.builds import Build, Survey
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.sampling import Rounds
@@ -23,24 +23,33 @@ class Prepared(NamedTuple):
     task: Task
     survey: Survey
 
-    def problem(self, passes: tuple[str, ...]) -> Problem:
-        benchmark, survey = self.task.benchmark, self.survey
-        checked = survey.baseline.validation == "passed"
+    def problem(self, passes: tuple[str, ...], parameters: Sequence[str] = ()) -> Problem:
+        """The arguments are the keys of those names."""
+        survey, space = self.survey, self.survey.space
         return Problem(
-            passes=passes,
+            passes=passes if space.has_passes else (),
             baseline=survey.baseline.evaluation,
             objective=self.task.goal.name,
             is_screened=bool(self.task.goal.screened_by),
-            functions=survey.functions,
-            calls=survey.calls,
-            codegen=codegen.available(
-                benchmark.target.triple, benchmark.flags, benchmark.engine, checked=checked
+            functions=space.functions,
+            calls=space.calls,
+            codegen=space.codegen,
+            parameters=survey.parameters,
+            are_parameters_optional=space.has_passes and not parameters,
+            function_parameters=tuple(
+                x for x in space.function_parameters if x in survey.parameters
             ),
+            target=self.task.benchmark.target.triple,
         )
 
 
 async def prepare(
-    machines: Machines, program: Program, goal: Goal, limits: Limits, budget: float | None = None
+    machines: Machines,
+    program: Program,
+    goal: Goal,
+    limits: Limits,
+    budget: float | None = None,
+    parameters: tuple[str, ...] = (),
 ) -> Prepared:
     """Compile it, build its baseline, and start the goal on that. `budget` is in seconds."""
     if goal.objective.noisy:
@@ -50,7 +59,7 @@ async def prepare(
     task = Task(benchmark, goal, limits, preparation=uuid.uuid4().hex)
     with machines.dispatcher.queue(task) as surveying:
         # Workers that would idle set themselves up too, or the search would wait for that.
-        surveys = (surveying.call(Worker.survey) for _ in range(surveying.workers))
+        surveys = (surveying.call(Worker.survey, parameters) for _ in range(surveying.workers))
         survey, *_ = await asyncio.gather(*surveys)
     baseline, initial = survey.baseline, survey.initial
     task = _next(task, offset=survey.offset, baseline=baseline.artifact(benchmark))

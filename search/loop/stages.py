@@ -94,6 +94,8 @@ class Search:
         if task.calibration:
             await races.load_statistics()
         spent = await loop.replay(entries(self._log), self._budget.evaluations)
+        with self._machines.scorer(task, view=self.view) as rebuilding:
+            await loop.catch_up(rebuilding, is_exact=bool(task.goal.screened_by))
         self._start = start = time.monotonic() - spent
         chosen = start + (1 - _MINIMISING_SHARE) * self._seconds
         with self._machines.scorer(task, chosen - plan.confirming - plan.racing, self.view) as x:
@@ -104,8 +106,9 @@ class Search:
             with self._machines.scorer(task, start + self._seconds) as trials:
                 budget = TrialBudget(self._budget.evaluations, self._show_minimising)
                 winner = await minimise(winner, trials, budget, same_code=not task.goal.screened_by)
+        seconds = time.monotonic() - start
         return finished._replace(
-            winner=winner, evaluations=loop.told, seconds=time.monotonic() - start
+            winner=winner, evaluations=loop.told, seconds=seconds, has_restarted=loop.has_restarted
         )
 
     async def _leader(self) -> SearchResult:

@@ -31,9 +31,9 @@ class Worker(BaseWorker):
         super().__init__()
         self._supervisor, self._tester = Supervisor(), Tester()
 
-    def identity(self, engine: str) -> dict[str, str]:
+    def identity(self, engine: str, compilers: Sequence[str]) -> dict[str, str]:
         with using(engine):
-            found = identity()
+            found = identity(compilers)
         self._supervisor.start(engine, Limits())
         return found
 
@@ -41,9 +41,9 @@ class Worker(BaseWorker):
         with machine_lock.compiling(is_timed):
             return program.compile()
 
-    def survey(self, task: Task) -> Survey:
+    def survey(self, task: Task, parameters: tuple[str, ...]) -> Survey:
         with _compiling(task):
-            return self._supervisor.survey(task)
+            return self._supervisor.survey(task, parameters)
 
     def screen(self, task: Task, recipes: Sequence[Recipe], seconds: float) -> list[Evaluation]:
         """The first few recipes' scores."""

@@ -21,7 +21,7 @@ from search.results.grouping import comparable_groups
 from search.results.notes import annotated, counted, some
 from search.results.ranking import by_benchmark
 from search.results.run import Run
-from search.results.scoring import GROUP, scored
+from search.results.scoring import GROUP, baselines, scored
 from search.results.throughput import evaluation_rates
 from search.results.tradeoffs import fronts
 
@@ -52,8 +52,7 @@ def convergence(
         (legend[name],) = ax.step(part[x], part["value"], where="post", **style)
         band = {"step": "post", "alpha": 0.18, "linewidth": 0, "color": style["color"]}
         ax.fill_between(part[x], part["low"], part["high"], **band)
-    levels = " or ".join(f"-{level}" for level in run._results["baseline"].unique())
-    legend[f"clang {levels}"] = ax.axhline(formula.neutral, color="0.4", linewidth=0.8)
+    legend[baselines(run._results)] = ax.axhline(formula.neutral, color="0.4", linewidth=0.8)
     ax.set_xlabel(f"{x.capitalize()} of each search")
     ax.set_ylabel(_metric_label(formula, table))
     title = f"Best so far: {'geometric ' if formula.geometric else ''}mean {_extent(table)}"

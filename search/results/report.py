@@ -27,7 +27,7 @@ from search.results.faults import failures
 from search.results.notes import counted
 from search.results.ranking import by_benchmark, leaderboard
 from search.results.run import Run
-from search.results.scoring import GROUP, scored
+from search.results.scoring import GROUP, baselines, scored
 from search.results.tradeoffs import fronts, metric_names
 from search.results.winners import Row, leaders, rows
 from search.store.folder import RunFolder
@@ -95,7 +95,7 @@ def _group(run: Run, board: pd.DataFrame, frame: pd.DataFrame) -> dict[str, Any]
     top, comparison = entries[0], None
     if len(entries) > 1 and top["benchmarks"]:
         (comparison,) = rows(_within(compare(run, top["algorithm"], entries[1]["algorithm"]), top))
-    baseline = " or -".join(_within(frame, top)["baseline"].unique())
+    baseline = baselines(_within(frame, top))
     return {"top": top, "entries": entries, "comparison": comparison, "baseline": baseline}
 
 

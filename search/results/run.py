@@ -114,6 +114,7 @@ class Run:
 
     def _searches(self, part: str) -> pd.DataFrame:
         frame = self._joined(part).astype({"budget_evaluations": "Int64"})
+        frame["compiler"] = frame["compiler"].fillna("clang")
         versions = {name: folder.llvm for name, folder in self._folders.items()}
         frame["llvm"] = frame["run"].map(versions).astype(frame["run"].dtype)
         return frame.sort_values(KEY, ignore_index=True)

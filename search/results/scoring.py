@@ -110,15 +110,23 @@ def program_hashes(run: Run) -> dict[tuple[str, str], str]:
 
 
 def _methods(run: Run) -> dict[tuple[str, str, str], str]:
-    """By run, algorithm and variant, a hash of the parameters, the passes and `at_most`."""
+    """By run, algorithm and variant, a hash of its settings, the space and `at_most`."""
     configs = {name: manifest["config"] for name, manifest in run.manifests.items()}
     return {
         (name, entry["name"], entry["variant"]): digest(
-            entry["parameters"], config.get("passes"), config.get("at_most") or {}
+            entry["parameters"],
+            config.get("passes"),
+            config.get("at_most") or {},
+            config.get("parameters") or [],
         )
         for name, config in configs.items()
         for entry in config.get("algorithms", ())
     }
+
+
+def baselines(frame: pd.DataFrame) -> str:
+    """What the searches had to beat, such as "clang -Oz"."""
+    return " or ".join((frame["compiler"] + " -" + frame["baseline"]).unique())
 
 
 def label(frame: pd.DataFrame) -> pd.Series:

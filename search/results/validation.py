@@ -119,7 +119,7 @@ class _Validator:
             best = self._build(task, recipe, check=True)
             if not best.is_ok:
                 return "failed", f"{best.evaluation.status}: {best.evaluation.error}"
-            baseline = self._build(task, Recipe((task.benchmark.level,)), check=False)
+            baseline = self._build(task, Recipe((task.benchmark.baseline,)), check=False)
             if problems := list(self._problems(row, task, best, baseline)):
                 return "failed", "; ".join(problems)
             best = self._user_check.judge(self._folder.manifest, task, best, baseline)
@@ -141,18 +141,23 @@ class _Validator:
             if not build.is_ok:
                 yield f"the {name} program no longer builds: {build.evaluation.error}"
                 continue
-            measured: dict[str, float] = {"instructions": build.instructions, "bytes": build.size}
+            measured: dict[str, float | None] = {
+                "instructions": build.instructions,
+                "bytes": build.size,
+            }
             # A time differs between machines, and a user's own measurement is not run again.
             if task.goal.screened_by and build.evaluation.cost is not None:
                 measured["cost"] = build.evaluation.cost
             for kind, now in measured.items():
-                if (then := row[f"{name}_{kind}"]) is not None and then != now:
+                if (then := row[f"{name}_{kind}"]) is not None and now is not None and then != now:
                     yield f"{name}_{kind} is {now:.10g}, not the recorded {then:.10g}"
         costs = np.array([row[f"{name}_cost"] for name in ("initial", "baseline", "best")], float)
         if not math.isclose(FORMULAS["ratio"](*costs), row["ratio"] or 0):
             yield f"the recorded ratio, {row['ratio']}, does not follow from the recorded costs"
         recorded = row["pipeline"] and without_fixpoint_check(row["pipeline"])
-        if recorded not in (None, task.benchmark.pipeline(best.evaluation.recipe.actions)):
+        if recorded is not None and recorded != task.benchmark.pipeline(
+            best.evaluation.recipe.actions
+        ):
             yield "the recorded pipeline is not the recipe's"
         files = {"best_file": best.bitcode, "object_file": best.code}
         for column, made in (files | {"baseline_object_file": baseline.code}).items():

@@ -7,9 +7,9 @@ import pandas as pd
 
 from cgray.base.errors import UsageError
 from cgray.compilers.recipe import Recipe
+from cgray.compilers.registry import stored_benchmark
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.task import Limits, Task
-from cgray.programs.benchmark import Benchmark
 from search.results.scoring import GROUP
 from search.store.folder import DamagedRunError, RunFolder, reading
 from search.store.schema import BENCHMARK_SETTINGS, MANIFEST
@@ -34,9 +34,9 @@ def leaders(frame: pd.DataFrame) -> pd.DataFrame:
 
 def stored_task(folder: RunFolder, row: Row) -> Task:
     settings = str(PurePosixPath(row["input_file"]).with_name(BENCHMARK_SETTINGS))
-    bitcode, text = folder.artifact(row["input_file"]), folder.artifact(settings)
+    data, text = folder.artifact(row["input_file"]), folder.artifact(settings)
     with reading(folder.path / settings):
-        benchmark = Benchmark.from_json(text.decode(), bitcode)
+        benchmark = stored_benchmark(text.decode(), data)
     with reading(folder.path / MANIFEST):
         limits = Limits(**folder.manifest["config"].get("limits", {}))
     return Task(benchmark, Goal.stored(row["objective"], benchmark.level), limits)

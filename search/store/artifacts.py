@@ -2,15 +2,14 @@
 
 import dataclasses
 import re
-import shlex
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from cgray.base.files import digest, write_whole
+from cgray.compilers.registry import compiler_for
 from cgray.evaluation.builds import Build, Survey
 from cgray.evaluation.outcomes import Evaluation, ratio
 from cgray.evaluation.task import Task
-from cgray.programs.benchmark import Benchmark
 from search.store import schema
 from search.store.log import SearchKey
 
@@ -29,6 +28,7 @@ class SearchResult(NamedTuple):
     ratio_high: float | None = None
     evaluations: int = 0
     seconds: float = 0.0
+    has_restarted: bool = False
 
 
 def _file_name(text: str) -> str:
@@ -38,26 +38,6 @@ def _file_name(text: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9_.=]+', '-', text)[-50:].strip('.-')}-{digest(text)[:8]}"
 
 
-def _suffix(benchmark: Benchmark) -> str:
-    return ".ptx" if benchmark.target.is_gpu else ".o"
-
-
-def _script(benchmark: Benchmark, pipeline: str) -> bytes:
-    flags = [f"--target={benchmark.target.triple}", *benchmark.flags, f"-{benchmark.level}"]
-    clang = shlex.join([*flags, "-w", "-Qunused-arguments", "-Xclang", "-disable-llvm-passes"])
-    # Without the model, opt makes no relative lookup tables, and its result differs from clang's.
-    model = f"-relocation-model={benchmark.target.relocation}"
-    opt = shlex.join([model, *benchmark.target.options, f"-passes={pipeline}"])
-    major = benchmark.engine.partition("-")[2] or "22"
-    return f"""\
-#!/bin/sh
-# Makes winner.bc and winner{_suffix(benchmark)} in the current folder, with stock LLVM.
-set -e
-"${{OPT:-opt-{major}}}" {opt} "$(dirname "$0")/input.bc" -o winner.bc
-"${{CLANG:-clang-{major}}}" {clang} -c winner.bc -o winner{_suffix(benchmark)}
-""".encode()
-
-
 class Artifacts:
     """One benchmark's folder."""
 
@@ -65,7 +45,7 @@ class Artifacts:
         self._run, self._task, self._survey = run, task, survey
         self._benchmark = benchmark = task.benchmark
         self._folder = Path(schema.ARTIFACTS, _file_name(benchmark.name))
-        self._input = self._write("input.bc", benchmark.bitcode)
+        self._compiler, self._input = compiler_for(benchmark), self._write(*benchmark.input_file)
         self._write(schema.BENCHMARK_SETTINGS, benchmark.to_json().encode())
         self._baseline = self._store("baseline", self._survey.baseline)
 
@@ -86,7 +66,8 @@ class Artifacts:
             row[f"{name}_bytes"] = build.size
         return row | {
             "objective": self._task.goal.name,
-            "baseline": self._benchmark.level,
+            "compiler": self._benchmark.compiler,
+            "baseline": self._benchmark.baseline,
             "ratio": ratio(baseline.evaluation.cost, best.evaluation.cost),
             "actions": best.evaluation.recipe.actions,
             "recipe": best.evaluation.recipe.to_json(),
@@ -95,18 +76,20 @@ class Artifacts:
             "input_file": self._input,
             "baseline_object_file": self._baseline["object_file"],
             "metrics": list((best.evaluation.metrics or {}).items()),
-            **dict(zip(finished._fields[2:], finished[2:], strict=True)),
+            **dict(zip(finished._fields[2:-1], finished[2:-1], strict=True)),
         }
 
-    def _store(self, stem: str, build: Build) -> dict[str, str]:
-        columns = {
-            "best_file": self._write(f"{stem}.bc", build.bitcode),
-            "object_file": self._write(f"{stem}{_suffix(self._benchmark)}", build.code),
+    def _store(self, stem: str, build: Build) -> dict[str, str | None]:
+        commands = self._compiler.commands(build.evaluation.recipe, stem)
+        files = {
+            suffix: self._write(stem + suffix, data) for suffix, data in commands.files.items()
         }
-        if (recipe := build.evaluation.recipe).is_pipeline:
-            columns["pipeline"] = pipeline = self._benchmark.pipeline(recipe.actions)
-            columns["command_file"] = self._write(f"{stem}.sh", _script(self._benchmark, pipeline))
-        return columns
+        return {
+            "best_file": self._write(f"{stem}.bc", build.bitcode) if build.bitcode else None,
+            "object_file": self._write(stem + self._benchmark.target.object_suffix, build.code),
+            "pipeline": commands.pipeline,
+            "command_file": files.get(".sh"),
+        }
 
     def _write(self, name: str, data: bytes) -> str:
         write_whole(self._run / self._folder / name, data)

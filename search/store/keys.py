@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     from cgray.programs.benchmark import Benchmark
 
 
+COMPILER_CHOICES = ("clang", "any", "own")
+"""The values of `compiler` that name no GCC."""
+
+
 class Kind(enum.Enum):
     """How a value is written. Each kind's own value describes it in messages."""
 
@@ -90,9 +94,15 @@ class Keys:
     patterns of flags, and functions that your link provides. harmless=-mfix-*,memmove"""
     objective: str | Objective = _key(Kind.TEXT, "instructions")
     """What to minimise: instructions (of IR), size (of text and data), runtime, a metric that
-    measure gives, or your own package:Class."""
+    measure gives, or your own package:Class. With GCC the default is size."""
     baseline: str = _key(Kind.TEXT, "", is_optional=True)
-    """Clang's level to beat, Oz or O3. By default that is O3 for runtime, and otherwise Oz."""
+    """The level to beat: Oz, which for GCC is Os, or O3. By default it is O3 only for runtime."""
+    compiler: str = _key(Kind.TEXT, "clang", is_optional=True)
+    """clang, or a GCC by name or path. For a compile_commands.json: clang, own for the project's
+    GCC, or any for both."""
+    parameters: tuple[str, ...] = _key(Kind.LIST, (), is_optional=True)
+    """The compiler's options to search: names, NAME:LOW..HIGH, and the sets default and none. With
+    clang, only auto searches any unless this is given."""
     measure: str = _key(Kind.TEXT, "", is_optional=True)
     """A shell command whose last line is a JSON object of a candidate's metrics. {} is as for
     check."""
@@ -116,7 +126,7 @@ class Keys:
     resume: bool = _key(Kind.FLAG, False, OnResume.UNSTORED)
     """true continues or extends the run in out, with the keys that it had."""
     copt: str = _key(Kind.COMMAND_WORDS, "")
-    """Extra clang flags, split as a shell would."""
+    """Extra flags for the compiler, split as a shell would."""
     target: str = _key(Kind.TEXT, "")
     """Another machine's triple, such as thumbv7em-none-eabi, riscv32-none-elf or wasm32-wasi."""
     cpu: str = _key(Kind.TEXT, "")
@@ -162,6 +172,11 @@ KEYS = {
     for name in [x.metadata["name"] or x.name]
 }
 """By name, in the order of `--help`."""
+
+
+def default_objective(compiler: str) -> str:
+    """GCC has no IR instructions to count."""
+    return KEYS["objective"].default if compiler in ("clang", "any") else "size"
 
 
 def with_resume(*rules: OnResume) -> list[Key]:

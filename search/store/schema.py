@@ -78,9 +78,11 @@ RESULT_SCHEMA = _schema(
         "best_file": _TEXT,
         "object_file": _TEXT,
         "baseline_object_file": _TEXT,
-        # A script that makes the winner with stock LLVM. Null when `pipeline` is.
+        # A script that makes the winner with stock tools. For clang, null when `pipeline` is.
         "command_file": _TEXT,
         "metrics": pa.map_(_TEXT, _NUMBER),
+        # clang, or a GCC's name. Null stands for clang.
+        "compiler": _TEXT,
     }
 )
 

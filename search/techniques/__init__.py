@@ -25,7 +25,7 @@ class BatchAlgorithm(Algorithm):
         super().start(problem, rng)
         self._plan = self._batches()
         self._scores: list[Evaluation] = []
-        self._unasked = deque(next(self._plan))
+        self._unasked = deque(next(self._plan, ()))
         self._pending = len(self._unasked)
 
     def ask(self) -> Recipe | None:

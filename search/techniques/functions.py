@@ -26,6 +26,10 @@ class FunctionSearch:
         self._chosen: dict[str, tuple[str, ...]] = {}
         self._base: Evaluation | None = None
 
+    def adopt(self, recipe: Recipe) -> None:
+        """Try first the sequences that a recipe gives its functions."""
+        self._chosen = dict(recipe.functions)
+
     def improve(self, base: Evaluation, turns: int) -> Batches[Evaluation]:
         """Returns the evaluation to continue from, which has no passes for single functions."""
         earlier = self._base

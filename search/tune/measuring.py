@@ -14,7 +14,7 @@ from cgray.cc.translation import Untunable
 from cgray.cc.vetting import objections, options
 from cgray.cc.vetting.subject import Subject
 from cgray.checks.contract.imports import Link
-from cgray.compilers import replay
+from cgray.compilers.llvm import replay
 from cgray.compilers.recipe import Recipe
 from cgray.programs.benchmark import Benchmark, OwnBuild
 from cgray.toolchain import zig

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cgray.base.errors import UsageError
-from cgray.compilers import codegen, replay
+from cgray.compilers.llvm import codegen, replay
 from cgray.datasets.user_files import as_benchmark
 from cgray.evaluation.evaluator import Evaluator
 from cgray.evaluation.goal import Goal

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cgray.base.errors import UsageError
-from cgray.compilers import states
+from cgray.compilers.llvm import states
 from cgray.compilers.recipe import Inlining, Recipe, count_parts, without
 from cgray.datasets.user_files import as_benchmark
 from cgray.evaluation.evaluator import Evaluator

@@ -25,7 +25,7 @@ import pandas as pd
 
 from cgray.base.errors import CgrayError, UsageError
 from cgray.base.isolation import isolated
-from cgray.compilers import replay
+from cgray.compilers.llvm import replay
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task

@@ -54,6 +54,12 @@ class Link:
         is_hosted = bool(triples.chosen(flags).system) and _WITHOUT_LIBC.isdisjoint(flags)
         return cls(is_hosted, tuple(provided))
 
+    @classmethod
+    def with_helpers(cls, flags: Sequence[str]) -> "Link":
+        """For a lone file, whose flags are all that is known. Only they can rule out libgcc."""
+        has_libgcc = {"-nostdlib", "-nodefaultlibs"}.isdisjoint(flags)
+        return cls.of(flags, ("__riscv_save_*", "__riscv_restore_*") * has_libgcc)
+
     def may_lack(self, wanted: Collection[str], needed: Collection[str]) -> list[str]:
         """Which of `wanted` it may lack, given that it has all of `needed`."""
         known = {_family(name) for name in needed} | _MADE_BY_THE_LINKER

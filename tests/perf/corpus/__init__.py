@@ -23,9 +23,9 @@ from .download import sources
 __all__ = ["names", "programs", "source_file"]
 
 _HERE = Path(__file__).absolute().parent
-_DRIVERS = _HERE / "drivers"
+DRIVERS = _HERE / "drivers"
 _MANIFEST = tomllib.loads((_HERE / "corpus.toml").read_text(encoding="utf-8"))
-_ENTRIES = {**_MANIFEST["train"], **_MANIFEST["test"]}
+ENTRIES = {**_MANIFEST["train"], **_MANIFEST["test"]}
 
 
 def names(split: str) -> list[str]:
@@ -41,24 +41,24 @@ def programs(split: str, only: Iterable[str] | None = None) -> list[Benchmark]:
     for name in chosen:
         if name not in known:
             raise unknown(f"{split} program", name, known)
-    return [_compile(name) if name in _ENTRIES else as_benchmark(name) for name in chosen]
+    return [_compile(name) if name in ENTRIES else as_benchmark(name) for name in chosen]
 
 
 def source_file(name: str) -> SourceFile:
     """A third-party program's translation unit."""
-    entry = _ENTRIES[name]
+    entry = ENTRIES[name]
     path = Path(entry["source"])
     return SourceFile(
         path,
         directory=sources(entry["archive"], entry["sha256"]),
         language=LANGUAGES.get(path.suffix, "c"),  # A library may be a single header.
-        preprocessing=("-DNDEBUG", f"-I{_DRIVERS}", *entry.get("flags", ())),
+        preprocessing=("-DNDEBUG", f"-I{DRIVERS}", *entry.get("flags", ())),
     )
 
 
 def _compile(name: str) -> Benchmark:
     file = source_file(name)
-    execution = Execution(harness=_harness(_ENTRIES[name], file))
+    execution = Execution(harness=_harness(ENTRIES[name], file))
     return Source(name, (file,), execution).read().compile()
 
 
@@ -67,7 +67,7 @@ def _harness(entry: Mapping[str, Any], file: SourceFile) -> bytes:
         return b""
     language = file.language or "c"
     flags = ("-DNDEBUG", f"-I{file.path.parent}")
-    text = clang.preprocess(_DRIVERS / entry["driver"], language, flags, "O3", cwd=file.directory)
+    text = clang.preprocess(DRIVERS / entry["driver"], language, flags, "O3", cwd=file.directory)
     kind = "cpp-output" if language == "c" else "c++-cpp-output"
     options = ("-O2", "-fPIC", "-fno-exceptions")
     key = digest(text, options, clang.version())

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 
 from cachetools import LRUCache
@@ -9,10 +10,18 @@ from cachetools import LRUCache
 from cgray.base.errors import CompileError
 from cgray.base.files import digest
 from cgray.base.isolation import Child, ChildDied
-from cgray.compilers import codegen, replay
+from cgray.compilers.compiler import Screened
+from cgray.compilers.llvm import codegen, options, replay
+from cgray.compilers.llvm.states import (
+    AddFeatures,
+    DropMinsize,
+    Isolate,
+    Mark,
+    States,
+    Step,
+    WithOptions,
+)
 from cgray.compilers.recipe import Recipe
-from cgray.compilers.states import DropMinsize, Isolate, Mark, States, Step
-from cgray.evaluation.outcomes import Evaluation
 from cgray.llvm.functions import instruction_counts
 from cgray.llvm.module import Module
 from cgray.programs.benchmark import Benchmark
@@ -24,9 +33,9 @@ _REMEMBERED_SIZES = 50_000
 class _Emitter:
     """LLVM keeps a target machine for each set of options, so each set gets its own process."""
 
-    def __init__(self, benchmark: Benchmark, options: tuple[str, ...]) -> None:
-        target, flags = benchmark.target, codegen.flags(options)
-        target = dataclasses.replace(target, options=(*target.options, *flags[1::2]))
+    def __init__(self, benchmark: Benchmark, flags: tuple[str, ...]) -> None:
+        added = [option for flag, option in itertools.pairwise(flags) if flag == "-mllvm"]
+        target = replay.with_options(benchmark.target, added)
         self._benchmark = dataclasses.replace(benchmark, target=target)
 
     def size(self, bitcode: bytes) -> int:
@@ -41,37 +50,46 @@ def _quick_size(benchmark: Benchmark, bitcode: bytes) -> int:
 class Screener:
     """For recipes that treat at most one function by itself."""
 
-    def __init__(self, benchmark: Benchmark, *, by_size: bool, offset: float) -> None:
-        self.offset = offset
+    def __init__(self, benchmark: Benchmark, *, by_size: bool) -> None:
         self._benchmark, self._by_size = benchmark, by_size
         self._states = States(benchmark)
         self._sizes: LRUCache[tuple[object, ...], int] = LRUCache(_REMEMBERED_SIZES)
         self._emitter: tuple[tuple[str, ...], Child[_Emitter]] | None = None
 
-    def screen(self, recipe: Recipe) -> Evaluation:
+    def screen(self, recipe: Recipe, offset: float) -> Screened:
+        """`offset` is added to a size that is not clang's own."""
         steps: list[Step] = [Mark(recipe.inlining)] if recipe.inlining else []
-        steps += recipe.actions
-        options = recipe.codegen if self._by_size else ()
-        last = [DropMinsize()] * (codegen.NO_MINSIZE in options)
+        steps += _steps(recipe.actions, recipe)
+        last: list[Step] = []
+        if is_generated := self._by_size and (
+            recipe.codegen or options.for_generator(recipe.parameters)
+        ):
+            last += [DropMinsize()] * (codegen.NO_MINSIZE in recipe.codegen)
+            last += [AddFeatures(x) for x in [options.features(recipe.parameters)] if x]
+        flags = replay.generator_flags(recipe) if is_generated else ()
         key, parts = self._states.follow(steps).key, None
         if recipe.itemised:
             cost, parts = self._itemise([*steps, *last], recipe)
-        elif options:
+        elif is_generated:
             measure = functools.partial(self._real_size, recipe)
-            cost = self._cost([*steps, *last], measure, options, "clang")
+            cost = self._cost([*steps, *last], measure, flags, "clang")
         else:
-            cost = self._cost(steps, self._quick, ()) + self.offset
+            cost = self._cost(steps, self._quick, ()) + offset
         for name, actions in recipe.functions:
             # Only this function changes, so only it needs code generated.
             replay.require_function_actions(recipe)
-            before, after = [*steps, Isolate(name)], [*steps, Isolate(name), *actions]
-            measure = functools.partial(self._quick, options=options)
-            cost += self._cost([*after, *last], measure, options)
-            cost -= self._cost([*before, *last], measure, options)
+            before = [*steps, Isolate(name)]
+            after = [*before, *_steps(actions, recipe)]
+            measure = functools.partial(self._quick, flags=flags)
+            cost += self._cost([*after, *last], measure, flags)
+            cost -= self._cost([*before, *last], measure, flags)
             if (changed := self._states.follow(after)) != self._states.follow(before):
                 key = digest(key, changed.key)[:16]
-        key = digest(key, options)[:16] if options else key
-        return Evaluation(recipe, "ok", cost, state=key, function_costs=parts)
+        if is_generated:
+            key = digest(key, recipe.codegen, *options.for_generator(recipe.parameters).items())[
+                :16
+            ]
+        return Screened(cost, key, parts)
 
     def _cost(self, steps: Sequence[Step], measure: Callable[[bytes], int], *how: object) -> float:
         state = self._states.follow(steps)
@@ -88,19 +106,25 @@ class Screener:
             if not self._by_size:
                 return module.instruction_count(), counts
         code = replay.to_object(self._benchmark, recipe, bitcode)
-        self._sizes[self._states.follow(steps).key, recipe.codegen, "clang"] = sizes(code).total
+        known = self._states.follow(steps).key, replay.generator_flags(recipe), "clang"
+        self._sizes[known] = sizes(code).total
         return sizes(code).total, function_shares(code, counts) or counts
 
     def _real_size(self, recipe: Recipe, bitcode: bytes) -> int:
         return sizes(replay.to_object(self._benchmark, recipe, bitcode)).total
 
-    def _quick(self, bitcode: bytes, options: tuple[str, ...] = ()) -> int:
-        if not options:
+    def _quick(self, bitcode: bytes, flags: tuple[str, ...] = ()) -> int:
+        if not flags:
             return _quick_size(self._benchmark, bitcode)
-        if not (self._emitter and self._emitter[0] == options and self._emitter[1].alive):
-            self._emitter = options, Child(_Emitter, self._benchmark, options)
+        if not (self._emitter and self._emitter[0] == flags and self._emitter[1].alive):
+            self._emitter = flags, Child(_Emitter, self._benchmark, flags)
         try:
             # The supervisor keeps the time.
             return self._emitter[1].call(_Emitter.size, bitcode, timeout=float("inf"))
         except ChildDied as death:
             raise CompileError(str(death)) from None
+
+
+def _steps(actions: Sequence[str], recipe: Recipe) -> list[Step]:
+    added = replay.optimiser_options(recipe)
+    return [WithOptions(action, added) if added else action for action in actions]

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from cgray.compilers.llvm.replay import mark_calls, with_options
 from cgray.compilers.recipe import Inlining
-from cgray.compilers.replay import mark_calls
-from cgray.llvm.functions import drop_minsize, isolate
+from cgray.llvm.functions import add_features, drop_minsize, isolate
 from cgray.llvm.module import Module
 from cgray.llvm.passes import action_pipeline
 from cgray.programs.benchmark import Benchmark
@@ -33,7 +33,20 @@ class DropMinsize(NamedTuple):
     """The step that removes `minsize` from every function."""
 
 
-Step = str | Mark | Isolate | DropMinsize
+class AddFeatures(NamedTuple):
+    """The step that gives every function further features of the target."""
+
+    features: tuple[str, ...]
+
+
+class WithOptions(NamedTuple):
+    """An action that runs under further options of LLVM's."""
+
+    action: str
+    options: tuple[str, ...]
+
+
+Step = str | WithOptions | Mark | Isolate | DropMinsize | AddFeatures
 
 
 class State(NamedTuple):
@@ -97,8 +110,12 @@ class States:
                 isolate(module, step.function, benchmark.target)
             elif isinstance(step, DropMinsize):
                 drop_minsize(module)
+            elif isinstance(step, AddFeatures):
+                add_features(module, step.features)
             else:
-                module.run(action_pipeline(step, benchmark.pipelines), benchmark.target)
+                action, added = (step, ()) if isinstance(step, str) else step
+                target = with_options(benchmark.target, added)
+                module.run(action_pipeline(action, benchmark.pipelines), target)
             after = module.bitcode()
             state = State(_key(after), module.instruction_count())
             if verify and state.key not in self._verified:

@@ -1,0 +1,1 @@
+"""LLVM as a `Compiler`: passes in this process, and code generation by clang."""
