@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REJECTS_AN_IMPORT = """
 import cgray, checks, search
-from cgray.compilers.artifact import build
+from cgray.compilers.llvm.replay import build
 
 crc32, qsort = (cgray.make(benchmark=name).benchmark for name in ("crc32", "qsort"))
 (check := checks.NoNewImports()).start(build(crc32, search.Recipe(["Oz"])))
@@ -23,10 +23,9 @@ assert check.check(build(qsort, search.Recipe(["Oz"]))).outcome == "invalid"
 """
 
 
-def test_the_examples_of_the_search_page_run(tmp_path):
-    algorithm, *examples = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/search.md").read_text(), re.DOTALL
-    )
+def test_the_examples_of_the_algorithms_and_search_pages_run(tmp_path):
+    text = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("algorithms", "search"))
+    algorithm, *examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     (tmp_path / "mypackage.py").write_text(algorithm)
     examples.append("import search.testing\nsearch.testing.check_algorithm(Annealing())")
     printed = subprocess.check_output([sys.executable, "-c", "\n".join(examples)], cwd=tmp_path)
@@ -64,7 +63,7 @@ def test_the_examples_of_the_objectives_page_run(tmp_path):
 
 @pytest.mark.parametrize("kind", [search.Problem, search.Evaluation])
 def test_every_field_that_an_algorithm_is_given_is_documented(kind):
-    text = (ROOT / "docs/search.md").read_text()
+    text = (ROOT / "docs/algorithms.md").read_text()
     table = re.search(rf"is given an? `{kind.__name__}`.*?\n\n(.*?)\n\n", text, re.S)[1]
     assert re.findall(r"^\| `(\w+)`", table, re.M) == [x.name for x in dataclasses.fields(kind)]
 
