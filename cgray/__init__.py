@@ -1,4 +1,4 @@
-"""Compiles, measures and checks programs, and offers LLVM's optimiser as a Gymnasium environment.
+"""Compiles, measures and checks programs, and offers LLVM and GCC as Gymnasium environments.
 
 The names below, `cgray.wrappers`, `cgray.kernels` and `cgray.udf` are public. Every process that
 runs LLVM imports this package, so each name is loaded on first use.
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from cgray.env.environment import LlvmEnv as LlvmEnv
     from cgray.env.factory import make as make
     from cgray.env.factory import make_vec as make_vec
+    from cgray.env.gcc.environment import GccEnv as GccEnv
     from cgray.env.rewards import Reward as Reward
     from cgray.env.state import EnvState as EnvState
     from cgray.env.state import ValidationResult as ValidationResult
@@ -34,6 +35,7 @@ _HOMES = {
     "ClangInvocation": "programs.invocation",
     "EnvState": "env.state",
     "EpisodeError": "env.backend",
+    "GccEnv": "env.gcc.environment",
     "LlvmEnv": "env.environment",
     "Objective": "evaluation.objective",
     "Reward": "env.rewards",

@@ -1,1 +1,1 @@
-"""The Gymnasium environment: `LlvmEnv` has an `Episode`, which calls a `Session`. Private."""
+"""The Gymnasium environments. Each has an `Episode`, and LLVM's calls a `Session`. Private."""

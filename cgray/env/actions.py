@@ -5,7 +5,7 @@ import copy
 import operator
 import shlex
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from gymnasium import spaces
 
@@ -26,25 +26,43 @@ _MODEL = "-relocation-model="
 _FILES = {False: ["input.bc", "-o", "output.bc"], True: ["input.ll", "-S", "-o", "output.ll"]}
 
 
+class Entry(Protocol):
+    """What an action space knows of an action."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def flag(self) -> str: ...
+
+    @property
+    def description(self) -> str: ...
+
+
 class ActionSpace(spaces.Discrete):
     """Passes by index. `space["mem2reg"]` and `space["-mem2reg"]` give an index."""
 
-    def __init__(self, passes: Iterable[Pass]) -> None:
-        self._passes = tuple(passes)
-        if not self._passes:
-            raise UsageError("An action space needs at least one pass.")
-        super().__init__(len(self._passes))
-        self.names = [entry.name for entry in self._passes]
-        self.flags = [entry.flag for entry in self._passes]
-        self.descriptions = [entry.description for entry in self._passes]
+    _noun = "pass"
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._entries = tuple(entries)
+        if not self._entries:
+            raise UsageError(f"An action space needs at least one {self._noun}.")
+        super().__init__(len(self._entries))
+        self.names = [entry.name for entry in self._entries]
+        self.flags = [entry.flag for entry in self._entries]
+        self.descriptions = [entry.description for entry in self._entries]
         self._indices = {name: index for index, name in enumerate(self.names)}
         if len(self._indices) < len(self.names):
             repeated = next(name for name in self.names if self.names.count(name) > 1)
-            raise UsageError(f"The pass {repeated} is listed twice.")
+            raise UsageError(f"The {self._noun} {repeated} is listed twice.")
 
     def __getitem__(self, name: str) -> int:
         if not isinstance(name, str):
-            raise TypeError(f"Expected a pass's name, not {name!r}. `names[index]` gives a name.")
+            raise TypeError(f"Expected an action's name, not {name!r}. `names[index]` gives one.")
+        return self._index(name)
+
+    def _index(self, name: str) -> int:
         plain = _plain(name)
         if plain in self._indices:
             return self._indices[plain]

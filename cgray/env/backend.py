@@ -13,7 +13,7 @@ Transport = Literal["subprocess", "inprocess", "ray"]
 
 
 class EpisodeError(CgrayError, RuntimeError):
-    """LLVM crashed or hung outside `step`. The episode is over, and `reset` works again."""
+    """The compiler crashed or hung outside `step`. With LLVM, the episode is over until `reset`."""
 
     def __init__(self, message: str, cause: str = "crash") -> None:
         super().__init__(message)

@@ -6,11 +6,13 @@ from typing import Any
 _OBSERVATIONS = {"": None, "-autophase": "Autophase", "-ir": "Ir"}
 _REWARDS = {"-ic": "IrInstructionCountOz", "-codesize": "ObjectTextSizeOz"}
 # CompilerGym's names, and the spaces that each one chooses.
-IDS: dict[str, dict[str, Any]] = {"llvm-v0": {}} | {
+IDS: dict[str, dict[str, Any]] = {"llvm-v0": {}, "gcc-v0": {}} | {
     f"llvm{first}{second}-v0": {"observation_space": observation, "reward_space": reward}
     for first, observation in _OBSERVATIONS.items()
     for second, reward in _REWARDS.items()
 }
+_LLVM = "cgray.env.environment:LlvmEnv", "cgray.env.vector:LlvmVectorEnv"
+_GCC = "cgray.env.gcc.environment:GccEnv", "cgray.env.vector:GccVectorEnv"
 
 
 def register_when_imported() -> None:
@@ -24,10 +26,11 @@ def _register() -> None:
     from gymnasium.envs.registration import register
 
     for id, spaces in IDS.items():
+        single, vector = _GCC if id == "gcc-v0" else _LLVM
         register(
             f"cgray/{id}",
-            entry_point="cgray.env.environment:LlvmEnv",
-            vector_entry_point="cgray.env.vector:LlvmVectorEnv",
+            entry_point=single,
+            vector_entry_point=vector,
             kwargs=spaces,
             # Gymnasium's wrappers would hide `fork`, `observation` and the rest.
             order_enforce=False,

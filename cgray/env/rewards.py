@@ -1,4 +1,4 @@
-"""Rewards: the base class for a user's own, and the twelve that are built in."""
+"""Rewards: the base class for a user's own, and those that are built in."""
 
 import copy
 import math
@@ -96,7 +96,7 @@ class _Saving(Reward):
         return copy.copy(self)  # A deep copy is not needed, and would slow every fork.
 
 
-def builtin_rewards() -> Iterator[Reward]:
+def llvm_rewards() -> Iterator[Reward]:
     for prefix, unit in (
         ("IrInstructionCount", ""),
         ("ObjectTextSize", "Bytes"),
@@ -107,3 +107,8 @@ def builtin_rewards() -> Iterator[Reward]:
         yield _Saving(f"{prefix}Norm", costs, scaled=True, max=1, **flags)
         for name in (f"{prefix}O3", f"{prefix}Oz"):
             yield _Saving(name, [*costs, name], scaled=True, success_threshold=1, **flags)
+
+
+def gcc_rewards() -> Iterator[Reward]:
+    for name in ("asm_size", "obj_size", "size"):
+        yield _Saving(name, [name, f"{name}_O0"], scaled=False)

@@ -70,7 +70,7 @@ class Session:
         benchmark, module = self.benchmark, self.module
         with using(benchmark.engine):
             if (checks := self._checks.get(benchmark.key)) is None:
-                checks = BuiltInChecks(_is_smaller)
+                checks = BuiltInChecks(is_smaller)
                 checks.start(replay.build(benchmark, Recipe((benchmark.level,))))
                 self._checks[benchmark.key] = checks
             try:
@@ -81,5 +81,5 @@ class Session:
                 return Verdict("miscompile", str(error))
 
 
-def _is_smaller(candidate: Artifact, baseline: Artifact) -> bool:
+def is_smaller(candidate: Artifact, baseline: Artifact) -> bool:
     return any(candidate.metrics[name] < baseline.metrics[name] for name in baseline.metrics)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
@@ -10,16 +10,19 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 
 from cgray.base.errors import UsageError
-from cgray.env.environment import LlvmEnv, Step
+from cgray.env.base import CompilerEnv, Step
+from cgray.env.environment import LlvmEnv
+from cgray.env.gcc.environment import GccEnv
 from cgray.env.remote import RayConnection
 from cgray.env.wrapper import TimeLimit
 from cgray.observations.spec import Rows
 
 
-class LlvmVectorEnv(VectorEnv):
-    """Environments that each have a Ray actor. One whose episode ends resets on its next step."""
+class CompilerVectorEnv(VectorEnv):
+    """Environments that each have a thread. One whose episode ends resets on its next step."""
 
     metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+    _single: Callable[..., CompilerEnv]
 
     def __init__(
         self,
@@ -31,9 +34,8 @@ class LlvmVectorEnv(VectorEnv):
     ) -> None:
         if num_envs < 1:
             raise UsageError(f"num_envs must be at least 1, not {num_envs}.")
-        options = {"transport": "ray", **options}
         self.num_envs = num_envs
-        self.envs: list[Any] = [LlvmEnv(**options) for _ in range(num_envs)]
+        self.envs: list[Any] = [self._single(**options) for _ in range(num_envs)]
         if max_episode_steps is not None:
             self.envs = [TimeLimit(env, max_episode_steps) for env in self.envs]
         for wrapper in wrappers:
@@ -44,10 +46,12 @@ class LlvmVectorEnv(VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self._ended = [False] * num_envs
         # Connect here, as Ray should start and stop in the caller's thread.
-        on_ray = options["transport"] == "ray"
+        on_ray = options.get("transport") == "ray"
         self._connection = RayConnection(options.get("address")) if on_ray else None
         # The threads only wait for replies. In-process LLVM would not be safe in several.
-        self._threads = ThreadPoolExecutor(1 if options["transport"] == "inprocess" else num_envs)
+        self._threads = ThreadPoolExecutor(
+            1 if options.get("transport") == "inprocess" else num_envs
+        )
 
     def reset(
         self,
@@ -90,7 +94,7 @@ class LlvmVectorEnv(VectorEnv):
         if self._connection:
             self._connection.close()
 
-    def __enter__(self) -> "LlvmVectorEnv":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -117,6 +121,21 @@ class LlvmVectorEnv(VectorEnv):
         for index, info in enumerate(infos):
             merged = self._add_info(merged, info, index)
         return merged
+
+
+class LlvmVectorEnv(CompilerVectorEnv):
+    """By default, each environment has a Ray actor."""
+
+    _single = LlvmEnv
+
+    def __init__(self, num_envs: int = 1, **options: Any) -> None:
+        super().__init__(num_envs, **{"transport": "ray", **options})
+
+
+class GccVectorEnv(CompilerVectorEnv):
+    """Each environment runs GCC on this machine."""
+
+    _single = GccEnv
 
 
 def _advance(env: Any, action: Any, ended: bool) -> Step:

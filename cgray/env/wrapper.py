@@ -7,9 +7,7 @@ from typing import Any, Self
 import gymnasium
 
 from cgray.base.errors import UsageError
-from cgray.env.environment import LlvmEnv, Step
-
-_SETTINGS = ("benchmark", "reward_space", "runtime_observation_count", "runtime_warmup_runs_count")
+from cgray.env.base import CompilerEnv, Step
 
 
 class Wrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -23,7 +21,8 @@ class Wrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         return self.env.get_wrapper_attr(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _SETTINGS or (name == "observation_space" and isinstance(value, str)):
+        settings = getattr(self.unwrapped, "_settings", ()) if "env" in vars(self) else ()
+        if name in settings or (name == "observation_space" and isinstance(value, str)):
             setattr(self.unwrapped, name, value)
         else:
             super().__setattr__(name, value)
@@ -53,13 +52,13 @@ class Wrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         return copy.deepcopy(self)
 
     @property
-    def _llvm(self) -> LlvmEnv:
-        assert isinstance(self.unwrapped, LlvmEnv)
+    def _compiler_env(self) -> CompilerEnv:
+        assert isinstance(self.unwrapped, CompilerEnv)
         return self.unwrapped
 
     def _stand_still(self, **spaces: Any) -> Step:
         """A step with no action, which Gymnasium's own wrappers have no way to pass on."""
-        observation, *rest = self._llvm.multistep([], **spaces)
+        observation, *rest = self._compiler_env.multistep([], **spaces)
         layers, env = [], self.env
         while isinstance(env, gymnasium.Wrapper):
             layers.append(env)

@@ -6,24 +6,24 @@ from typing import Any
 import gymnasium
 
 from cgray.base.errors import UsageError
-from cgray.env.actions import ActionSpace, to_index
-from cgray.env.environment import Step
+from cgray.env.actions import to_index
+from cgray.env.base import Step
 from cgray.env.wrapper import Wrapper
 from cgray.llvm.passes import Pass
 
 
 class ConstrainedCommandline(Wrapper):
-    """Restricts the action space to `flags`: passes by name or flag, numbered in that order."""
+    """Restricts the action space to `flags`: actions by name or flag, numbered in that order."""
 
     action_space: Any
 
     def __init__(self, env: gymnasium.Env[Any, Any], flags: Iterable[str]) -> None:
         if isinstance(flags, str):
-            raise TypeError("flags is a list of passes, not a string.")
+            raise TypeError("flags is a list of actions, not a string.")
         super().__init__(env)
         inner = self.env.action_space
         self._inner = [inner[flag] for flag in flags]
-        self.action_space = ActionSpace(inner._passes[index] for index in self._inner)
+        self.action_space = type(inner)(inner._entries[index] for index in self._inner)
 
     def step(self, action: Any, **spaces: Any) -> Step:
         return self.env.step(self._inner[to_index(self.action_space, action)], **spaces)
@@ -43,14 +43,15 @@ class ConstrainedCommandline(Wrapper):
 
 
 class CommandlineWithTerminalAction(Wrapper):
-    """Adds a last action, `end-of-episode`, which runs no pass and terminates the episode."""
+    """Adds a last action, `end-of-episode`, which changes nothing and terminates the episode."""
 
     action_space: Any
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         super().__init__(env)
         stop = Pass("end-of-episode", "End the episode")
-        self.action_space = ActionSpace([*self.env.action_space._passes, stop])
+        inner = self.env.action_space
+        self.action_space = type(inner)([*inner._entries, stop])
 
     def step(self, action: Any, **spaces: Any) -> Step:
         if (index := to_index(self.action_space, action)) < self.action_space.n - 1:

@@ -11,7 +11,7 @@ import numpy as np
 
 from cgray.base.errors import UsageError
 from cgray.datasets import Dataset
-from cgray.env.environment import BenchmarkLike
+from cgray.env.base import BenchmarkLike
 from cgray.env.wrapper import Wrapper
 
 # A shuffled order of more benchmarks takes too much memory, so each is then drawn independently.

@@ -6,12 +6,12 @@ from typing import Any
 import gymnasium
 
 from cgray.base.errors import UsageError
-from cgray.env.environment import Step
+from cgray.env.base import Step
 from cgray.env.wrapper import Wrapper
 
 
 class ForkOnStep(Wrapper):
-    """Keeps a fork from before each of the last `depth` steps. Each fork is a process."""
+    """Keeps a fork from before each of the last `depth` steps. LLVM's forks are processes."""
 
     def __init__(self, env: gymnasium.Env[Any, Any], depth: int = 100) -> None:
         if depth < 1:

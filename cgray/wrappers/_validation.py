@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium
 
 from cgray.env.backend import EpisodeError
-from cgray.env.environment import Step
+from cgray.env.base import Step
 from cgray.env.wrapper import Wrapper
 
 
@@ -28,10 +28,10 @@ class ValidateBenchmarkAfterEveryStep(Wrapper):
         if (listed := spaces.get("reward_spaces")) is not None:
             listed = spaces["reward_spaces"] = list(listed)
         observation, reward, terminated, truncated, info = self.env.step(action, **spaces)
-        llvm = self._llvm
-        names = [llvm._reward] if listed is None else [getattr(x, "name", x) for x in listed]
+        inner = self._compiler_env
+        names = [inner._reward] if listed is None else [getattr(x, "name", x) for x in listed]
         rewards = [reward] if listed is None else reward
-        if llvm.in_episode and self._is_due(ended=terminated or truncated):
+        if inner.in_episode and self._is_due(ended=terminated or truncated):
             info = info | self._check()
             if "error_type" in info:
                 terminated = True
@@ -39,7 +39,7 @@ class ValidateBenchmarkAfterEveryStep(Wrapper):
         for name, value in zip(names, rewards, strict=True):
             self._earned[name] = self._earned.get(name, 0.0) + value
         if info.get("error_type") == "miscompile":
-            llvm._episode.returns = {name: x for name, x in self._earned.items() if name}
+            inner._episode.returns = {name: x for name, x in self._earned.items() if name}
         return observation, rewards[0] if listed is None else rewards, terminated, truncated, info
 
     def _is_due(self, *, ended: bool) -> bool:
@@ -47,7 +47,7 @@ class ValidateBenchmarkAfterEveryStep(Wrapper):
 
     def _check(self) -> dict[str, Any]:
         try:
-            verdict = self._llvm._episode.verdict()
+            verdict = self._compiler_env._episode.verdict()
         except EpisodeError as error:
             return {"error_type": error.cause, "error_details": str(error)}
         if not verdict.failed:
