@@ -1,6 +1,7 @@
 """Writing a run folder so that it opens whole, whenever the writer is killed."""
 
 import contextlib
+import itertools
 import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -95,15 +96,17 @@ class Ledger:
         start = time.monotonic()
         if not (parts := sorted(self._parts.glob(f"{self._path.stem}-*"))):
             return
-        fresh = {key for part in parts for key in self._keys(_read_table(part, self._key))}
+        keys = (key for part in parts for key in self._keys(_read_table(part, self._key)))
+        fresh = {key: place for place, key in enumerate(keys)}
+        places = itertools.count()
         with (
             replacing(self._path) as file,
             pq.ParquetWriter(file, self._schema, **OPTIONS) as writer,
         ):
             for batch in pq.ParquetFile(self._path).iter_batches(_ROWS_AT_ONCE):
                 writer.write(batch.filter([key not in fresh for key in self._keys(batch)]))
-            for part in parts:
-                writer.write(_read_table(part))
+            for rows in map(_read_table, parts):
+                writer.write(rows.filter([fresh[key] == next(places) for key in self._keys(rows)]))
         for part in parts:
             part.unlink()
         self._next_merge = start + (time.monotonic() - start) / _MERGING_SHARE
