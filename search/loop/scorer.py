@@ -151,9 +151,9 @@ class Scorer:
         (samples,) = await self.sample([build], plan, rank)
         if samples.status != "ok":
             return build.failed(samples.status, samples.error).evaluation
-        return with_cost(
-            build.evaluation, goal.name, calibration.cost / samples.ratio, samples.metrics
-        )
+        # A bounded metric keeps the value that was held to its bound.
+        sampled = {name: x for name, x in samples.metrics.items() if name not in goal.at_most}
+        return with_cost(build.evaluation, goal.name, calibration.cost / samples.ratio, sampled)
 
     async def _measured(self, build: Build, rank: int, *, needs_tester: bool) -> Build:
         """With its metrics, and held to `at_most`."""
