@@ -1,28 +1,50 @@
-"""The conformance test that every algorithm must pass. It needs neither LLVM nor Ray."""
+"""The conformance tests of algorithms, objectives and checks. Each raises `AssertionError`."""
 
 import copy
+import dataclasses
+import itertools
+import os
 import pickle
 import random
 from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from cgray.base.errors import UsageError
 from cgray.base.files import digest
 from cgray.compilers.llvm import codegen
 from cgray.compilers.llvm.replay import require_function_actions
+from cgray.compilers.parameters import Parameter, Value, read_setting, require_within
 from cgray.llvm.passes import default_passes, find_pass, is_pipeline_text
-from search import Algorithm, Evaluation, Problem, Recipe
+from search import Algorithm, Choice, Evaluation, Flag, Integer, Problem, Recipe
 
-__all__ = ["check_algorithm"]
+if TYPE_CHECKING:
+    from cgray import Benchmark, Check, Objective
+
+__all__ = ["check_algorithm", "check_check", "check_objective"]
 
 _FAILURES = ("crash", "timeout", "oom", "invalid", "miscompile")
 _FUNCTIONS = ("main", "helper")
+_LANDSCAPES = ("ordinary", "flat", "narrow", "zero", "failing")
+_PARAMETERS: Mapping[str, Parameter] = {
+    "hoist": Flag(True),
+    "sink": Flag(False),
+    "layout": Choice(("simple", "traces", "none"), "simple"),
+    "regions": Choice(("one", "all")),
+    "rounds": Integer(1, 3, 2),
+    "threshold": Integer(-20, 400),
+    "growth": Integer(0, 100, 1000),
+}
 
 
-def check_algorithm(algorithm: Algorithm, evaluations: int = 500) -> None:
+def check_algorithm(
+    algorithm: Algorithm, evaluations: int = 500, *, parameters: bool = False
+) -> None:
     """Raise `AssertionError` unless the driver can run, send, repeat and resume `algorithm`.
 
-    It is tried on made-up problems: an ordinary one, a flat one, one with a single pass, one
-    where the cost reaches zero, and one where every candidate fails.
+    It is tried on made-up problems of passes: an ordinary one, a flat one, a narrow one with a
+    single choice, one where the cost reaches zero, and one where every candidate fails.
+    `parameters=True` repeats these with parameters alone, as for GCC, and with both together.
     """
     from ray import cloudpickle
 
@@ -33,14 +55,42 @@ def check_algorithm(algorithm: Algorithm, evaluations: int = 500) -> None:
         raise AssertionError(
             f"It can't be pickled, so it can't run on a cluster: {error}"
         ) from None
-    for objective in ("instructions", "size"):
-        for landscape in ("ordinary", "flat", "one pass", "zero", "failing"):
-            before = random.getstate()
-            first = _asks(algorithm, objective, landscape, evaluations)
-            _require(random.getstate() == before, "It uses the random module, and not its rng")
-            _require(bool(first), f"It asks for nothing on the {landscape} problem")
-            again = _asks(sent, objective, landscape, evaluations)
-            _require(first == again, "It asks for other things when given the same seed and scores")
+    for (kind, problem), landscape in itertools.product(_problems(parameters), _LANDSCAPES):
+        before = random.getstate()
+        first = _asks(algorithm, problem, landscape, evaluations)
+        _require(random.getstate() == before, "It uses the random module, and not its rng")
+        _require(bool(first), f"It asks for nothing on the {landscape} problem of {kind}")
+        again = _asks(sent, problem, landscape, evaluations)
+        _require(first == again, "It asks for other things when given the same seed and scores")
+
+
+def check_objective(
+    objective: "str | Objective",
+    benchmark: "str | os.PathLike[str] | Benchmark" = "crc32",
+    *,
+    measure: str = "",
+) -> None:
+    """Raise `AssertionError` unless a search can send `objective` to workers and rely on its costs.
+
+    It is tried on a few real builds of `benchmark`, by clang or GCC. Unless it is noisy, a cost
+    must depend on the code alone. `objective` and `measure` are as the keys of those names.
+    """
+    from cgray.evaluation import conformance
+
+    conformance.check_objective(objective, benchmark, measure)
+
+
+def check_check(
+    check: "str | Check", benchmark: "str | os.PathLike[str] | Benchmark" = "crc32"
+) -> None:
+    """Raise `AssertionError` unless a search can send `check` to workers and rely on its verdicts.
+
+    It is tried on a few real builds of `benchmark`, by clang or GCC. A verdict must depend on the
+    candidate alone, the baseline must not fail, and a program that only traps must not pass.
+    """
+    from cgray.evaluation import conformance
+
+    conformance.check_check(check, benchmark)
 
 
 def _require(condition: bool, problem: str) -> None:
@@ -48,24 +98,50 @@ def _require(condition: bool, problem: str) -> None:
         raise AssertionError(f"{problem}.")
 
 
-def _asks(original: Algorithm, objective: str, landscape: str, evaluations: int) -> list[Recipe]:
-    passes = ("gvn",) if landscape == "one pass" else default_passes()
-    baseline = Evaluation(Recipe(("Oz",)), "ok", 100, state="baseline")
-    problem = Problem(
-        passes=passes,
-        baseline=baseline,
-        objective=objective,
+def _problems(with_parameters: bool) -> Iterator[tuple[str, Problem]]:
+    """Each with the words for what it lets a recipe vary."""
+    llvm = Problem(
+        passes=default_passes(),
+        baseline=Evaluation(Recipe(("Oz",)), "ok", 100, state="baseline"),
+        objective="size",
         functions=dict.fromkeys((*_FUNCTIONS, "inlined"), 80),
         calls=(("main", "helper", 0), ("main", "helper", 1), ("helper", "inlined", 0)),
         codegen=tuple(codegen.OPTIONS),
     )
+    yield "passes", dataclasses.replace(llvm, objective="instructions")
+    yield "passes", llvm
+    if with_parameters:
+        gcc = Problem(
+            passes=(),
+            baseline=Evaluation(Recipe(("Os",)), "ok", 100, state="baseline"),
+            objective="size",
+            functions=dict.fromkeys(_FUNCTIONS, 50),
+            parameters=_PARAMETERS,
+            function_parameters=("hoist", "sink", "layout"),
+        )
+        yield "parameters", gcc
+        yield "passes and parameters", dataclasses.replace(llvm, parameters=_PARAMETERS)
+
+
+def _narrowed(problem: Problem) -> Problem:
+    """With at most one pass and one parameter."""
+    return dataclasses.replace(
+        problem,
+        passes=("gvn",) if problem.passes else (),
+        parameters=dict(itertools.islice(problem.parameters.items(), 1)),
+        function_parameters=problem.function_parameters[:1],
+    )
+
+
+def _asks(original: Algorithm, problem: Problem, landscape: str, evaluations: int) -> list[Recipe]:
+    problem = _narrowed(problem) if landscape == "narrow" else problem
     algorithm = copy.deepcopy(original)
-    algorithm.start(problem, random.Random(0))
+    algorithm.start(copy.deepcopy(problem), random.Random(0))
     asked: list[Recipe] = []
     owed: deque[Recipe] = deque()
     while len(asked) < evaluations:
         while len(owed) < algorithm.lookahead and (recipe := algorithm.ask()) is not None:
-            _check_recipe(recipe)
+            _check_recipe(recipe, problem)
             owed.append(recipe)
         if not owed:
             break
@@ -74,17 +150,47 @@ def _asks(original: Algorithm, objective: str, landscape: str, evaluations: int)
     return asked
 
 
-def _check_recipe(recipe: Recipe) -> None:
+def _check_recipe(recipe: Recipe, problem: Problem) -> None:
     _require(isinstance(recipe, Recipe), f"ask() must give a Recipe or None, not {recipe!r}")
     try:
-        for action in recipe.actions:
-            if not is_pipeline_text(action):
-                find_pass(action)
-        require_function_actions(recipe)
-        codegen.flags(recipe.codegen)
+        if problem.passes:
+            _require_passes(recipe)
+        else:
+            _require_only_parameters(recipe, problem)
+        for name, value in recipe.parameters.items():
+            _require_offered(name, value, problem.parameters)
     except UsageError as error:
         raise AssertionError(f"It asks for something invalid. {error}") from None
     _require(Recipe.from_json(recipe.to_json()) == recipe, "A recipe must be made of tuples")
+
+
+def _require_passes(recipe: Recipe) -> None:
+    for action in recipe.actions:
+        if not is_pipeline_text(action):
+            find_pass(action)
+    require_function_actions(recipe)
+    codegen.flags(recipe.codegen)
+
+
+def _require_only_parameters(recipe: Recipe, problem: Problem) -> None:
+    level = problem.baseline.recipe.actions
+    is_unoptimised = recipe.is_pipeline and not recipe.actions
+    if recipe.inlining or recipe.codegen or not (recipe.actions == level or is_unoptimised):
+        raise UsageError(f"With no passes, a recipe has only the action {level[0]} and parameters.")
+    local = {name: problem.parameters[name] for name in problem.function_parameters}
+    for function, settings in recipe.functions:
+        if function not in problem.functions:
+            raise UsageError(f"The problem has no function {function}.")
+        for name, value in map(read_setting, settings):
+            _require_offered(name, value, local, " for one function")
+
+
+def _require_offered(
+    name: str, value: Value, offered: Mapping[str, Parameter], where: str = ""
+) -> None:
+    if name not in offered:
+        raise UsageError(f"The problem has no parameter {name}{where}.")
+    require_within(name, value, offered[name])
 
 
 def _score(recipe: Recipe, landscape: str) -> Evaluation:

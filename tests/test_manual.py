@@ -23,6 +23,7 @@ assert check.check(build(qsort, search.Recipe(["Oz"]))).outcome == "invalid"
 """
 
 
+@pytest.mark.slow
 def test_the_examples_of_the_algorithms_and_search_pages_run(tmp_path):
     text = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("algorithms", "search"))
     algorithm, *examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
@@ -33,6 +34,7 @@ def test_the_examples_of_the_algorithms_and_search_pages_run(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("objdump"), reason="needs binutils")
+@pytest.mark.slow
 def test_the_examples_of_the_objectives_page_run(tmp_path):
     text = (ROOT / "docs/objectives.md").read_text()
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -53,7 +55,7 @@ def test_the_examples_of_the_objectives_page_run(tmp_path):
     calls, code, checked = (
         load(tmp_path / x).results.iloc[0] for x in ("calls", "code", "checked")
     )
-    listing = run("sh", f"objdump -d calls/{calls['object_file']}").splitlines()
+    listing = run("sh", f"cd calls && objdump -d {calls['object_file']}").splitlines()
     assert calls["best_cost"] == sum(b"call" in line for line in listing)
     sections = run("sh", f"size -A code/{code['object_file']}")
     assert code["best_cost"] == sum(map(int, re.findall(rb"^\.text\S* +(\d+)", sections, re.M)))
@@ -64,7 +66,7 @@ def test_the_examples_of_the_objectives_page_run(tmp_path):
 @pytest.mark.parametrize("kind", [search.Problem, search.Evaluation])
 def test_every_field_that_an_algorithm_is_given_is_documented(kind):
     text = (ROOT / "docs/algorithms.md").read_text()
-    table = re.search(rf"is given an? `{kind.__name__}`.*?\n\n(.*?)\n\n", text, re.S)[1]
+    table = re.search(rf"is given an? `{kind.__name__}`.*?\n\n(.*?)\n\n", f"{text}\n", re.S)[1]
     assert re.findall(r"^\| `(\w+)`", table, re.M) == [x.name for x in dataclasses.fields(kind)]
 
 

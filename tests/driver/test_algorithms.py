@@ -14,7 +14,7 @@ OURS = ["random", "greedy", "evolutionary", "auto"]
 
 @pytest.mark.parametrize("name", OURS)
 def test_conformance(name):
-    check_algorithm(algorithms.make(name, {}))
+    check_algorithm(algorithms.make(name, {}), parameters=True)
 
 
 @pytest.mark.parametrize("name", algorithms.BUILT_IN)
@@ -61,6 +61,42 @@ class Silent(Algorithm):
 def test_conformance_catches(kind, message):
     with pytest.raises(AssertionError, match=message):
         check_algorithm(kind())
+
+
+class PassesOnly(Algorithm):
+    def ask(self):
+        return Recipe((self.rng.choice(self.problem.passes or ["gvn"]),))
+
+
+def test_an_algorithm_need_not_know_parameters_unless_that_is_asked_for():
+    check_algorithm(PassesOnly(), 5)
+    with pytest.raises(AssertionError, match="only the action Os"):
+        check_algorithm(PassesOnly(), 5, parameters=True)
+
+
+@pytest.mark.parametrize(
+    ("has_passes", "fields", "message"),
+    [
+        (True, {"parameters": {"rounds": 4}}, "rounds must be a whole number from 1 to 3"),
+        (False, {"parameters": {"growth": 1000}}, "growth must be a whole number"),
+        (False, {"parameters": {"hoist": 1}}, "hoist must be true or false"),
+        (False, {"parameters": {"layout": "best"}}, "layout must be one of"),
+        (False, {"parameters": {"hoists": True}}, "no parameter hoists"),
+        (False, {"parameters": {"sink": True}}, "no parameter sink"),  # On the narrow problem.
+        (False, {"functions": {"main": ["rounds=1"]}}, "no parameter rounds for one function"),
+        (False, {"functions": {"main": ["hoist=2"]}}, "hoist must be true or false"),
+        (False, {"functions": {"inlined": ["hoist=false"]}}, "no function inlined"),
+        (False, {"codegen": ["outline"]}, "only the action Os"),
+    ],
+)
+def test_conformance_catches_a_value_outside_the_space(has_passes, fields, message):
+    class Straying(Algorithm):
+        def ask(self):
+            strays = self.problem.parameters and bool(self.problem.passes) == has_passes
+            return Recipe(self.problem.baseline.recipe.actions, **(fields if strays else {}))
+
+    with pytest.raises(AssertionError, match=message):
+        check_algorithm(Straying(), 5, parameters=True)
 
 
 def test_greedy_crosses_a_plateau():

@@ -29,7 +29,9 @@ def started(name, values):
 @pytest.mark.parametrize(("name", "values"), PEERS)
 def test_conformance(name, values):
     # Enough to take TPE past its ten random trials.
-    check_algorithm(made(name, {**values, "before": 1, "after": 3}), evaluations=20)
+    check_algorithm(
+        made(name, {**values, "before": 1, "after": 3}), evaluations=20, parameters=True
+    )
 
 
 @pytest.mark.parametrize(("name", "values"), PEERS)
