@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -10,6 +11,33 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SEARCH = ["benchmark", "algorithm", "variant", "seed"]
+# The files that `pytest -m "not slow"` runs, less their tests that are marked slow. Together they
+# must take under two minutes in one process, so a file is slow until it is listed here.
+QUICK = """
+benchmarks/test_archives.py benchmarks/test_source.py
+cli/test_declarations.py cli/test_keys.py
+cluster/test_dispatch.py cluster/test_mailbox.py
+driver/test_algorithms.py driver/test_loop.py driver/test_minimise.py driver/test_scheduler.py
+driver/test_writer.py
+env/test_rewards.py env/test_wrappers.py
+evaluation/test_evaluator.py
+kernels/test_names.py kernels/test_types_and_constants.py
+llvm/test_engine.py llvm/test_passes.py llvm/test_recipes.py
+observations/test_features.py observations/test_measurements.py
+results/test_load.py results/test_pareto.py results/test_statistics.py
+toolchain/test_clang.py toolchain/test_execution.py
+test_imports.py test_isolation.py test_manual.py test_public.py
+"""
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` reads the marks.
+def pytest_collection_modifyitems(items):
+    quick = {Path(__file__).parent / name for name in QUICK.split()}
+    if missing := [str(path) for path in quick if not path.exists()]:
+        raise pytest.UsageError(f"QUICK in tests/conftest.py lists {min(missing)}, which is gone.")
+    for item in items:
+        if item.path not in quick:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture
