@@ -143,7 +143,9 @@ def test_the_file_is_quoted_and_the_rest_is_left_as_typed(start, tmp_path, monke
     start(benchmark, build, "a='{0} %s'; cp {} \"${a}\"; echo {} >where")
     assert Path("{0} %s").read_bytes() == build.code
     assert Path("where").read_text().startswith(str(awkward))
-    assert not list(awkward.iterdir())
+    # The tester's child is still alive, and keeps its standard error in a folder of its own.
+    assert [x.name for folder in awkward.iterdir() for x in folder.rglob("*")] == ["stderr"]
+    assert not Path(Path("where").read_text().strip()).parent.exists()
 
 
 def test_a_failure_says_when_the_file_was_only_an_object(start):

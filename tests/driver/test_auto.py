@@ -70,7 +70,7 @@ def test_inlining_is_decided_for_a_callee_or_for_one_call(source):
 @pytest.mark.parametrize("options", [(), ("no-machine-licm", "no-minsize")])
 def test_a_function_tried_alone_costs_what_it_does_in_place(source, options):
     evaluator = Evaluator(Task(as_benchmark(source), Goal.of("size")))
-    baseline = evaluator.survey().baseline.size
+    baseline = evaluator.survey(()).baseline.size
     recipe = dataclasses.replace(OZ, functions=(("total", ("reg2mem",)),), codegen=options)
     real = evaluator.build(recipe).size
     assert real > baseline + 16

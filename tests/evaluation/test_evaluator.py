@@ -62,8 +62,8 @@ def test_dropping_parts_drops_just_those(recipe, parts):
 
 
 def test_a_newer_recipe_is_refused():
-    with pytest.raises(UsageError, match="version 2"):
-        Recipe.from_json('{"version": 2, "actions": []}')
+    with pytest.raises(UsageError, match="version 99"):
+        Recipe.from_json('{"version": 99, "actions": []}')
 
 
 @pytest.mark.parametrize("objective", ["instructions", "size"])
@@ -84,7 +84,7 @@ def test_a_score_does_not_depend_on_what_was_cached(crc32, objective, monkeypatc
 @pytest.mark.parametrize("objective", ["instructions", "size"])
 def test_screening_agrees_with_a_clean_build(crc32, objective):
     evaluator = Evaluator(Task(crc32, Goal.of(objective)))
-    evaluator.survey()
+    evaluator.survey(())
     for recipe in (GOOD, Recipe(("sroa", "Oz", "gvn")), Recipe(("O3",))):
         assert evaluator.screen(recipe).cost == evaluator.build(recipe).evaluation.cost
 
@@ -123,7 +123,7 @@ def test_nothing_wins_by_ignoring_always_inline(objective, tmp_path):
         + "".join(f"void f{n}(int x) {{ many(x * {n + 2}); }}" for n in range(4))
     )
     evaluator = Evaluator(Task(as_benchmark(tmp_path / "a.c"), Goal.of(objective)))
-    baseline, lazy = evaluator.survey().baseline.evaluation, Recipe(("sroa",))
+    baseline, lazy = evaluator.survey(()).baseline.evaluation, Recipe(("sroa",))
     assert evaluator.screen(lazy).beats(baseline)
     assert "does not inline many" in evaluator.build(lazy).evaluation.error
     # A pointer keeps a function in clang's build too.

@@ -38,6 +38,7 @@ class Subject:
     benchmark: Benchmark
     reference: Reference
     instructions: int
+    exported: frozenset[str]
 
 
 @dataclass
@@ -60,7 +61,10 @@ def load(specs):
             if verdict.outcome != "passed":
                 print(f"Leaving out {source.name}: {verdict.note}")
                 break
-            yield Subject(benchmark, reference, Module(benchmark.bitcode).instruction_count())
+            module = Module(benchmark.bitcode)
+            yield Subject(
+                benchmark, reference, module.instruction_count(), module.exported_symbols()
+            )
 
 
 def lacks_unwind_table(text):
@@ -95,7 +99,7 @@ def optimise(subject, actions):
         before = after
     if (text := whole.text()) != stepped.text():
         return explain_difference(benchmark, actions)
-    if whole.exported_symbols() != subject.reference.exported:
+    if whole.exported_symbols() != subject.exported:
         return Outcome("changes exported symbols")
     if unwinds and lacks_unwind_table(text):
         return Outcome("drops unwind tables")

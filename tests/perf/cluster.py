@@ -7,6 +7,7 @@ Run it on a quiet machine. Each figure is a ratio from one run, or is labelled o
 
 import asyncio
 import dataclasses
+import functools
 import json
 import resource
 import subprocess
@@ -17,15 +18,19 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
-from search.driver.jobs import Finished, PrepareJob
 
-from cgray.cluster.handles import ActorLink
+from cgray.cluster.handles import ActorHandle
 from cgray.cluster.launch import connect
-from cgray.cluster.workers import RayFleet
+from cgray.evaluation.goal import Goal
+from cgray.evaluation.supervisor import Supervisor
+from cgray.evaluation.task import Task
 from search.driver import algorithms, description, settings
+from search.driver.background import open_pool
 from search.driver.coordinator import Report
 from search.driver.programs import Compiling, list_programs
 from search.driver.submitter import Submitter
+from search.loop.preparing import Prepared
+from search.store.artifacts import SearchResult
 from search.store.schema import EVALUATION_SCHEMA
 from search.store.writer import RunWriter
 from search.sweep import sweep
@@ -53,41 +58,49 @@ def workers(scratch):
                 )
     table = pd.DataFrame(rates)
     print("  evaluations a second with 0, 1 and 2 workers:", *table.median().round(1))
-    print(
-        f"  one worker through Ray / workers=0: {(table[1] / table[0]).median():.2f} (target 0.9)"
-    )
-    print(f"  two workers / one: {(table[2] / table[1]).median():.2f} (target 1.8)")
+    print(f"  one worker through Ray / workers=0: {(table[1] / table[0]).median():.2f}")
+    print(f"  two workers / one: {(table[2] / table[1]).median():.2f}")
 
 
 class Synthetic:
     """Stands for a coordinator and its workers, and replays a real search's rows without delay."""
 
-    def __init__(self, prepared, rows):
+    async def load(self, prepared, rows):
         self.prepared, self.rows, self.ready = prepared, rows, []
 
     async def assign(self, _):
         pass
 
-    async def run(self, job):
-        if isinstance(job, PrepareJob):
-            return self.prepared
+    async def prepare(self, *_):
+        return self.prepared
+
+    async def search(self, assignment):
         columns = dict(zip(self.rows.column_names, self.rows.columns, strict=True))
-        columns["seed"] = pa.repeat(job.key.seed, len(self.rows))
+        columns["seed"] = pa.repeat(assignment.key.seed, len(self.rows))
         self.ready.append(pa.record_batch(columns, schema=EVALUATION_SCHEMA))
-        return Finished(self.prepared.survey.baseline, len(self.rows), 1.0, {})
+        baseline = self.prepared.survey.baseline.evaluation
+        return SearchResult(None, baseline, evaluations=len(self.rows), seconds=1.0)
 
     async def collect(self):
         ready, self.ready = self.ready, []
-        return Report(pa.concat_batches(ready) if ready else None, [], [], [])
+        return Report(pa.concat_batches(ready) if ready else None, [], [])
+
+    async def take_message(self):
+        await asyncio.Event().wait()
+
+
+class SyntheticHandle(ActorHandle):
+    """A call of a coordinator's method goes to the `Synthetic` method of that name."""
+
+    def __init__(self, prepared, rows, _):
+        super().__init__(Synthetic, cpus=0)
+        self.send(Synthetic.load, prepared, rows)
+
+    async def _call(self, method, args):
+        return await super()._call(getattr(Synthetic, method.__name__), args)
 
 
 def submitter(scratch):
-    from search.driver.jobs import Prepared
-
-    from cgray.evaluation.goal import Goal
-    from cgray.evaluation.supervisor import Supervisor
-    from cgray.evaluation.task import Task
-
     real = sweep("qsort", "evolutionary", evaluations=400, workers=0, out=scratch / "real")
     log = pd.read_parquet(real / "evaluations").sample(ROWS_A_SEARCH, replace=True, random_state=0)
     log["index"] = range(len(log))
@@ -98,23 +111,20 @@ def submitter(scratch):
     with Supervisor() as supervisor:
         prepared = Prepared(task, supervisor.survey(task))
 
-    class SyntheticFleet(RayFleet):
-        def start(self, _):
-            return ActorLink(Synthetic, prepared, rows, cpus=0)
-
     named = [("evolutionary", algorithms.make("evolutionary", {}))]
     chosen = settings.Settings.of(named, seeds=300, evaluations=ROWS_A_SEARCH)
     (folder := scratch / "synthetic").mkdir()
-    with connect(cpus=2):
-        writer = RunWriter(folder, description.describe(chosen, None))
+    with open_pool(settings.Cluster(2)) as pool:
+        pool.start = functools.partial(SyntheticHandle, prepared, rows)
+        writer = RunWriter(folder, description.describe(chosen, None, {}))
         programs = list_programs(["qsort"], Compiling(), "Oz")
         start, cpu = time.perf_counter(), time.process_time()
-        asyncio.run(Submitter(chosen, writer, 1).run(SyntheticFleet(2), programs, lambda *_: None))
+        asyncio.run(Submitter(chosen, writer, 1).run(pool, programs, lambda *_: None))
         writer.close()
         seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
     logged = len(pd.read_parquet(folder / "evaluations", columns=["index"]))
     print(f"SYNTHETIC workers: {logged:,} rows of {log.actions.map(len).mean():.0f} actions each")
-    print(f"  through Ray and onto disk: {logged / seconds:,.0f} a second (target 100,000)")
+    print(f"  through Ray and onto disk: {logged / seconds:,.0f} a second")
     print(f"  for each of the submitter's CPU seconds: {logged / cpu:,.0f}")
 
 
@@ -148,8 +158,8 @@ def musl(scratch):
             f"{1000 * usage.seconds_each:.1f} ms an evaluation, driver {usage.megabytes:.0f} MiB"
         )
     small, large = found.values()
-    print(f"  time for each evaluation: {large.seconds_each / small.seconds_each:.2f} (target 1.3)")
-    print(f"  driver's memory: {large.megabytes / small.megabytes:.2f} (target 1.3)")
+    print(f"  time for each evaluation: {large.seconds_each / small.seconds_each:.2f}")
+    print(f"  driver's memory: {large.megabytes / small.megabytes:.2f}")
 
 
 if __name__ == "__main__":

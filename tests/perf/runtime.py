@@ -7,23 +7,26 @@ Exits 1 if over 1 trial in 20 claims a false gain, or if any misses the real one
 
 import argparse
 import asyncio
+import dataclasses
 import math
 import os
 import statistics
 import sys
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from cgray.cluster.dispatch import Pool
-from cgray.cluster.handles import ThreadLink
-from cgray.datasets.user_files import make_benchmark
+from cgray.cluster.dispatch import Dispatcher
+from cgray.cluster.handles import ThreadHandle
+from cgray.cluster.mailbox import Mailbox
 from cgray.evaluation.goal import Goal
-from cgray.evaluation.task import Task
+from cgray.evaluation.task import Limits
 from search import Algorithm, Recipe
+from search.driver.programs import Compiling, list_programs
 from search.loop import races
+from search.loop.preparing import prepare
+from search.loop.scorer import Machines
 from search.loop.worker import Worker
 from search.sweep import sweep
 
@@ -52,7 +55,7 @@ int unused(int *a, int n) {
 EARLY = "lower-constant-intrinsics"
 
 
-@dataclass(kw_only=True)
+@dataclasses.dataclass(kw_only=True)
 class Decoys(Algorithm):
     """Asks for recipes that change only `unused`."""
 
@@ -65,22 +68,23 @@ class Decoys(Algorithm):
 
 async def identical(source: Path, trials: int) -> list[bool]:
     """The race and the confirmation, on copies of the baseline that differ only in padding."""
-    task = Task(make_benchmark(source, level="O3"), Goal.of("runtime"))
-    pool, link = Pool(), ThreadLink(Worker())
-    pool.assign([link])
+    program = next(list_programs([str(source)], Compiling(), "O3")).read()
+    machines, worker = Machines(Dispatcher(), Mailbox()), ThreadHandle(Worker(), Worker.close)
+    machines.dispatcher.assign([worker])
     try:
-        with pool.lane(task) as lane:
-            code = (await lane.build(Recipe(("O3",)))).code
-            pace = await lane.request("calibrate", code, None)
-            print(f"One run takes {1000 * pace.seconds:.1f} ms.")
-            copies = [code + bytes(1), code + bytes(2)]
-            claims = []
+        task, survey = await prepare(machines, program, Goal.of("runtime"), Limits())
+        assert task.calibration
+        print(f"One run takes {1000 * task.calibration.cost:.1f} ms.")
+        baseline = survey.baseline
+        copies = [dataclasses.replace(baseline, code=baseline.code + bytes(n)) for n in (1, 2)]
+        claims = []
+        with machines.scorer(task) as scorer:
             for _ in range(trials):
-                best, *_ = await races.race(lane, pace, copies, math.inf)
-                claims.append(bool((await races.confirm(lane, pace, best, 1.0)).gain))
-            return claims
+                best, *_ = await races.race(scorer, copies, math.inf)
+                claims.append(bool((await races.confirm(scorer, best, 1.0)).gain))
+        return claims
     finally:
-        link.kill()
+        worker.kill()
 
 
 def searched(source: Path, algorithm, trials: int, workers: int, **keys) -> pd.DataFrame:

@@ -167,9 +167,13 @@ def test_equal_evaluations_and_equal_time(make_run, search):
 
 
 def test_a_timed_objective_keeps_its_confirmed_ratio(make_run, search):
-    run = load(make_run(search("p", "g", [2.0, 1.0], objective="runtime", ratio=1.5)))
+    run = load(
+        make_run(
+            search("p", "g", [2.0, 1.0], objective="runtime", ratio=1.5, timing_note="confirmed")
+        )
+    )
     assert values(leaderboard(run)) == approx({"g": 1.5})
-    with pytest.warns(ResultsWarning, match="unconfirmed timings"):
+    with pytest.warns(ResultsWarning, match="unconfirmed samples"):
         curves(run)
 
 
