@@ -6,6 +6,8 @@ from cgray.cc import compiler, flags
 from cgray.cc.compilation import Compilation
 from cgray.toolchain.command_line import Command
 
+SMALL = ("-Os", "-Oz")
+
 _UNOPTIMISED = ("", "-O0")
 # At these levels GCC draws no conclusions from types or from null pointers, and fuses nothing.
 _CAUTIOUS = (*_UNOPTIMISED, "-O", "-O1", "-Og")
@@ -44,15 +46,32 @@ def for_clang(own: Compilation, harmless: Sequence[str]) -> list[str]:
     wanted = _of_level(own)
     if own.defaults.is_gcc:
         wanted += _as_gcc(own, harmless)
-    wanted += [x for x in command.words("link") if x in ("-nostdlib", "-nodefaultlibs")]
+    wanted += without_libraries(command)
     if "-fstack-usage" in command.words("report") and "__x86_64__" in own.defaults.macros:
         # Clang's figures leave out the red zone, and arguments that are pushed.
         wanted += ["-mno-red-zone", "-mllvm", "-no-x86-call-frame-opt"]
     return _not_overridden(wanted, command)
 
 
+def without_libraries(command: Command) -> list[str]:
+    """The flags that tell the contract what the project's link lacks."""
+    return [x for x in command.words("link") if x in ("-nostdlib", "-nodefaultlibs")]
+
+
+def may_shrink(command: Command) -> bool:
+    """Whether -Os is worth trying. GCC ignores `-falign-functions` under it."""
+    return command.level not in SMALL and not command.values("-falign-functions=")
+
+
 def for_smaller(own: Compilation, text: bytes) -> list[str]:
-    """What keeps the project's compiler to the promises of its own level, when given -Os."""
+    """What the project's compiler is given beside -Os, when it is not searched."""
+    has_handlers = own.defaults.is_gcc and (b"interrupt" in text or b"naked" in text)
+    # Folding makes one handler call its twin.
+    return for_other_level(own) + _not_overridden(["-fno-ipa-icf"] * has_handlers, own.command)
+
+
+def for_other_level(own: Compilation) -> list[str]:
+    """What keeps the project's compiler to the promises of its own level, when given another."""
     command, wanted = own.command, _of_level(own)
     if wanted:
         wanted += ["-ffp-contract=off"] * (not may_fuse(command, ()))
@@ -62,8 +81,6 @@ def for_smaller(own: Compilation, text: bytes) -> list[str]:
                 "-fno-isolate-erroneous-paths-dereference",
             ]
             wanted += ["-fno-finite-loops"] * (int(own.defaults.macros["__GNUC__"]) >= 10)
-    if own.defaults.is_gcc and (b"interrupt" in text or b"naked" in text):
-        wanted.append("-fno-ipa-icf")  # It makes one handler call its twin.
     return _not_overridden(wanted, command)
 
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from cgray.base.errors import UsageError
 from cgray.base.files import digest, write_whole
@@ -44,7 +44,9 @@ class Unit(NamedTuple):
     stored: dict[str, str] | None = None
     """In a run folder: the winner's `file`, and hashes of that `object` and of its `text`."""
     vetted: str | None = None
-    """A hash of all that the project's compiler saw, when the unit was found fit for clang."""
+    """A hash of all that the project's compiler saw, when the unit was found fit to tune."""
+    gcc: str | None = None
+    """The GCC that the record is for, by its version and target. None is for clang."""
 
     @property
     def is_tuned(self) -> bool:
@@ -66,6 +68,10 @@ class Recipes(NamedTuple):
     """The key of that name."""
     left_alone: Sequence[Sequence[str]] = ()
     """The source and `signature` of each other way in which a tuned file is built."""
+
+    @property
+    def level(self) -> Literal["Oz", "O3"]:
+        return "O3" if self.baseline == "O3" else "Oz"
 
     def write(self, path: Path) -> None:
         """Each unit gets one line, so that the file compares well under version control."""
@@ -120,6 +126,7 @@ def read(path: Path) -> Recipes:
 
 def _is_well_formed(unit: Unit) -> bool:
     words = [unit.source, unit.language, unit.level, unit.fingerprint, unit.compiler or ""]
+    words += [unit.gcc or ""]
     words += unit.flags + unit.copt + (unit.compiler_flags or [])
     return all(isinstance(word, str) for word in words)
 
@@ -143,6 +150,11 @@ def signature(command: Command) -> str:
     names = sorted(macro[1] for macro in macros if macro)
     listed = bool(command.words("listing"))
     return digest(command.level, sorted(command.options("code")), names, listed)
+
+
+def holds_time(preprocessed: bytes) -> bool:
+    """Whether it may have used `__DATE__` or `__TIME__`."""
+    return bool(_DATE_OR_TIME.search(preprocessed))
 
 
 def fingerprint(preprocessed: bytes, flags: Iterable[str]) -> str:

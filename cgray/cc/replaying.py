@@ -8,11 +8,11 @@ import signal
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from cgray.base.errors import CgrayError
 from cgray.base.files import cached, digest
 from cgray.cc import stack
+from cgray.cc.builder import Made
 from cgray.checks.contract import modules
 from cgray.compilers.llvm import replay
 from cgray.compilers.recipe import Recipe
@@ -21,13 +21,6 @@ from cgray.llvm.module import Module
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.program import Program
 from cgray.toolchain import clang, zig
-
-
-class Made(NamedTuple):
-    code: bytes
-    stack_usage: bytes = b""
-    """Empty unless it was asked for, as is the listing."""
-    listing: bytes = b""
 
 
 def build(program: Program, recipe: Recipe, debug: Sequence[str], *, with_stack: bool) -> Made:

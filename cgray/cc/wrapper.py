@@ -21,7 +21,7 @@ from cgray.cc.recipes import Recipes, Unit
 from cgray.toolchain.command_line import Command, Input, could_be_compiler, parse
 
 if TYPE_CHECKING:
-    from cgray.cc.replaying import Made
+    from cgray.cc.builder import Made
 
 # File systems round the times of files down by up to this much.
 _CLOCK_SECONDS = 2.0
@@ -135,9 +135,10 @@ class _TunedCommand:
         if not (output.is_file() and any(known.trial or unit.is_tuned for unit in units)):
             return None
         # Imported here, as most commands need none of the toolchain.
-        from cgray.cc.application import Application, NotApplied, using_engine
+        from cgray.cc.application import Application, using_engine
+        from cgray.cc.builder import NotApplied, Request
 
-        application = Application(self._command, source, self._compiler, known, self._path)
+        application = Application(Request(self._command, source, self._compiler, known, self._path))
         unit = made = None
         try:
             with using_engine(known.engine):

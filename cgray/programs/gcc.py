@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import json
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +24,8 @@ from cgray.toolchain.target import Target
 
 LEVELS = {"Oz": "Os", "O3": "O3"}
 """GCC's level for each of clang's."""
+
+_PATH_OPTION = re.compile(r"(--?specs|--sysroot|-isysroot|-B)[= ]?(.+)", re.DOTALL)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,6 +134,16 @@ class GccProgram(Program):
         )
 
 
+def _anchored(option: str, folder: Path) -> str:
+    """As one word, and with an absolute path, as candidates are built in other folders."""
+    if not (found := _PATH_OPTION.fullmatch(option)):
+        return option
+    name, path = found.groups()
+    whole = f"{(folder / path).absolute()}{'/' * path.endswith('/')}"
+    is_here = os.path.exists(whole)  # noqa: PTH110  This never raises.
+    return f"{name}{'=' * name.endswith(('specs', '-sysroot'))}{whole if is_here else path}"
+
+
 def read(source: Source, gcc: Gcc, copt: Sequence[str], level: clang.Level) -> GccProgram:
     if type(source) is not Source or len(source.files) != 1:
         raise UsageError(
@@ -155,7 +169,8 @@ def read(source: Source, gcc: Gcc, copt: Sequence[str], level: clang.Level) -> G
     )[0]
     # The project's own -nostdlib tells the contract check what its link lacks.
     kept = (
-        *given.words("system", "code"),
+        *(_anchored(x, given.directory) for x in given.options("system")),
+        *given.words("code"),
         *(x for x in given.words("link") if x.startswith("-no")),
     )
     unit = TranslationUnit(str(file.path), language, data, kept)

@@ -13,7 +13,7 @@ from cgray.base.terminal import escaped_output, escaping
 
 _COMMANDS = {
     "tune": "Make your own code smaller: cgray tune build/compile_commands.json",
-    "export": "Write a run's winning recipes as one file, for cgray-cc",
+    "export": "Write a run's recipes as one file for cgray-cc, or as plain flags",
     "search": "Search with one algorithm: cgray search greedy benchmark=qsort",
     "sweep": "Search with many benchmarks, algorithms, seeds and parameters",
     "evaluate": "Score given pairs of program and passes",

@@ -8,7 +8,7 @@ from search.cli import arguments, runs
 from search.cli.help import print_help
 from search.driver.lists import join_list, with_listed
 
-_DEFAULTS = {"algorithms": "auto", "objective": "size", "share": "bytes"}
+_DEFAULTS = {"algorithms": "auto", "objective": "size", "share": "bytes", "compiler": "any"}
 _USAGE = """\
 usage: cgray tune FILE... [KEY=VALUE ...]
 

@@ -100,6 +100,11 @@ class Compiling:
         with self.using_engine():
             return self._read(source, level)
 
+    def with_execution(self, program: Program) -> Program:
+        """With the `program.*` keys."""
+        execution = dataclasses.replace(program.execution, **self._execution)  # type: ignore[arg-type]
+        return dataclasses.replace(program, execution=execution)
+
     def _read(self, source: Source | Benchmark, level: Level) -> Program:
         if isinstance(source, Benchmark):
             if self.cross_flags:
@@ -115,10 +120,9 @@ class Compiling:
             program = source.read(tuple(self.flags), level, as_clang=True)
             if any(cross.stand_in_headers(unit.data, unit.flags) for unit in program.units):
                 _warn_once(_STAND_IN_HEADERS)
-        execution = dataclasses.replace(program.execution, **self._execution)  # type: ignore[arg-type]
         # LLVM needs each unit's name to be valid UTF-8.
         units = tuple(dataclasses.replace(x, name=encodable(x.name)) for x in program.units)
-        return dataclasses.replace(program, units=units, execution=execution)
+        return self.with_execution(dataclasses.replace(program, units=units))
 
     def _of_benchmark(self, benchmark: Benchmark, level: Level) -> Program:
         if isinstance(benchmark, GccBenchmark):

@@ -5,11 +5,14 @@ import datetime
 import errno
 import itertools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from cgray.base.errors import CgrayError, UsageError
 from cgray.base.files import NO_ROOM, cache_problem, is_about_cache
+from cgray.programs.program import Program
 from search.driver import description
 from search.driver.background import in_background, open_pool
 from search.driver.preflight import require_searchable
@@ -51,25 +54,7 @@ def _run(
         _require_free(folder, settings.resume)  # Again, now that the folder is locked.
         manifest = description.describe(settings, read_manifest(folder), source.compilers)
         source.begin(folder)
-        with contextlib.closing(RunWriter(folder, manifest)) as writer:
-            for note in writer.notes:
-                print(f"cgray: {note}", file=sys.stderr)
-            submitter = Submitter(settings, writer, source.total)
-            if program:
-                submitter.require_unchanged(program)
-            begun(folder)
-            goal, cluster = settings.goal, Cluster(0) if source.is_idle else settings.cluster
-            plugins = [goal.objective, goal.check, *(x.algorithm for x in settings.algorithms)]
-            with (
-                display(progress) as show,
-                open_pool(cluster, plugins, list(source.compilers)) as pool,
-                in_background(lambda: submitter.run(pool, source.programs(), show)) as outcome,
-            ):
-                outcome.result()
-            if restarted := submitter.restarted:
-                others = f", and so did {len(restarted) - 1:,} more" * (len(restarted) > 1)
-                note = f"{restarted[0]} was begun by another version of cgray"
-                print(f"cgray: {note}. It went on from its logged best{others}.", file=sys.stderr)
+        writer = _search(settings, source, folder, manifest, program, progress, begun)
         if not (writer.results.read() or source.is_idle):
             if writer.errors:
                 first = SearchKey(*(writer.errors[0][name] for name in schema.SEARCH_KEY))
@@ -78,6 +63,41 @@ def _run(
             raise CgrayError("\n".join(["No benchmark could be searched.", *errors[:1]]))
         source.finish(writer)
     return folder
+
+
+def _search(
+    settings: Settings,
+    source: ProgramSource,
+    folder: Path,
+    manifest: Mapping[str, Any],
+    only_program: Program | None,
+    progress: bool,
+    begun: Callable[[Path], object],
+) -> RunWriter:
+    """Each round opens the folder as a resumed run would. Returns the last round's writer."""
+    goal, cluster = settings.goal, Cluster(0) if source.is_idle else settings.cluster
+    plugins = [goal.objective, goal.check, *(x.algorithm for x in settings.algorithms)]
+    pool = None
+    with contextlib.ExitStack() as stack:
+        for total, programs in source.rounds(folder):
+            with contextlib.closing(RunWriter(folder, manifest)) as writer:
+                for note in writer.notes:
+                    print(f"cgray: {note}", file=sys.stderr)
+                submitter = Submitter(settings, writer, total)
+                if only_program:
+                    submitter.require_unchanged(only_program)
+                begun(folder)
+                with display(progress) as show:
+                    pool = pool or stack.enter_context(
+                        open_pool(cluster, plugins, list(source.compilers))
+                    )
+                    with in_background(partial(submitter.run, pool, programs, show)) as outcome:
+                        outcome.result()
+            if restarted := submitter.restarted:
+                others = f", and so did {len(restarted) - 1:,} more" * (len(restarted) > 1)
+                note = f"{restarted[0]} was begun by another version of cgray"
+                print(f"cgray: {note}. It went on from its logged best{others}.", file=sys.stderr)
+    return writer
 
 
 def new_folder() -> Path:

@@ -11,6 +11,7 @@ from typing import Any, Self
 from cgray.base.errors import UsageError, unknown
 from cgray.base.shell import ShellCommand
 from cgray.base.terminal import encodable
+from cgray.cc.database import is_database
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.task import Limits
 from cgray.llvm.passes import catalogue, default_passes, find_pass, is_pipeline_text
@@ -84,6 +85,7 @@ class Settings(Keys):
         self.compiling, self.cluster, self.goal  # noqa: B018  Making each of these checks its keys.
         if self.compiler not in ("clang", "any"):
             self._require_fit_for_gcc()
+            self._require_fit_for_project()
         if self.share not in SHARES:
             raise unknown("share", self.share, SHARES, "Choose equal or bytes.")
         if encodable(str(self.out)) != str(self.out):
@@ -128,6 +130,23 @@ class Settings(Keys):
             raise UsageError("instructions counts LLVM IR, which GCC does not have. Use size.")
         if self.passes != default_passes():
             raise UsageError("passes= chooses LLVM's passes. For GCC's options give parameters=.")
+
+    def _require_fit_for_project(self) -> None:
+        in_database = [is_database(x) for x in self.benchmark]
+        if self.compiler != "own" and any(in_database):
+            raise UsageError(
+                "A compile_commands.json names its own compilers. To keep to those, give "
+                "compiler=own."
+            )
+        if self.compiler == "own" and not all(in_database):
+            raise UsageError(
+                "compiler=own needs a compile_commands.json. For other files name a GCC, as in "
+                "compiler=gcc."
+            )
+        if self.compiler == "own" and self.copt:
+            raise UsageError(
+                "For a project, copt= adds flags for clang, so compiler=own takes none."
+            )
 
     def _fields(self, names: Iterable[str]) -> dict[str, Any]:
         """The values of these fields, to pass to parameters of the same names."""

@@ -1,8 +1,9 @@
 """The seam for where a run's programs come from."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from cgray.compilers import selection
 from cgray.compilers.compiler import Compiler
@@ -19,11 +20,18 @@ from search.driver.settings import Settings
 from search.store.writer import RunWriter
 
 
+class Round(NamedTuple):
+    """Programs to search together. A later round may extend their searches."""
+
+    total: int
+    programs: Iterable[Listed]
+
+
 class ProgramSource:
     """The programs that `benchmark=` names. A subclass may add steps before and after the searches.
 
     Making one refuses what is wrong with the benchmarks, and writes nothing. The driver then calls
-    `require_parameters`, `only_program`, `begin`, `programs` and `finish`, in that order.
+    `require_parameters`, `only_program`, `begin`, `rounds` and `finish`, in that order.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -52,6 +60,10 @@ class ProgramSource:
 
     def begin(self, folder: Path) -> None:
         """Called once the run folder is locked, before anything is written to it."""
+
+    def rounds(self, folder: Path) -> Iterator[Round]:
+        """Each is asked for once the results of the one before are in the run folder."""
+        yield Round(self.total, self.programs())
 
     def programs(self) -> Iterator[Listed]:
         """Lazily, as a dataset may be huge."""

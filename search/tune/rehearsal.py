@@ -6,7 +6,8 @@ from pathlib import Path
 from cgray.base.errors import CompileError
 from cgray.base.isolation import ChildDied, isolated
 from cgray.cc import database, underlying
-from cgray.cc.application import Application, NotApplied
+from cgray.cc.application import Application
+from cgray.cc.builder import NotApplied, Request
 from cgray.cc.recipes import Recipes, Unit
 from cgray.toolchain import zig
 from cgray.toolchain.command_line import Command, Input, parse
@@ -41,7 +42,10 @@ def rehearse(
 def _apply(
     command: Command, source: Input, compiler: underlying.Compiler, known: Recipes, path: Path
 ) -> int | str:
-    application, (record,) = Application(command, source, compiler, known, path), known.units
+    application, (record,) = (
+        Application(Request(command, source, compiler, known, path)),
+        known.units,
+    )
     with contextlib.chdir(command.directory):
         try:
             plain = application.plain_object()

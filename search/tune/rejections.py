@@ -1,7 +1,7 @@
 """Winners that failed a project's check. They are kept aside, and the baseline stands in."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from cgray.cc.recipes import Unit
 from cgray.compilers.recipe import Recipe
-from cgray.programs.benchmark import Benchmark
+from cgray.compilers.registry import compiler_for, stored_benchmark
 from search.results.winners import Row
 from search.store import schema
 from search.store.files import write_table
@@ -36,16 +36,18 @@ def with_rejected(writer: RunWriter, *columns: str) -> list[Row]:
     return [kept.get(_key(row), row) for row in writer.results.read(*columns)]
 
 
-def record(writer: RunWriter, units: Sequence[Unit], findings: Findings) -> None:
-    """Mark the winners that passed the check, and replace those that failed by the baseline."""
-    tried = {unit.name: unit.recipe for unit in units if unit.recipe}
+def record(writer: RunWriter, tried: Mapping[str, Unit], findings: Findings) -> None:
+    """Mark the winners that passed the check, and replace those that failed by the baseline.
+
+    `tried` has the records that the check built, by the name of the search that found each.
+    """
     rejected = {_key(row): row for row in still_rejected(writer)}
     restored = []
     others = [name for name in schema.RESULT_SCHEMA.names if name not in schema.SEARCH_KEY]
     for row in with_rejected(writer, *others):
-        if json.loads(row["recipe"]) != tried.get(name := row["benchmark"]):
+        if not (unit := tried.get(row["benchmark"])) or json.loads(row["recipe"]) != unit.recipe:
             continue
-        if name in findings.dropped:
+        if (name := unit.name) in findings.dropped:
             rejected[_key(row)] = row
             note = {"validation": "unchecked", "validation_note": findings.dropped[name]}
             writer.results.add(_as_baseline(writer.folder, row) | note)
@@ -77,20 +79,19 @@ def _search(row: Row) -> tuple[Any, ...]:
 def _as_baseline(folder: Path, row: Row) -> Row:
     recipe, stored = Recipe((row["baseline"],)), PurePosixPath(row["baseline_object_file"])
     settings = (folder / stored.with_name(schema.BENCHMARK_SETTINGS)).read_text()
+    commands = compiler_for(stored_benchmark(settings, b"")).commands(recipe, stored.stem)
+    sizes = {"instructions": row["baseline_instructions"], "size": row["baseline_bytes"]}
     costs = {f"best_{x}": row[f"baseline_{x}"] for x in ("cost", "instructions", "bytes")}
     return row | {
         **costs,
         "ratio": 1.0,
-        "metrics": [
-            ("instructions", row["baseline_instructions"]),
-            ("size", row["baseline_bytes"]),
-        ],
+        "metrics": [(name, x) for name, x in sizes.items() if x is not None],
         "ratio_low": None,
         "ratio_high": None,
         "actions": recipe.actions,
         "recipe": recipe.to_json(),
-        "pipeline": Benchmark.from_json(settings, b"").pipeline(recipe.actions),
-        "best_file": str(stored.with_suffix(".bc")),
+        "pipeline": commands.pipeline,
+        "best_file": row["best_file"] and str(stored.with_suffix(".bc")),
         "object_file": str(stored),
         "command_file": str(stored.with_suffix(".sh")),
     }

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from cgray.cc import recipes
 from search.store.schema import UNITS
+from search.tune.checking import FAILED
 
 # Phrases in the reasons that harmless= can lift.
 _MAY_BE_HARMLESS = ("not known to match -", "would describe", "may lack")
@@ -22,34 +23,46 @@ _MOST_REASONS, _MOST_NAMES = 20, 3
 
 def print_project(folder: Path) -> None:
     rows = pq.ParquetFile(folder / UNITS).read().to_pylist()
-    searched = [row for row in rows if row["best_bytes"] is not None]
-    if left := [(x["benchmark"], x["note"]) for x in rows if x["best_bytes"] is None and x["note"]]:
-        print(f"\nLeft alone, {len(left):,} of {len(rows):,}:", *listing(left), sep="\n")
-        if any(phrase in note for _, note in left for phrase in _MAY_BE_HARMLESS):
-            print(_HARMLESS_ADVICE)
+    searched = [x for x in rows if x["best_bytes"] or x["compiler_tuned_bytes"]]
+    without_clang = [x for x in rows if not x["best_bytes"] and x["note"]]
+    groups = {
+        "Left alone": [x for x in without_clang if not x["compiler_tuned_bytes"]],
+        "Searched only with their own compiler": [
+            x for x in without_clang if x["compiler_tuned_bytes"] and x["note"] != FAILED
+        ],
+    }
+    for heading, group in groups.items():
+        if reasons := [(x["benchmark"], x["note"]) for x in group]:
+            print(f"\n{heading}, {len(group):,} of {len(rows):,}:", *listing(reasons), sep="\n")
+    if any(phrase in x["note"] for x in without_clang for phrase in _MAY_BE_HARMLESS):
+        print(_HARMLESS_ADVICE)
     if not searched:
         print("\nNothing was tuned, so a build through cgray-cc is the plain build.")
         return
-    own = " and ".join(sorted({row["compiler"] for row in searched if row["compiler"]}))
-    baseline = f"-{recipes.read(folder / recipes.FILE_NAME).baseline}"
-    labels = {
-        "compiler_bytes": f"{own}, as built",
-        "compiler_os_bytes": f"{own} -Os",
-        "baseline_bytes": f"clang {baseline}",
-        "best_bytes": "clang, tuned",
-        "shipped_bytes": "shipped",
-    }
-    totals = {
-        label: sum(row[column] for row in searched)
-        for column, label in labels.items()
-        if all(row[column] is not None for row in searched)
-    }
     print(f"\nBytes in the objects of the searched units, {len(searched):,} of {len(rows):,}:")
-    for label, total in totals.items():
-        print(f"  {label:<{max(map(len, totals))}}  {total:>10,}")
+    print(*_totals(searched, recipes.read(folder / recipes.FILE_NAME).baseline), sep="\n")
     print(*_outcomes(searched), sep="\n")
     run = shlex.quote(str(folder.absolute()))
     print(f"{'apply':<9}CGRAY_RUN={run}, and build from clean with CC=cgray-cc CXX=cgray-c++")
+
+
+def _totals(rows: list[dict[str, Any]], baseline: str) -> Iterator[str]:
+    own = " and ".join(sorted({row["compiler"] for row in rows if row["compiler"]}))
+    labels = {
+        "compiler_bytes": f"{own}, as built",
+        "compiler_os_bytes": f"{own} -Os",
+        "compiler_tuned_bytes": f"{own}, tuned",
+        "baseline_bytes": f"clang -{baseline}",
+        "best_bytes": "clang, tuned",
+        "shipped_bytes": "shipped",
+    }
+    sizes = {x: [row[x] or row["compiler_bytes"] for row in rows] for x in labels}
+    shown = [x for x in labels if all(sizes[x]) and any(row[x] for row in rows)]
+    width = max(len(labels[x]) for x in shown)
+    for column in shown:
+        lacking = sum(not row[column] for row in rows)
+        note = f"  (with {lacking:,} as built)" * bool(lacking)
+        yield f"  {labels[column]:<{width}}  {sum(sizes[column]):>10,}{note}"
 
 
 def listing(reasons: Sequence[tuple[str, str]]) -> list[str]:
@@ -66,13 +79,16 @@ def listing(reasons: Sequence[tuple[str, str]]) -> list[str]:
 
 def _outcomes(rows: list[dict[str, Any]]) -> list[str]:
     kinds = Counter(row["shipped"] for row in rows)
-    words = {"recipe": "by recipe", "compiler": "as the project builds them"}
+    words = {"recipe": "by recipe for clang", "compiler": "as the project builds them"}
+    words["compiler, tuned"] = "by recipe for its compiler"
     counts = (f"{count:,} {words.get(kind, f'by its {kind}')}" for kind, count in kinds.items())
     lines = [f"{'shipped':<9}{', '.join(counts)}"]
     checks = Counter(row["checked"] for row in rows)
     if checks[True] or checks[False]:
         missed = f", and did not compile {checks[False]:,} more" * bool(checks[False])
         lines.append(f"{'tests':<9}the check passed with {checks[True]:,} tuned{missed}")
-    fallen = [f"{'fallback':<9}{row['benchmark']}: {row['note']}" for row in rows if row["note"]]
+    # The notes of units that clang did not search are listed above.
+    noted = [x for x in rows if x["note"] and (x["best_bytes"] or x["note"] == FAILED)]
+    fallen = [f"{'fallback':<9}{row['benchmark']}: {row['note']}" for row in noted]
     more = [f"{'':<9}and more, listed in {UNITS}"] * (len(fallen) > _MOST_LISTED)
     return lines + fallen[:_MOST_LISTED] + more

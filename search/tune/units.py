@@ -6,21 +6,22 @@ import fnmatch
 import os
 import re
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cgray.base.errors import UsageError
 from cgray.base.terminal import encodable
-from cgray.cc import carrying, compiler, database, recipes
-from cgray.cc.application import stored_key
+from cgray.cc import compiler, database, flags, recipes
+from cgray.cc.builder import stored_key
 from cgray.cc.compilation import Compilation
-from cgray.cc.translation import Translation, Untunable, translate
 from cgray.programs.benchmark import Benchmark, OwnBuild
 from cgray.programs.program import Program
 from cgray.programs.source import Source
 from cgray.toolchain import front_end, triples
-from cgray.toolchain.command_line import Command, parse
+from cgray.toolchain.command_line import Command
+from cgray.toolchain.objects import sizes
 from search.driver.programs import Compiling, list_sources, own_file, sources_in
 from search.driver.settings import Settings
 
@@ -29,71 +30,90 @@ _NATIVE = re.compile(r"(cc|c\+\+|gcc|g\+\+|clang|clang\+\+)(-[\d.]+)?")
 
 @dataclass
 class ProjectUnit:
-    """One benchmark of a project's run. Reading and measuring it fill in the later fields."""
+    """One way in which the project builds a file. Measuring it fills in the later fields."""
 
     name: str
     origin: Source | Benchmark | database.Entry
     path: Path | None = None
     """Its source, if that is one file of the user's."""
     own: Compilation | None = None
-    """How the project's compiler builds it. None means cgray's clang and headers."""
+    """How the project's compiler builds it. None means that no database names a usable one."""
     left_alone: str = ""
     """Why it is not searched."""
-    record: recipes.Unit | None = None
-    """Its line in `recipes.json`, by which `cgray-cc` will know it."""
-    flags: tuple[str, ...] = ()
-    """All the flags that clang gets."""
-    stored_key: str = ""
-    """Tells `cgray-cc` whether the stored winner was built from the text that it is given."""
-    vetted: str | None = None
-    """A hash of what the project's compiler saw, when the unit was found fit for clang."""
-    code_bytes: int = 0
-    """The machine code in clang's baseline."""
+    searches: "list[UnitSearch]" = field(default_factory=list)
+    """One for each compiler that `compiler=` lets it try."""
     own_build: OwnBuild | None = None
     own_bytes: int | None = None
     """The size of the object from the project's compiler and flags."""
     own_small_bytes: int | None = None
     """The same, with -Os."""
 
-    def translate(self, settings: Settings) -> Translation:
-        """The database's command for this unit, as clang must be given it."""
-        entry, own = self.origin, self.own
-        assert isinstance(entry, database.Entry)
-        language = entry.command.language(entry.source, entry.compiler)
-        assert language
-        command, path = own.command if own else entry.command, entry.source.path
-        carried = carrying.for_clang(own, settings.harmless) if own else []
-        headers_from, added = own.compiler if own else None, settings.compiling.flags
-        with settings.compiling.using_engine():
-            return translate(command, path, language, headers_from, added, carried)
+    @property
+    def active(self) -> "list[UnitSearch]":
+        return [] if self.left_alone else [x for x in self.searches if not x.refusals]
+
+    @property
+    def code_bytes(self) -> int:
+        return next((x.code_bytes for x in self.active), 0)
+
+    def reference(self, harmless: Sequence[str]) -> OwnBuild:
+        """The plain build's object. `CompileError` here is the project's own mistake."""
+        if not self.own_build:
+            assert self.own
+            self.own_build = OwnBuild(self.own.object(), flags.provided(harmless))
+            self.own_bytes = self.own_small_bytes = sizes(self.own_build.code).total
+        return self.own_build
+
+
+@dataclass(eq=False)
+class UnitSearch(ABC):
+    """One compiler's search of a unit. Reading and measuring it fill in the later fields."""
+
+    unit: ProjectUnit = field(repr=False)
+    name: str
+    """Its benchmark's name in the run."""
+    refusals: Sequence[str] = ()
+    """Why this compiler may not tune the unit."""
+    record: recipes.Unit | None = None
+    """The unit's line in `recipes.json`, by which `cgray-cc` will know it."""
+    flags: tuple[str, ...] = ()
+    """All that the compiler gets."""
+    stored_key: str = ""
+    """Tells `cgray-cc` whether the stored winner was built from the text that it is given."""
+    vetted: str | None = None
+    """A hash of what the project's compiler saw, when the unit was found fit to tune."""
+    code_bytes: int = 0
+    """The machine code in the baseline."""
+    _dated: Program | None = None
 
     def read(self, settings: Settings) -> Program:
-        if self.left_alone:
-            raise Untunable(f"{self.name} is left alone: {self.left_alone}.")
-        compiling, level = settings.compiling, settings.goal.level
-        with front_end.limited(settings.limits.seconds, settings.limits.memory_mb):
-            if isinstance(origin := self.origin, database.Entry):
-                translation = self.translate(settings)
-                program = compiling.read(Source(self.name, (translation.file,)), level)
-                self._identify(program, origin.command, translation.identity, compiling.flags)
-            else:
-                program = compiling.read(origin, level)
-                if self.path:  # With no database, the build must give the flags of `copt` itself.
-                    identity = recipes.shaping(program.units[0].flags)
-                    self._identify(program, parse(compiling.flags, Path()), identity, [])
-        return dataclasses.replace(program, own_build=self.own_build)
+        if not (program := self._dated):
+            with front_end.limited(settings.limits.seconds, settings.limits.memory_mb):
+                program, self.record = self._read(settings)
+            read = program.units[0]
+            self.flags, self.stored_key = read.flags, stored_key(program)
+            # A source that uses `__TIME__` would otherwise change between two rounds.
+            self._dated = program if self.record and recipes.holds_time(read.data) else None
+        return dataclasses.replace(program, own_build=self.unit.own_build)
 
-    def _identify(
+    @abstractmethod
+    def measure(self, settings: Settings) -> list[str]:
+        """Fill in the sizes, and return every reason why this compiler may not tune the unit."""
+
+    @abstractmethod
+    def _read(self, settings: Settings) -> tuple[Program, recipes.Unit | None]:
+        """The record is None for what is no file of the user's."""
+
+    def _record(
         self, program: Program, command: Command, identity: list[str], added: list[str]
-    ) -> None:
-        read = program.units[0]
-        assert self.path and read.language
-        self.flags, self.stored_key = read.flags, stored_key(program)
-        self.record = recipes.Unit(
-            name=self.name,
-            source=self.path.name,
+    ) -> recipes.Unit:
+        unit, read = self.unit, program.units[0]
+        assert unit.path and read.language
+        return recipes.Unit(
+            name=unit.name,
+            source=unit.path.name,
             language=read.language,
-            compiler=compiler.portable_name(self.own.compiler) if self.own else None,
+            compiler=compiler.portable_name(unit.own.compiler) if unit.own else None,
             level=command.level,
             flags=identity,
             copt=added,
@@ -193,8 +213,8 @@ def without_copies(units: Iterable[ProjectUnit]) -> Iterator[ProjectUnit]:
     """Drop units whose flags differ to no effect, as for a static and a shared library."""
     seen = set()
     for unit in units:
-        if unit.record and not unit.left_alone:
-            if (key := repr(unit.record._replace(name=""))) in seen:
+        if records := [x.record._replace(name="") for x in unit.active if x.record]:
+            if (key := repr(records)) in seen:
                 continue
             seen.add(key)
         yield unit

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from cgray.base.isolation import isolated
 from cgray.cc import carrying, flags
@@ -10,6 +10,7 @@ from cgray.cc.compilation import REPEATABLE
 from cgray.cc.vetting.subject import Subject
 from cgray.llvm.module import Module
 from cgray.toolchain import clang, triples, zig
+from cgray.toolchain.command_line import Command
 from cgray.toolchain.preprocessed import without_layout
 from cgray.toolchain.target import Target
 
@@ -39,13 +40,17 @@ def reading_files(preprocessed: bytes) -> Iterator[str]:
         yield f"its assembly reads a file with {found[1].decode()}"
 
 
-def unoptimised(subject: Subject) -> Iterator[str]:
-    """Code that was never optimised may rely on that, as a delay loop does."""
-    command = subject.own.command
+def loop_keeping_level(command: Command, harmless: Sequence[str]) -> str:
+    """The level or flag under which GCC keeps a loop that does nothing, if the command has one."""
     level = command.level or "-O0"
     if level not in _KEEPING_LOOPS:
         level = next((x for x in command.words("code") if _KEEPS_LOOPS.fullmatch(x)), "")
-    if not level or flags.is_declared(level, subject.harmless):
+    return "" if flags.is_declared(level, harmless) else level
+
+
+def unoptimised(subject: Subject) -> Iterator[str]:
+    """Code that was never optimised may rely on that, as a delay loop does."""
+    if not (level := loop_keeping_level(subject.own.command, subject.harmless)):
         return
     if level == "-O0" and not triples.chosen(subject.unit.flags).system:
         yield "it is firmware built with -O0, which may rely on not being optimised"
@@ -55,7 +60,7 @@ def unoptimised(subject: Subject) -> Iterator[str]:
         clang.target(subject.unit.flags, subject.level),
         timeout=zig.TIMEOUT_SECONDS,
     ):
-        yield f"it is built with {level}, which keeps a delay or polling loop that clang would not"
+        yield f"it is built with {level}, which keeps a delay or polling loop that tuning would not"
 
 
 def unlike_gcc(subject: Subject) -> Iterator[str]:

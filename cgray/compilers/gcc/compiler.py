@@ -3,7 +3,7 @@
 import functools
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cachetools import LRUCache
@@ -99,6 +99,12 @@ gcc={shlex.quote(self._gcc.name)}
 "${{GCC:-$gcc}}" {shlex.join(self._arguments(recipe))} -c -o winner.o <"$(dirname "$0")/{name}"
 """
         return Commands(files | {".sh": script.encode()})
+
+    def outputs(self, recipe: Recipe, added: Sequence[str], folder: Path) -> dict[str, bytes]:
+        """The object and its side files, by suffix, under further flags such as `-g`."""
+        args = self._with_own_flags(*self.unit_flags(recipe), *added)
+        doing = f"compile {self.benchmark}"
+        return self._gcc.outputs(args, doing=doing, stdin=self.text(recipe), cwd=folder)
 
     def unit_flags(self, recipe: Recipe) -> tuple[str, ...]:
         """The recipe's level and parameters, to follow the benchmark's own flags."""
