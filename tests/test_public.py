@@ -29,7 +29,8 @@ def public_names():
             yield from describe(full := f"{module.__name__}.{name}", value := getattr(module, name))
             # A Benchmark is a handle. Only its name is for users.
             if inspect.isclass(value) and name != "Benchmark":
-                for member, method in vars(value).items():
+                ours = [x for x in value.__mro__ if x is value or x.__module__ == "cgray.env.base"]
+                for member, method in (x for base in ours for x in vars(base).items()):
                     is_method = inspect.isfunction(method) or isinstance(method, property)
                     if is_method and not member.startswith("_"):
                         yield from describe(f"{full}.{member}", method)

@@ -1,5 +1,6 @@
 """Running a tool under limits of time, memory and output."""
 
+import contextlib
 import os
 import select
 import selectors
@@ -38,7 +39,7 @@ def run(
         try:
             out, err = _exchange(process, memoryview(stdin), timeout, memory, output)
         except BaseException:
-            process.kill()
+            _kill_with_children(process.pid)
             raise
     return subprocess.CompletedProcess(command, process.returncode, bytes(out), bytes(err))
 
@@ -79,6 +80,17 @@ def _exchange(
                 if resident_bytes(process.pid) > memory:
                     raise OverLimit("memory")
     return out, err
+
+
+def _kill_with_children(pid: int) -> None:
+    """GCC's driver does its work in children, which would outlive it."""
+    import psutil
+
+    with contextlib.suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(pid)
+        for process in (parent, *parent.children(recursive=True)):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
 def _feed(pipe: int, unsent: memoryview) -> memoryview:

@@ -9,6 +9,7 @@ from cgray.datasets import find_sources
 from cgray.programs.gcc import GccBenchmark, read
 from cgray.programs.source import Source
 from cgray.toolchain import gcc
+from cgray.toolchain.execution import Execution
 
 from . import DRIVERS, ENTRIES, names, source_file
 
@@ -41,7 +42,8 @@ def programs(split: str, target: str, only: Iterable[str] | None = None) -> Iter
             print(f"Leaving out {program} for {target}: {error.reason}")
             continue
         if "driver" in ENTRIES.get(program, {}):
-            run = dataclasses.replace(benchmark.execution, harness=_driver(program, benchmark))
+            linked = () if "linux" in benchmark.target.triple else ("--specs=nosys.specs",)
+            run = Execution(harness=_driver(program, benchmark), link_flags=linked)
             benchmark = dataclasses.replace(benchmark, execution=run)
         yield benchmark
 

@@ -1,5 +1,7 @@
 /* The system calls that newlib needs, as Linux's, so that a Cortex-M driver runs under qemu-arm. */
 
+#define SSIZE_MAX __INT_MAX__ /* newlib lacks it. */
+
 #ifdef __cplusplus
 extern "C" {
 #endif
