@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from cgray.base import bounded
 from cgray.base.isolation import Child, ChildDied, _apply
 from cgray.toolchain.execution import Execution, execute
 
@@ -68,3 +69,10 @@ def test_a_caller_that_is_killed(escape, tmp_path, wait_until):
         wait_until((tmp_path / "pids").exists)
         caller.kill()
     assert wait_until(lambda: running() == [False, False] and not list(folder.iterdir()), 60)
+
+
+def test_a_command_that_runs_too_long_is_ended_with_its_children(tmp_path, wait_until):
+    with pytest.raises(bounded.OverLimit):
+        bounded.run(["sh", "-c", "sleep 600 & echo $! > child; wait"], timeout=1, cwd=tmp_path)
+    status = Path("/proc", (tmp_path / "child").read_text().strip(), "status")
+    wait_until(lambda: not status.exists() or "zombie" in status.read_text(), seconds=10)

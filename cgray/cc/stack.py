@@ -46,7 +46,7 @@ def located(usage: bytes, plain: bytes, source: str) -> bytes:
     places = {name: place for place, name, *_ in _ROW.findall(os.fsdecode(plain))}
     return os.fsencode(
         "".join(
-            f"{place or places.get(name, f'{source}:0:0')}:{name}\t{size}\t{kind}\n"
+            f"{places.get(name) or place or f'{source}:0:0'}:{name}\t{size}\t{kind}\n"
             for place, name, size, kind in _ROW.findall(os.fsdecode(usage))
         )
     )

@@ -1,4 +1,4 @@
-"""OpenTuner's default search as an algorithm, to measure against. It needs `pip install opentuner`."""
+"""OpenTuner's default search as an algorithm, to measure against. Install `opentuner` first."""
 
 import logging
 import random

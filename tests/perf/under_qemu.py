@@ -4,7 +4,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from search import Check, Verdict
+from cgray import Check, Verdict
 
 
 class SameOutput(Check):
@@ -21,5 +21,6 @@ def _run(artifact):
     with tempfile.TemporaryDirectory() as folder:
         (program := Path(folder, "program")).write_bytes(artifact.link())
         program.chmod(0o700)
-        done = subprocess.run(["timeout", "20", "qemu-arm", program], capture_output=True)
+        words = ["timeout", "20", "qemu-arm", program]
+        done = subprocess.run(words, cwd=folder, capture_output=True)
     return None if done.returncode else done.stdout

@@ -2,7 +2,8 @@
 
 A case has a `cc`, a `unit` and further `files`. Its `probe` is a shell command that looks at
 unit.o, and must print the same for both objects. `then` edits the folder after tuning. A case with
-a `reason` must be left alone for that reason, and any other must be shipped.
+a `reason` must stay with GCC for that reason, and with its own flags too if it is `untouched`. Any
+other must be shipped from clang.
 """
 
 import json
@@ -13,6 +14,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+
+from cgray.toolchain.objects import sizes
 
 # Ordinary code on which clang beats GCC, so that cgray wants to ship clang's object.
 BALLAST = """
@@ -26,9 +29,12 @@ CASES = {
     for name, case in tomllib.loads(path.read_text()).items()
 }
 
+RUNS = [(name, "any" if "reason" in case else "clang") for name, case in CASES.items()]
+RUNS += [(name, "own") for name, case in CASES.items() if "probe" in case and "reason" not in case]
 
-@pytest.mark.parametrize("name", CASES)
-def test_what_is_shipped_means_the_same(name, shop, command):
+
+@pytest.mark.parametrize(("name", "compiler"), RUNS)
+def test_what_is_shipped_means_the_same(name, compiler, shop, command):
     case = CASES[name]
     shop.need(case["cc"].split()[0])
     source = "unit.cpp" if "++" in case["cc"] else "unit.c"
@@ -41,7 +47,7 @@ def test_what_is_shipped_means_the_same(name, shop, command):
         (shop.root / file).parent.mkdir(exist_ok=True)
         (shop.root / file).write_text(text)
     keys = [f"budget.evaluations={case.get('evaluations', 3)}", *case.get("keys", ())]
-    tuned = command("tune", "db.json", "workers=0", "out=run", *keys)
+    tuned = command("tune", "db.json", "workers=0", "out=run", f"compiler={compiler}", *keys)
     assert tuned.returncode == 0, tuned.stderr
     (unit,) = pd.read_parquet("run/units.parquet").to_dict("records")
 
@@ -53,11 +59,13 @@ def test_what_is_shipped_means_the_same(name, shop, command):
     shop.sh("sh", "-c", case.get("then", ":"))
     (expected, plain), (seen, shipped) = build(""), build("cgray-cc")
     assert seen == expected and bool(expected) == ("probe" in case)
-    if "reason" in case:
-        assert unit["shipped"] == "compiler" and re.search(case["reason"], tuned.stdout)
-        assert b"clang" not in shipped and (
-            shipped == plain or "-flto" in line
-        )  # Its names are random.
+    if compiler != "clang":
+        assert re.search(case.get("reason", ""), tuned.stdout) and b"clang" not in shipped
+        if case.get("untouched"):
+            assert unit["shipped"] == "compiler" and pd.isna(unit["compiler_tuned_bytes"])
+            assert shipped == plain or "-flto" in line  # An LTO object holds random names.
+        elif pd.notna(unit["shipped_bytes"]):
+            assert shop.size("unit.o") == unit["shipped_bytes"] <= sizes(plain).total
     else:
         assert pd.isna(unit["note"]) and unit["best_bytes"] > 0
         assert unit["shipped_bytes"] == shop.size("unit.o")

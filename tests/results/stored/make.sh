@@ -1,5 +1,6 @@
 #!/bin/sh
 # Stores a small run in the current format. Never remake one whose format has been released.
+# format-1-auto is the first release's `cgray search auto objective=size budget.evaluations=120`.
 set -e
 cd "$(dirname "$0")"
 out=format-$(python -c 'from search.store.schema import FORMAT_VERSION as v; print(v)')

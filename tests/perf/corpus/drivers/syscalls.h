@@ -16,6 +16,16 @@ static int linux_call(int number, int a, const void *b, int c) {
 }
 
 int _write(int file, const void *data, unsigned size) { return linux_call(4, file, data, size); }
+int _read(int file, void *data, unsigned size) { return linux_call(3, file, data, size); }
+int _close(int file) { return linux_call(6, file, 0, 0); }
+int _lseek(int file, int to, int from) { return linux_call(19, file, (void *)to, from); }
+int getentropy(void *data, unsigned size) { return -1; }
+
+int _open(const char *path, int flags, int mode) {
+    int create = flags & 0x200 ? 0x40 : 0, truncate = flags & 0x400 ? 0x200 : 0;
+    return linux_call(5, (int)path, (void *)((flags & 3) | create | truncate), mode);
+}
+
 void _exit(int status) { for (;;) linux_call(1, status, 0, 0); }
 
 void *_sbrk(int more) {
