@@ -29,7 +29,7 @@ The output has a row for each id: status, cost, initial_cost, baseline_cost, rat
 error and fingerprint. It goes to PAIRS-scores.parquet by default, and resume=true continues it.
 It is text if out= ends in .csv, .tsv or .jsonl.
 Other keys are as for cgray sweep: objective, workers, cluster.address, copt, program.*, limits.*,
-target, cpu, sysroot, engine, check, measure and at_most.METRIC.
+compiler, target, cpu, sysroot, engine, check, measure and at_most.METRIC.
 """
 _ONLY_FOR_SEARCHES = ("benchmark", "algorithm", "seed", "budget", "passes")
 _FLUSH_SECONDS = 3.0

@@ -127,7 +127,7 @@ class Settings(Keys):
 
     def _require_fit_for_gcc(self) -> None:
         if "instructions" in (self.goal.name, *self.at_most):
-            raise UsageError("instructions counts LLVM IR, which GCC does not have. Use size.")
+            raise UsageError("GCC has no LLVM instructions to count. Give objective=size.")
         if self.passes != default_passes():
             raise UsageError("passes= chooses LLVM's passes. For GCC's options give parameters=.")
 

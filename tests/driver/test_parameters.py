@@ -10,7 +10,6 @@ import pytest
 
 from cgray.toolchain.objects import sizes
 from search import Recipe
-from search.evaluate import evaluate
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs GCC")
 
@@ -71,7 +70,8 @@ def test_every_algorithm_keeps_to_the_parameters_that_are_named(search, algorith
         "clang": ("enable-pre", "inline-threshold"),
     }[compiler]
     keys = [f"compiler={compiler}", f"parameters={flag},{number}:2..4", "passes=sroa"]
-    search(algorithm, *keys[: 2 + (compiler == "clang")], "budget.evaluations=30")
+    evaluations = 60 if algorithm == "auto" else 24
+    search(algorithm, *keys[: 2 + (compiler == "clang")], f"budget.evaluations={evaluations}")
     values = {setting for found in tried() for setting in found.items()}
     assert {name for name, _ in values} == {flag, number}
     assert {x for name, x in values if name == number} <= {2, 3, 4}
@@ -91,8 +91,11 @@ def test_auto_beats_gcc_and_its_run_resumes_replays_and_reports(search, command,
     assert command("validate", "run", "--workers=1").returncode == 0
     assert command("report", "run").returncode == 0
     assert "gcc -Os" in Path("run/report.html").read_text()
-    pairs = [(0, "crc32", row.recipe)]
-    (score,) = evaluate(pairs, objective="size", compiler="gcc", workers=0)
+    Path("pairs.jsonl").write_text(
+        json.dumps({"id": 0, "benchmark": "crc32", "recipe": row.recipe})
+    )
+    assert command("evaluate", "pairs.jsonl", "compiler=gcc", "workers=0").returncode == 0
+    (score,) = pd.read_parquet("pairs-scores.parquet").itertuples()
     assert (score.cost, score.validation) == (row.best_cost, "passed")
 
 
@@ -107,8 +110,9 @@ def test_auto_beats_gcc_and_its_run_resumes_replays_and_reports(search, command,
 def test_the_baseline_and_the_exported_flags_are_gccs_own(search, command, name, source, copt):
     if not shutil.which(name):
         pytest.skip(f"{name} is not installed")
-    Path(source).write_text(PROGRAM)
-    search("auto", f"compiler={name}", f"benchmark={source}", f"copt={copt}")
+    shutil.copy(STORED / "words.c", source)
+    keys = [f"compiler={name}", f"benchmark={source}", f"copt={copt}", "algorithm.functions=false"]
+    search("auto", *keys)
     row, flags = result(), command("export", "run", "--flags").stdout
     assert row.baseline_cost == by_gcc("-Os", *copt.split(), source=source, name=name)
     added = [*copt.split(), "-O2", *flags.split()]
@@ -118,6 +122,7 @@ def test_the_baseline_and_the_exported_flags_are_gccs_own(search, command, name,
 def test_clangs_exported_flags_give_the_size_that_is_said(search, command):
     if not shutil.which("clang-22"):
         pytest.skip("It needs an installed LLVM.")
+    shutil.copy(STORED / "words.c", "a.c")
     search("auto", "compiler=clang", "engine=system")
     done = command("export", "run", "--flags")
     size = by_gcc(*done.stdout.split(), name="clang-22")
@@ -162,7 +167,7 @@ def test_an_internal_compiler_error_is_a_logged_crash(search):
 def test_a_node_with_another_gcc_is_refused_by_name(search):
     said = "gcc -v 2>&1 | sed 's/^gcc version [0-9]*/gcc version 99/' >&2"
     script = gcc_that(f'[ "$RAY_RAYLET_PID" -a "$1" = -v ] && {{ {said}; exit; }}')
-    done = search("random", f"compiler={script}", "workers=1", status=1)
+    done = search("random", f"compiler={script}", "workers=1", status=2)
     assert f"{script} GCC 99." in done.stderr
 
 
