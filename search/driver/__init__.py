@@ -1,1 +1,1 @@
-"""Private. The one loop: budgets, checks, minimising, logging and resuming."""
+"""Private. Many searches: their settings, scheduling and coordinators."""

@@ -24,7 +24,6 @@ import pandas as pd
 
 import cgray
 from cgray.cc import recipes
-from cgray.compilers.recipe import Recipe
 from cgray.toolchain import triples, zig
 from cgray.toolchain.objects import sizes
 
@@ -170,28 +169,29 @@ def show_project(name, work, effort):
     shutil.rmtree(folder, ignore_errors=True)
     version = from_pypi(work) if name == "littlefs" else from_debian(name, work)
     sh(project.configure, folder)
-    keys = [f"check={project.build} && {project.test}", f"exclude={project.exclude}", "out=run"]
-    keys += [f"budget.evaluations={max(1, round(project.evaluations * effort))}", "workers=0"]
-    print(sh(f"cgray tune compile_commands.json {shlex.join(keys)}", folder), file=sys.stderr)
+    keys = [f"check={project.build} && {project.test}", f"exclude={project.exclude}"]
+    keys += [f"budget.evaluations={max(1, round(project.evaluations * effort))}"]
 
-    shipped = recipes.read(folder / "run" / recipes.FILE_NAME)
-    results = pd.read_parquet(folder / "run/results.parquet").set_index("benchmark")
-    baseline = json.loads(Recipe(("Oz",)).to_json())
-    builds = {
-        "GCC, as built": lambda unit: unit.untuned(),
-        "GCC -Os": lambda unit: unit.untuned()._replace(compiler_flags=["-Os"]),
-        "clang -Oz": lambda unit: unit.untuned()._replace(recipe=baseline),
-        "clang, tuned": lambda unit: unit.untuned()._replace(
-            recipe=json.loads(results["recipe"][unit.name])
-        ),
-        "shipped": lambda unit: unit,
-    }
-    row = {"source": version, "units": len(results), "evaluations": results["evaluations"].sum()}
-    for label, change in builds.items():
-        shipped._replace(units=list(map(change, shipped.units))).write(folder / "variant.json")
-        sh(f"{project.build} && {project.test}", folder, folder / "variant.json")
-        row[label] = sum(sizes((folder / x).read_bytes()).total for x in project.binaries)
-    return row | {"by recipe": sum(bool(unit.recipe) for unit in shipped.units)}
+    def linked_bytes(run):
+        sh(f"{project.build} && {project.test}", folder, run and folder / run)
+        return sum(sizes((folder / x).read_bytes()).total for x in project.binaries)
+
+    tuned = {}
+    for compiler in ("clang", "own", "any"):
+        words = shlex.join([*keys, f"compiler={compiler}", f"out={compiler}"])
+        print(sh(f"cgray tune compile_commands.json {words}", folder), file=sys.stderr)
+        tuned[compiler] = linked_bytes(compiler)
+
+    known = recipes.read(folder / "clang" / recipes.FILE_NAME)
+    spent = pd.read_parquet(folder / "any/results.parquet")["evaluations"].sum()
+    row = {"source": version, "units": len(known.units), "evaluations": spent}
+    row["as built"] = linked_bytes("")
+    for level in ("-Os", "-Oz"):
+        units = [x.untuned()._replace(compiler_flags=[level]) for x in known.units]
+        known._replace(units=units).write(folder / "level.json")
+        row[level] = linked_bytes("level.json")
+    shipped = pd.read_parquet(folder / "any/units.parquet")["shipped"]
+    return row | tuned | {"by clang": sum(shipped == "recipe")}
 
 
 def show_overhead(work, repeats=5):
