@@ -16,6 +16,7 @@ def evaluate(
     *,
     objective: str = "instructions",
     copt: str = "",
+    compiler: str = "clang",
     limit_seconds: float = 30.0,
     limit_memory_mb: int = 4096,
     workers: int | None = None,
@@ -26,8 +27,9 @@ def evaluate(
     `passes` holds names, old-style flags, pipeline text or the indices of `env.actions`, as a
     string or a list. It may also be `env.commandline()`, a `Recipe` or a recipe's JSON. `pairs` is
     read as it is needed, and may be endless. A bad pair is a failed score, never an exception.
+
+    `compiler` may name a GCC, with `objective="size"`. `passes` then holds its flags, or a recipe.
     """
     limits = Limits(limit_seconds, limit_memory_mb)
-    return score_all(
-        pairs, Terms(Goal.of(objective), limits, Compiling(copt), Cluster(workers, address))
-    )
+    compiling = Compiling(copt, compiler=compiler)
+    return score_all(pairs, Terms(Goal.of(objective), limits, compiling, Cluster(workers, address)))

@@ -52,7 +52,8 @@ def level_macros(own: Compilation, level: Level) -> list[str]:
     changed = sorted(name for name in {*then, *now} if then.get(name) != now.get(name))
     if not changed or _is_indifferent(own, wanted, changed):
         return []
-    return [f"-D{name}={then[name]}" if name in then else f"-U{name}" for name in changed]
+    removed = [f"-U{name}" for name in changed if name in now]
+    return [*removed, *(f"-D{name}={then[name]}" for name in changed if name in then)]
 
 
 def stamp(own: Compilation, harmless: Sequence[str]) -> str:

@@ -20,10 +20,11 @@ from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.llvm.versions import versions
 from cgray.programs.source import Source, SourceFile
-from cgray.toolchain import installations
+from cgray.toolchain import gcc, installations
 
 _PACKAGES = ("llvmlite", "ziglang", "ray", "hydra-core", "pyarrow", "pandas", "numpy")
 _EMULATORS = ("qemu-arm", "qemu-aarch64", "qemu-riscv32", "qemu-riscv64")
+_GCCS = ("gcc", "arm-none-eabi-gcc", "riscv64-unknown-elf-gcc")
 _PROGRAM = b'#include <stdio.h>\nint main(int count, char **words) { printf("%d", count); }\n'
 
 
@@ -68,6 +69,7 @@ def _findings(engine: str) -> Iterator[_Finding]:
     yield _cache()
     yield _trial(engine)
     yield from _installed()
+    yield _gccs()
     yield _tools("QEMU", _EMULATORS, "To check code for other targets: apt install qemu-user")
     yield _tools("csmith", ("csmith",), "For that dataset: apt install csmith libcsmith-dev")
 
@@ -118,6 +120,12 @@ def _installed() -> Iterator[_Finding]:
     if all(found.problem for found in everything):
         advice = f"For engine=system: {installations.how_to_install()}"
         yield _Finding("installed LLVM", advice, good=False, needed=False)
+
+
+def _gccs() -> _Finding:
+    if found := [f"{name} is {gcc.describe(name)}" for name in _GCCS if shutil.which(name)]:
+        return _Finding("GCC", "; ".join(found))
+    return _Finding("GCC", "For compiler=gcc: apt install gcc", good=False, needed=False)
 
 
 def _tools(subject: str, names: tuple[str, ...], advice: str) -> _Finding:

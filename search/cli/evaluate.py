@@ -23,7 +23,8 @@ Score pairs made elsewhere. PAIRS is a .parquet, .csv, .tsv or .jsonl file with 
   id         unique
   benchmark  a name or a file
   passes     names (mem2reg gvn), old-style flags (-mem2reg -Oz), text for opt -passes=,
-             an environment's actions or commandline(), or a winner's recipe
+             an environment's actions or commandline(), or a winner's recipe.
+             With GCC: its flags (-Os -fno-ivopts), or a winner's recipe.
 
 The output has a row for each id: status, cost, initial_cost, baseline_cost, ratio, validation,
 error and fingerprint. It goes to PAIRS-scores.parquet by default, and resume=true continues it.

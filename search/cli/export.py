@@ -110,10 +110,10 @@ def _write_flags(output: Path, found: "Sequence[Exported]", cmake: bool) -> list
     if len(found) == 1 and not found[0].source:
         text, unnamed = flag_files.as_variable(found[0].flags, cmake=cmake), []
     else:
-        unnamed = [x for x in found if not flag_files.can_name(x.source or "", cmake=cmake)]
+        unnamed = [x for x in found if not (x.source and x.source.can_be_named(cmake=cmake))]
         if len(unnamed) == len(found):
             raise UsageError(f"{output} could name none of the programs, such as {found[0].name}.")
-        named = {x.source or "": x.flags for x in found if x.flags and x not in unnamed}
+        named = {x.source: x.flags for x in found if x.source and x.flags and x not in unnamed}
         text = flag_files.for_sources(named, cmake=cmake)
     try:
         write_whole(output, text.encode(errors="surrogateescape"))

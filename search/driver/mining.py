@@ -33,6 +33,8 @@ def mine(settings: Settings, folder: Path, make_source: SourceFactory = ProgramS
         raise UsageError(
             f"A library is mined for instructions or size, not for objective={settings.goal.name}."
         )
+    if settings.compiling.gcc or settings.compiler in ("own", "any"):
+        raise UsageError("A library holds LLVM's passes, so it is mined with compiler=clang.")
     found = run(dataclasses.replace(settings, out=folder / "searches", resume=True), make_source)
     winners = pq.read_table(found / schema.RESULTS).sort_by(
         [(x, "ascending") for x in schema.SEARCH_KEY]

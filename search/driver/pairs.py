@@ -16,7 +16,7 @@ from cachetools import LRUCache
 from cgray.base.errors import UsageError, unknown
 from cgray.cluster.workers import WorkerPool
 from cgray.compilers.recipe import Recipe
-from cgray.compilers.written import Written, to_recipe
+from cgray.compilers.written import Written, to_gcc_recipe, to_recipe
 from cgray.datasets import is_collection
 from cgray.evaluation.builds import Build
 from cgray.evaluation.goal import Goal
@@ -24,6 +24,7 @@ from cgray.evaluation.objective import SCREENED_METRICS
 from cgray.evaluation.outcomes import ratio
 from cgray.evaluation.task import Limits
 from cgray.programs.benchmark import Benchmark
+from cgray.programs.gcc import GccBenchmark
 from cgray.programs.program import Program
 from cgray.toolchain import front_end
 from search.driver.background import in_background, open_pool
@@ -113,7 +114,9 @@ def score_all(pairs: Iterable[Pair], terms: Terms) -> Generator[Score, None, Non
                 if not isinstance(benchmark, str | Benchmark) or passes is None:
                     raise UsageError("A pair needs a benchmark and passes.")
                 options = benchmark.target.options if isinstance(benchmark, Benchmark) else copt
-                scorer.pairs.put((identifier, _Work(benchmark, to_recipe(passes, options))))
+                is_for_gcc = terms.compiling.gcc or isinstance(benchmark, GccBenchmark)
+                recipe = to_gcc_recipe(passes) if is_for_gcc else to_recipe(passes, options)
+                scorer.pairs.put((identifier, _Work(benchmark, recipe)))
                 owed += 1
             except UsageError as error:
                 yield Score(identifier, str(benchmark), "invalid", error=str(error))

@@ -23,6 +23,7 @@ from cgray.programs.source import LANGUAGES, Source, read_file
 from cgray.programs.weak_baselines import require_level
 from cgray.toolchain import cross, gcc, installations
 from cgray.toolchain.clang import Level
+from cgray.toolchain.command_line import parse
 from cgray.toolchain.gcc import Gcc
 from search.store.keys import COMPILER_CHOICES
 
@@ -88,6 +89,11 @@ class Compiling:
     def flags(self) -> list[str]:
         """All that these keys add to the compiler's command line."""
         return [*self.cross_flags, *_split("copt", self.copt)]
+
+    @property
+    def own_level(self) -> str:
+        """The -O flag in `copt`, which says how the user's build compiles the files."""
+        return parse(_split("copt", self.copt), Path()).level
 
     def using_engine(self) -> AbstractContextManager[None]:
         return choice.using(installations.pin(self.engine))

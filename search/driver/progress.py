@@ -22,8 +22,8 @@ _RATE_SECONDS = 10.0
 
 
 class Progress:
-    def __init__(self, searches: int) -> None:
-        self.searches = searches
+    def __init__(self, searches: int, noun: str = "searches") -> None:
+        self.searches, self._noun = searches, noun
         self.done = self.evaluations = self.failures = 0
         self._earlier = 0
         self._log_sum, self._ratios = 0.0, 0
@@ -56,7 +56,7 @@ class Progress:
         mean = math.exp((self._log_sum + sum(live)) / max(1, self._ratios + len(live)))
         done = min(self.searches, self.done + sum(standing.done for standing in standings))
         parts = [
-            f"{self.done}/{self.searches} searches",
+            f"{self.done}/{self.searches} {self._noun}",
             *self._activities((self.evaluations - before) / max(now - then, 1e-9), standings),
             f"{workers} worker{'s' * (workers != 1)}",
             f"{self.failures} failed",

@@ -79,11 +79,11 @@ def _search(
     plugins = [goal.objective, goal.check, *(x.algorithm for x in settings.algorithms)]
     pool = None
     with contextlib.ExitStack() as stack:
-        for total, programs in source.rounds(folder):
+        for total, programs, noun in source.rounds(folder):
             with contextlib.closing(RunWriter(folder, manifest)) as writer:
                 for note in writer.notes:
                     print(f"cgray: {note}", file=sys.stderr)
-                submitter = Submitter(settings, writer, total)
+                submitter = Submitter(settings, writer, total, noun)
                 if only_program:
                     submitter.require_unchanged(only_program)
                 begun(folder)

@@ -25,6 +25,8 @@ class Round(NamedTuple):
 
     total: int
     programs: Iterable[Listed]
+    noun: str = "searches"
+    """What the line of progress counts."""
 
 
 class ProgramSource:

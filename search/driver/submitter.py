@@ -55,12 +55,12 @@ def _as_value(error: Exception) -> str:
 
 
 class Submitter:
-    def __init__(self, settings: Settings, writer: RunWriter, programs: int) -> None:
+    def __init__(self, settings: Settings, writer: RunWriter, programs: int, noun: str) -> None:
         self._settings, self._writer = settings, writer
         self.restarted: list[SearchKey] = []
         """The searches that could not follow their logs, and went on from their logged best."""
         self._each = len(settings.algorithms) * len(settings.seeds)
-        self._progress = Progress(programs * self._each)
+        self._progress = Progress(programs * self._each, noun)
         self._fingerprints = {
             row["benchmark"]: row["fingerprint"]
             for row in writer.benchmarks.read("fingerprint", "error")

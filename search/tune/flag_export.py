@@ -12,24 +12,30 @@ import pyarrow.parquet as pq
 from cgray.base.errors import UsageError
 from cgray.cc import recipes
 from cgray.evaluation.supervisor import Supervisor
+from search.driver.programs import Compiling
 from search.results import plain_flags
 from search.results.plain_flags import PlainResult, PlainSearch
 from search.results.user_check import UserCheck
-from search.results.winners import Row
+from search.results.winners import Row, stored_task
 from search.store import schema
 from search.store.folder import RunFolder, reading
 from search.tune.checking import FAILED
+from search.tune.flag_files import Ending
 from search.tune.measuring import GCC_SUFFIX
 from search.tune.shipping import best_rows
 
 # Flags go into a shell's command line unquoted, and a run folder may come from anyone.
 _FLAG = re.compile(r"-[\w=.+-]+")
+_UNKNOWN_LEVEL = (
+    "These flags replace your -O level. Code that relies on a lower one, such as a delay loop, "
+    "may break. With GCC, put your level in copt and cgray checks for that."
+)
 
 
 class Exported(NamedTuple):
     name: str
-    source: str | None
-    """The end of its path, if it is a file of the user's."""
+    source: Ending | None
+    """None unless it is a file of the user's."""
     flags: tuple[str, ...]
     """Empty if the project's own are best."""
     result: PlainResult
@@ -58,6 +64,8 @@ class FlagExport:
 
     def find(self, check: str | bool) -> list[Exported]:
         """`check` is as for `validate`."""
+        if any(map(self._is_level_unknown, self.rows)):
+            self.notes.append(_UNKNOWN_LEVEL)
         logged = plain_flags.logged(self._folder, {x["benchmark"] for x in self.rows.values()})
 
         def export(name: str) -> Exported:
@@ -70,7 +78,7 @@ class FlagExport:
                 raise UsageError(f"The flags of {name} in {self._folder.name} are damaged.")
             own, size = unit.get("compiler_bytes"), result.build.size or 0
             is_worse = row["objective"] == "size" and own and size >= own
-            return Exported(name, self._sources.get(name), () if is_worse else flags, result, row)
+            return Exported(name, self._ending(name), () if is_worse else flags, result, row)
 
         # A user's check may need a board, which runs one program at a time.
         with ThreadPoolExecutor(1 if check else os.cpu_count()) as pool:
@@ -83,6 +91,7 @@ class FlagExport:
             unit = self._units.get(name, {})
             if unit.get("compiler_bytes") and (row["compiler"] or "clang") == "clang":
                 continue  # The project builds it with another compiler.
+            self._require_level_kept(name, row)
             if unit and not (unit["best_bytes"] or unit.get("compiler_tuned_bytes")):
                 self.notes.append(f"{name} gets no flags, as it is left alone.")
             elif row["validation_note"] == FAILED:
@@ -91,3 +100,29 @@ class FlagExport:
                 self.notes.append(f"{name} gets no flags, as its file is built in several ways.")
             else:
                 yield name, row
+
+    def _require_level_kept(self, name: str, row: Row) -> None:
+        """Flags replace the build's level, and only `units.parquet` says what that level needs."""
+        if self._units.get(name, {}).get("compiler_bytes"):
+            return
+        if stored_task(self._folder, row).benchmark.own_build:
+            raise UsageError(f"{self._folder.name} has not finished, and needs resume=true.")
+        level = Compiling(self._folder.manifest["config"].get("copt") or "").own_level
+        if level not in ("", f"-{row['baseline']}"):
+            raise UsageError(
+                f"{name} was searched at -{row['baseline']}, and nothing has checked that it means "
+                f"the same there as at the {level} of copt. If it does, search without {level}."
+            )
+
+    def _is_level_unknown(self, name: str) -> bool:
+        """Whether it is a file of the user's that may be built at any level."""
+        return name in self._sources and not self._units.get(name, {}).get("compiler_bytes")
+
+    def _ending(self, name: str) -> Ending | None:
+        """How a file of flags knows a unit, without the name of the checkout's own folder."""
+        if not (source := self._sources.get(name)):
+            return None
+        if not source.endswith(f"/{name}"):
+            return Ending(source)
+        paths = {re.sub(r"#\d+$", "", x) for x in (*self._units, *self._sources)}
+        return Ending(name, tuple(sorted(x.lstrip("/") for x in paths if x.endswith(f"/{name}"))))

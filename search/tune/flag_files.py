@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from cgray.base.errors import UsageError
 
@@ -14,6 +15,7 @@ _FOR_CMAKE = re.compile(r'[^\x00-\x1f;"$\\\[\]]+')
 
 _MAKE = """\
 # Include this anywhere in a Makefile whose rules use CFLAGS or CXXFLAGS, and build from clean.
+# The last -O flag wins. If a rule adds one after those, end its command with $(CGRAY_FLAGS).
 cgray_sources = $(filter %.c %.cc %.cpp %.cxx %.c++ %.C,$^)
 cgray_source = $(if $(or $(filter %.o %.obj,$@),$(filter 1,$(words $(cgray_sources)))),\\
   $(abspath $(firstword $(cgray_sources))))
@@ -39,7 +41,7 @@ function(cgray_add_flags directory)
       cgray_flags_for("${{path}}" flags)
       if(flags)
         set_property(SOURCE "${{path}}" TARGET_DIRECTORY ${{target}}
-          APPEND_STRING PROPERTY COMPILE_FLAGS " ${{flags}}")
+          APPEND PROPERTY COMPILE_OPTIONS ${{flags}})
       endif()
     endforeach()
   endforeach()
@@ -51,10 +53,17 @@ endfunction()
 
 cmake_language(DEFER DIRECTORY "${{CMAKE_SOURCE_DIR}}" CALL cgray_add_flags "${{CMAKE_SOURCE_DIR}}")
 """
-_CMAKE_SOURCE = """\
-  if(path MATCHES [[/{pattern}$]])
-    set(flags "{flags}")
-  endif()"""
+
+
+class Ending(NamedTuple):
+    """A source by the end of its path, which is the same in any checkout."""
+
+    path: str
+    others: tuple[str, ...] = ()
+    """The longer endings of other sources that end in the same way."""
+
+    def can_be_named(self, *, cmake: bool) -> bool:
+        return all(map((_FOR_CMAKE if cmake else _FOR_MAKE).fullmatch, (self.path, *self.others)))
 
 
 def is_for_cmake(path: Path) -> bool:
@@ -63,19 +72,23 @@ def is_for_cmake(path: Path) -> bool:
     return path.suffix.lower() == ".cmake"
 
 
-def can_name(source: str, *, cmake: bool) -> bool:
-    return bool((_FOR_CMAKE if cmake else _FOR_MAKE).fullmatch(source))
+def for_sources(flags: Mapping[Ending, Sequence[str]], *, cmake: bool) -> str:
+    rule = _cmake_rule if cmake else _make_rule
+    lines = "\n".join(rule(source, added) for source, added in sorted(flags.items()))
+    return f"{HEADING}\n" + (_CMAKE if cmake else _MAKE).format(lines=lines)
 
 
-def for_sources(flags: Mapping[str, Sequence[str]], *, cmake: bool) -> str:
-    """`flags` is by the end of each source's path, so the file suits any checkout."""
-    lines = [
-        _CMAKE_SOURCE.format(pattern=re.sub(r"[.+*?^()|]", r"\\\g<0>", x), flags=" ".join(added))
-        if cmake
-        else f"CGRAY_FLAGS += $(if $(filter %/{x},$(cgray_source)),{' '.join(added)})"
-        for x, added in sorted(flags.items())
-    ]
-    return f"{HEADING}\n" + (_CMAKE if cmake else _MAKE).format(lines="\n".join(lines))
+def _cmake_rule(source: Ending, flags: Sequence[str]) -> str:
+    escaped = (re.sub(r"[.+*?^()|]", r"\\\g<0>", x) for x in (source.path, *source.others))
+    condition = " AND NOT ".join(f"path MATCHES [[/{x}$]]" for x in escaped)
+    return f"  if({condition})\n    set(flags {' '.join(flags)})\n  endif()"
+
+
+def _make_rule(source: Ending, flags: Sequence[str]) -> str:
+    path = "$(cgray_source)"
+    if source.others:
+        path = f"$(filter-out {' '.join(f'%/{x}' for x in source.others)},{path})"
+    return f"CGRAY_FLAGS += $(if $(filter %/{source.path},{path}),{' '.join(flags)})"
 
 
 def as_variable(flags: Sequence[str], *, cmake: bool) -> str:

@@ -41,7 +41,10 @@ class Project(ProgramSource):
         """The units that are the user's own files."""
         self._measured: list[ProjectUnit] = []
         """Units that need no measuring are read one at a time, as a dataset may be huge."""
-        if any(map(database.is_database, settings.benchmark)) or settings.needs_all_units:
+        has_own_build = any(map(database.is_database, settings.benchmark)) or (
+            settings.compiling.gcc and settings.compiling.own_level
+        )
+        if has_own_build or settings.needs_all_units:
             self._measure(list(self._units))
 
     @property
@@ -66,7 +69,7 @@ class Project(ProgramSource):
         """Two compilers first get a short trial on a unit, and the better then gets the rest."""
         trials = [x for unit in self._measured if self._budgets.on_trial(unit) for x in unit.active]
         if trials:
-            yield Round(len(trials), map(self._listed, trials))
+            yield Round(len(trials), map(self._listed, trials), "short trials")
         if self._measured and self.settings.compiler == "any":
             rows = pq.read_table(folder / schema.RESULTS).to_pylist() if trials else []
             sizes = {name: row["best_bytes"] for name, row in best_rows(rows).items()}

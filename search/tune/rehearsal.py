@@ -21,8 +21,8 @@ def rehearse(
 ) -> int | str:
     """The size of the object that a build will get, or why it will get none."""
     if unit.own:
-        assert isinstance(unit.origin, database.Entry)
-        command, source = unit.own.command, unit.origin.source
+        command, origin = unit.own.command, unit.origin
+        source = origin.source if isinstance(origin, database.Entry) else [*command.inputs()][-1]
         compiler = underlying.Compiler(unit.own.compiler, [unit.own.compiler], is_named=True)
     else:
         if isinstance(entry := unit.origin, database.Entry):

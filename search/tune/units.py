@@ -19,8 +19,8 @@ from cgray.cc.compilation import Compilation
 from cgray.programs.benchmark import Benchmark, OwnBuild
 from cgray.programs.program import Program
 from cgray.programs.source import Source
-from cgray.toolchain import front_end, triples
-from cgray.toolchain.command_line import Command
+from cgray.toolchain import clang, front_end, triples
+from cgray.toolchain.command_line import Command, parse
 from cgray.toolchain.objects import sizes
 from search.driver.programs import Compiling, list_sources, own_file, sources_in
 from search.driver.settings import Settings
@@ -37,7 +37,7 @@ class ProjectUnit:
     path: Path | None = None
     """Its source, if that is one file of the user's."""
     own: Compilation | None = None
-    """How the project's compiler builds it. None means that no database names a usable one."""
+    """How the project's compiler builds it. None means that no usable one is known."""
     left_alone: str = ""
     """Why it is not searched."""
     searches: "list[UnitSearch]" = field(default_factory=list)
@@ -128,7 +128,7 @@ def list_units(settings: Settings) -> Iterator[ProjectUnit]:
     def units_in(spec: str | Benchmark) -> Iterator[ProjectUnit]:
         if isinstance(spec, str) and database.is_database(spec):
             return _from_database(database.read(Path(spec).expanduser()), settings.compiling, ways)
-        return (ProjectUnit(x.name, x, own_file(x)) for x in sources_in(spec))
+        return (_plain_unit(x, settings.compiling) for x in sources_in(spec))
 
     return list_sources(settings.benchmark, units_in)
 
@@ -160,6 +160,19 @@ def distinct_endings(paths: Iterable[Path]) -> dict[Path, str]:
         return "/".join(next(x for x in endings if counts[x] == 1)).lstrip("/")
 
     return {path: ending(path) for path in unique}
+
+
+def _plain_unit(source: Source | Benchmark, compiling: Compiling) -> ProjectUnit:
+    """A named GCC and a level in `copt` say how a file is built, as a database would."""
+    unit = ProjectUnit(source.name, source, own_file(source))
+    if unit.path and compiling.gcc and compiling.own_level:
+        assert isinstance(source, Source)
+        path = str(source.files[0].path)
+        command = parse([*compiling.flags, "-c", clang.as_argument(Path(path))], Path.cwd())
+        language = command.language(list(command.inputs())[-1], compiling.gcc.name)
+        assert language
+        unit.own = Compilation(command, path, language, compiling.gcc.path)
+    return unit
 
 
 def _from_database(

@@ -1,6 +1,7 @@
 """GCC's search of a project's unit, and the reasons why its flags may not be changed."""
 
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cgray.base.errors import BenchmarkInitError, CgrayError, CompileError
@@ -36,7 +37,8 @@ class GccSearch(UnitSearch):
 
     def measure(self, settings: Settings) -> list[str]:
         entry, own = self.unit.origin, self.unit.own
-        if not isinstance(entry, database.Entry):
+        is_listed = isinstance(entry, database.Entry)
+        if not (own or is_listed):
             try:
                 self._baseline(settings)
             except CgrayError as error:
@@ -45,11 +47,13 @@ class GccSearch(UnitSearch):
         if not own:
             return ["its compiler is not installed, or builds for another target"]
         reasons = list(options.to_command(own.command, settings.harmless))
-        if changes := list(changing.objections(own, entry.recorded, settings.harmless)):
+        if isinstance(entry, database.Entry) and (
+            changes := list(changing.objections(own, entry.recorded, settings.harmless))
+        ):
             return [*reasons, *changes]
         try:
             own_gcc.find(own)
-            front_end.require_size(entry.path, front_end.MAX_SOURCE_BYTES)
+            front_end.require_size(own.command.directory / own.path, front_end.MAX_SOURCE_BYTES)
             return [*reasons, *self._compare(own, settings)]
         except (Untunable, BenchmarkInitError, zig.TookTooLong, gcc.OutOfMemory) as error:
             return [*reasons, str(error).rstrip(".")]
@@ -59,15 +63,16 @@ class GccSearch(UnitSearch):
 
     def _read(self, settings: Settings) -> tuple[Program, recipes.Unit | None]:
         compiling, level, unit = settings.compiling, settings.goal.level, self.unit
+        if unit.own and self._level_macros is None:
+            self._level_macros = own_gcc.level_macros(unit.own, level)
+        added = self._level_macros or []
         if isinstance(unit.origin, database.Entry):
             assert unit.own
-            if self._level_macros is None:
-                self._level_macros = own_gcc.level_macros(unit.own, level)
-            command, added = unit.own.command, self._level_macros
+            command = unit.own.command
             program = compiling.with_execution(own_gcc.read(unit.own, self.name, added, level))
         else:  # With no database, the build must give the flags of `copt` itself.
-            command, added = parse(compiling.flags, Path()), []
-            program = compiling.read(unit.origin, level)
+            command, copt = parse(compiling.flags, Path()), shlex.join(self.level_flags)
+            program = replace(compiling, copt=f"{compiling.copt} {copt}").read(unit.origin, level)
         assert isinstance(program, GccProgram)
         self.gcc = program.gcc
         if not unit.path:

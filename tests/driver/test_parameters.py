@@ -10,6 +10,7 @@ import pytest
 
 from cgray.toolchain.objects import sizes
 from search import Recipe
+from search.evaluate import evaluate
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs GCC")
 
@@ -117,6 +118,60 @@ def test_the_baseline_and_the_exported_flags_are_gccs_own(search, command, name,
     assert row.baseline_cost == by_gcc("-Os", *copt.split(), source=source, name=name)
     added = [*copt.split(), "-O2", *flags.split()]
     assert by_gcc(*added, source=source, name=name) == row.best_cost < row.baseline_cost
+
+
+PUN = "int pun(int *i, float *f) { *i = 1; *f = 0; return *i; }\n"
+LEVELS = {
+    "-O1": (PUN, "union { int i; float f; } u; return pun(&u.i, &u.f);"),
+    "-O2": (
+        "#ifdef __OPTIMIZE_SIZE__\nint small(void) { return 1; }\n"
+        "#else\nint small(void) { return 0; }\n#endif\n",
+        "return small();",
+    ),
+    "-Ofast": ("int exact(void) { return !__FINITE_MATH_ONLY__; }\n", "return exact();"),
+}
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_a_plain_files_flags_keep_the_promises_of_the_level_in_copt(search, command, level):
+    unit, body = LEVELS[level]
+    Path("a.c").write_text(unit + PROGRAM.replace("main", "other"))
+    Path("main.c").write_text(f"int pun(), small(), exact(); int main(void) {{ {body} }}")
+    search("auto", f"copt={level} -lm", "budget.evaluations=4")
+    flags = command("export", "run", "--flags").stdout.split()
+    assert flags and by_gcc(level, "-Werror", *flags) <= result().baseline_cost
+    subprocess.run(["gcc", "main.c", "by-gcc.o"], check=True)
+    assert subprocess.run(["./a.out"], check=False).returncode == 0
+
+
+def test_no_flags_are_exported_for_a_level_that_they_might_break(search, command):
+    Path("a.c").write_text("void wait(void) { for (int i = 0; i < 9999; i++); }\n")
+    assert "Left alone" in search("auto", "copt=-O1").stdout
+    search("auto", "copt=-O0", "compiler=clang", "out=clang", "budget.evaluations=1")
+    for run, reason in (("run", "no finished search"), ("clang", "the -O0 of copt")):
+        done = command("export", run, "--flags")
+        assert (done.returncode, done.stdout) == (2, "") and reason in done.stderr
+    search("auto", "out=unknown", "budget.evaluations=1")
+    assert "replace your -O level" in command("export", "unknown", "--flags").stderr
+
+
+def test_evaluate_reads_gccs_flags(search, command):
+    good = ["Os", "-Oz -fno-tree-ter", "-Os --param max-inline-insns-size=90 -fira-region=all"]
+    bad = ["-Os -ffast-math", "mem2reg", "-O1"]
+    pairs = pd.DataFrame({"id": range(6), "benchmark": "a.c", "passes": good + bad})
+    pairs.to_parquet("pairs.parquet")
+    assert command("evaluate", "pairs.parquet", "compiler=gcc", "workers=0").returncode == 0
+    scores = pd.read_parquet("pairs-scores.parquet")
+    assert list(scores["status"]) == ["ok"] * 3 + ["invalid"] * 3
+    assert list(scores["cost"][:3]) == [by_gcc(*f"-{x.lstrip('-')}".split()) for x in good]
+    pair = (0, "a.c", ["-Oz", "-fno-tree-ter"])
+    (score,) = evaluate([pair], objective="size", compiler="gcc", workers=0)
+    assert score.cost == scores["cost"][1]
+
+
+def test_mining_with_gcc_is_refused_before_any_search(search, command):
+    done = command("mine", "benchmark=a.c", "compiler=gcc", "out=mined")
+    assert done.returncode == 2 and "compiler=clang" in done.stderr and not Path("mined").exists()
 
 
 def test_clangs_exported_flags_give_the_size_that_is_said(search, command):

@@ -119,7 +119,7 @@ def submitter(scratch):
         writer = RunWriter(folder, description.describe(chosen, None, {}))
         programs = list_programs(["qsort"], Compiling(), "Oz")
         start, cpu = time.perf_counter(), time.process_time()
-        asyncio.run(Submitter(chosen, writer, 1).run(pool, programs, lambda *_: None))
+        asyncio.run(Submitter(chosen, writer, 1, "searches").run(pool, programs, lambda *_: None))
         writer.close()
         seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
     logged = len(pd.read_parquet(folder / "evaluations", columns=["index"]))

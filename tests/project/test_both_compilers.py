@@ -1,6 +1,7 @@
 """Tuning a project with its own GCC beside clang, and exporting the result as plain flags."""
 
 import json
+import shutil
 import types
 
 import pandas as pd
@@ -88,6 +89,7 @@ def test_exported_flags_build_with_make_and_cmake_alone(shop, command):
     shop.sh("make", "-f", "Makefile", "-f", "flags.mk", "CC=gcc", "test")
     with (shop.root / "CMakeLists.txt").open("a") as file:
         file.write("include(flags.cmake)\n")
+        file.write("set_source_files_properties(src/calc.c PROPERTIES COMPILE_OPTIONS -O2)\n")
     shop.sh("cmake", "-B", "build", "-DCMAKE_C_COMPILER=gcc", "-DCMAKE_C_FLAGS=-O2")
     shop.sh("cmake", "--build", "build")
     shop.sh("build/kit-tests")
@@ -96,6 +98,29 @@ def test_exported_flags_build_with_make_and_cmake_alone(shop, command):
     assert shop.size("build/CMakeFiles/kit.dir/src/calc.c.o") == sizes[0]
     shop.sh(*GCC, "-c", "src/sum.c")
     assert shop.size("src/sum.o") == shop.size("sum.o")
+
+
+def test_exported_flags_tell_namesakes_apart_in_any_checkout(shop, command, tmp_path_factory):
+    shop.need("make", "cmake")
+    shutil.copy(shop.root / "src/calc.c", shop.root / "calc.c")
+    shop.describe(GCC, ["calc.c", "src/calc.c"])
+    _, units = tune(command, "compiler=own", "algorithm.functions=false", "exclude=src")
+    for name in ("flags.mk", "flags.cmake"):
+        assert command("export", "run", "--flags", "-o", name).returncode == 0
+    copy = shutil.copytree(shop.root, tmp_path_factory.mktemp("other") / "copy")
+    (copy / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.19)\nproject(two C)\ninclude(flags.cmake)\n"
+        "include_directories(include)\nadd_library(two calc.c src/calc.c)\n"
+    )
+    shop.sh("make", "-C", copy, "-f", "flags.mk", "CFLAGS=-O2 -Iinclude", "calc.o", "src/calc.o")
+    shop.sh("cmake", "-S", copy, "-B", copy / "b", "-DCMAKE_C_FLAGS=-O2")
+    shop.sh("cmake", "--build", copy / "b")
+    expected = [units["shipped_bytes"]["calc.c"], units["compiler_bytes"]["calc.c"]]
+    for pattern in ("{}.o", "b/CMakeFiles/two.dir/{}.c.o"):
+        assert [shop.size(copy / pattern.format(x)) for x in ("calc", "src/calc")] == expected
+
+    (shop.run / "units.parquet").unlink()
+    assert "needs resume=true" in command("export", "run", "--flags").stderr
 
 
 def test_a_file_that_is_no_export_is_not_overwritten(shop, command):
