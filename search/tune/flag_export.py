@@ -55,7 +55,9 @@ class FlagExport:
         )
         best = best_rows(folder.results.to_pylist())
         if not best:
-            raise UsageError(f"{folder.name} has no finished search, so it has no flags to export.")
+            is_idle = self._units and all(x["note"] for x in self._units.values())
+            reason = "left every unit alone" if is_idle else "has no finished search"
+            raise UsageError(f"{folder.name} {reason}, so it has no flags to export.")
         self.rows = dict(self._usable(best))
         """The leading result of each program that flags can be given for, by its name."""
         if not self.rows:

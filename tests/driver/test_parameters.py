@@ -148,7 +148,7 @@ def test_no_flags_are_exported_for_a_level_that_they_might_break(search, command
     Path("a.c").write_text("void wait(void) { for (int i = 0; i < 9999; i++); }\n")
     assert "Left alone" in search("auto", "copt=-O1").stdout
     search("auto", "copt=-O0", "compiler=clang", "out=clang", "budget.evaluations=1")
-    for run, reason in (("run", "no finished search"), ("clang", "the -O0 of copt")):
+    for run, reason in (("run", "left every unit alone"), ("clang", "the -O0 of copt")):
         done = command("export", run, "--flags")
         assert (done.returncode, done.stdout) == (2, "") and reason in done.stderr
     search("auto", "out=unknown", "budget.evaluations=1")
