@@ -28,6 +28,9 @@ BUILT_IN: dict[str, Objective] = {
 }
 _LEVELS: dict[str, Level] = {"Oz": "Oz", "O3": "O3", "Os": "Oz"}
 """GCC's -Os stands where clang's -Oz does."""
+EXECUTED = "executed"
+IMAGE_METRICS = ("ram", "stack", EXECUTED)
+"""The metrics that a linked image has beside `size`."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class Goal:
     """The limit for one call of the user's code."""
     directory: str = field(default_factory=os.getcwd)
     """Where the user's code runs, on the machines that have this folder."""
+    is_for_image: bool = False
+    """Whether the candidates are linked images, which have `IMAGE_METRICS`."""
 
     @classmethod
     def of(
@@ -62,6 +67,7 @@ class Goal:
         baseline: str = "",
         check_local: bool = False,
         check_seconds: float = DEFAULT_SECONDS,
+        image: str = "",
     ) -> "Goal":
         """From the keys of these names. A `check` without `{}` is a project's, and is left out."""
         if measure and PLACEHOLDER not in measure:
@@ -70,11 +76,13 @@ class Goal:
         chosen = _objective(objective, is_measured=bool(measure), is_noisy=name in noisy)
         if (level := _LEVELS.get(baseline.lstrip("-") or chosen.baseline)) is None:
             raise unknown("baseline", baseline or chosen.baseline, _LEVELS, "Choose Oz or O3.")
-        _require_metrics(at_most or {}, set(noisy) - {name}, is_measured=bool(measure))
+        _require_metrics(
+            at_most or {}, set(noisy) - {name}, is_measured=bool(measure), is_for_image=bool(image)
+        )
         if check_local and not (check or measure or name not in BUILT_IN):
             raise UsageError("check_local=true needs check=, measure= or an objective of your own.")
         seconds = float(check_seconds)
-        return cls(
+        goal = cls(
             name,
             chosen,
             level,
@@ -84,7 +92,14 @@ class Goal:
             frozenset(noisy),
             check_local,
             seconds,
+            is_for_image=bool(image),
         )
+        if goal.counts_executed and not isinstance(goal.check, CommandCheck):
+            raise UsageError(
+                "at_most.executed counts the instructions that the check runs under QEMU, so it "
+                'needs a check with {} where the image goes, as in check="qemu-arm {}".'
+            )
+        return goal
 
     @classmethod
     def stored(cls, name: str, level: Level) -> "Goal":
@@ -102,9 +117,24 @@ class Goal:
         return isinstance(self.objective, Runtime)
 
     @property
+    def counts_executed(self) -> bool:
+        """Whether `at_most` needs the instructions that the check runs under QEMU."""
+        return self.is_for_image and EXECUTED in self.at_most
+
+    @property
+    def runs_commands(self) -> bool:
+        """Whether some of a candidate's metrics come from running a command of the user's."""
+        return bool(self.measure) or self.counts_executed
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether a `Tester` must take the baseline's metrics, or see that it has them."""
+        return self.runs_commands or (self.is_for_image and "stack" in self.at_most)
+
+    @property
     def measures_locally(self) -> bool:
-        """The built-in objectives stay on the workers, unless they come with a `measure`."""
-        return self.is_local and bool(self.measure or is_users(self.objective))
+        """The built-in objectives stay on the workers, unless they come with a user's command."""
+        return self.is_local and (self.runs_commands or is_users(self.objective))
 
     def state(self, build: Build) -> str:
         """Builds that share this are measured once. Two modules may give the same object."""
@@ -183,14 +213,22 @@ def _instance(given: str | T, base: type[T], shown_as: str) -> T:
         raise UsageError(f"Could not make {given} with no arguments: {error}.") from None
 
 
-def _require_metrics(at_most: Mapping[str, float], noisy: set[str], *, is_measured: bool) -> None:
+def _require_metrics(
+    at_most: Mapping[str, float], noisy: set[str], *, is_measured: bool, is_for_image: bool
+) -> None:
     for name, limit in at_most.items():
         if not 1 <= limit < math.inf:
             raise UsageError(
                 f"at_most.{name} must be 1 or more, not {limit:g}: it is a multiple of the "
                 "baseline's, and the baseline is the result if nothing beats it."
             )
-    if not is_measured and (others := {*at_most, *noisy} - SCREENED_METRICS.keys()):
-        raise unknown("metric", min(others), SCREENED_METRICS, "Others come from measure=.")
-    if exact := noisy & SCREENED_METRICS.keys():
+    built_in = [*SCREENED_METRICS, *(IMAGE_METRICS if is_for_image else ())]
+    if not is_measured and (others := {*at_most, *noisy}.difference(built_in)):
+        if (name := min(others)) in IMAGE_METRICS and name in at_most:
+            raise UsageError(
+                f"at_most.{name} limits a linked image, so it needs cgray tune with build= and "
+                "image=. For a metric of your own with that name, give measure=."
+            )
+        raise unknown("metric", name, built_in, "Others come from measure=.")
+    if exact := noisy.intersection(built_in):
         raise UsageError(f"{min(exact)} is exact, so it can't be in noisy=.")
