@@ -1,0 +1,6 @@
+MEMORY {
+  FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 512K
+  RAM (rw) : ORIGIN = 0x20000000, LENGTH = 256K
+}
+
+INCLUDE cortex_m.ld
