@@ -36,6 +36,10 @@ class Problem:
     """Those that `Recipe.functions` may set for one function, as `name=value`."""
     target: str = ""
     """The triple that the code is for."""
+    _alternatives: tuple["Problem", ...] = ()
+    """For an image, what each compiler offers. Their baselines' costs are not yet known."""
+    _starts: tuple[Recipe, ...] = ()
+    """For an image, the recipes to try first."""
 
 
 @dataclass(kw_only=True)

@@ -3,6 +3,7 @@
 It never sees the budget. Each round is longer than the last, so it can be stopped at any time.
 """
 
+import copy
 import dataclasses
 import itertools
 import random
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from cgray.llvm.passes import default_passes, is_function_action
 from search import Evaluation, Problem
-from search.techniques import BatchAlgorithm, Batches, library, options, priors
+from search.techniques import BatchAlgorithm, Batches, library, options, portfolio, priors
 from search.techniques.function_parameters import FunctionParameterSearch
 from search.techniques.functions import FunctionSearch
 from search.techniques.inlining import InliningSearch
@@ -57,6 +58,11 @@ class Auto(BatchAlgorithm):
         self._begin(self.problem, rng, best)
 
     def _begin(self, problem: Problem, rng: random.Random, best: Evaluation) -> None:
+        self._configure(problem, rng, best)
+        super().start(problem, rng)
+
+    def _configure(self, problem: Problem, rng: random.Random, best: Evaluation) -> None:
+        self.problem, self.rng = problem, rng
         self._best, self._width = best, max(2, self.lookahead // 8)
         is_for_size = (
             problem.baseline.recipe.actions != ("O3",) and problem.objective != "instructions"
@@ -64,10 +70,16 @@ class Auto(BatchAlgorithm):
         compiler = "clang" if problem.passes else "gcc"
         is_known = self.library and is_for_size
         self._prior = priors.for_target(compiler, problem.target) if is_known else priors.Prior()
-        super().start(problem, rng)
 
     def _batches(self) -> Batches[None]:
+        if self.problem._alternatives or self.problem._starts:
+            return portfolio.search_each(self.problem, self._best, self._with_one_compiler)
         return self._with_passes() if self.problem.passes else self._with_parameters()
+
+    def _with_one_compiler(self, problem: Problem, start: Evaluation) -> Batches[None]:
+        inner = copy.copy(self)
+        inner._configure(problem, random.Random(self.rng.getrandbits(64)), start)
+        return inner._batches()
 
     def _with_parameters(self) -> Batches[None]:
         """For a compiler that has only options, as GCC does."""

@@ -10,6 +10,10 @@ from search.driver.sources import ProgramSource
 
 
 def program_source(settings: Settings, *, quiet: bool = False) -> ProgramSource:
+    if settings.build or settings.image or settings.start_from:
+        from search.tune.image.source import ImageSource
+
+        return ImageSource(settings, quiet=quiet)
     specs = (spec for spec in settings.benchmark if isinstance(spec, str))
     if not (settings.needs_all_units or any(map(_has_own_code, specs))):
         return ProgramSource(settings)

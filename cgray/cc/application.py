@@ -17,6 +17,7 @@ from cgray.cc.translation import Untunable
 from cgray.cc.vetting import objections, options
 from cgray.checks.contract.imports import Link
 from cgray.toolchain import installations
+from cgray.toolchain.objects import with_stack_note_of
 
 
 def using_engine(name: str) -> contextlib.AbstractContextManager[None]:
@@ -72,7 +73,7 @@ class Application:
             own = self._request.own
             _refuse([*options.to_command(self._command, harmless), *builder.objections(unit)])
             made = builder.build(unit)
-            code = linking.with_stack_note_of(reference, made.code)
+            code = with_stack_note_of(reference, made.code)
             link = Link.of(builder.target_flags(unit), flags.provided(harmless))
             # The project's own linker need only be tried on another compiler's object.
             _refuse(linking.objections(None if unit.gcc else own, reference, code, link))

@@ -29,6 +29,12 @@ class Made(NamedTuple):
     listing: bytes = b""
 
 
+def debug_flags(command: Command) -> list[str]:
+    """Those that GCC and clang share. There are none unless debug information is asked for."""
+    given = [x for x in command.words("debug", "search") if _DEBUG.fullmatch(x)]
+    return [] if [x for x in given if x.startswith("-g")][-1:] in ([], ["-g0"]) else given
+
+
 def stored_key(program: Program) -> str:
     """What a run folder's object must have been made from, to be used as it is."""
     return digest(program.units[0].data, program.units[0].flags)
@@ -61,9 +67,7 @@ class Request:
 
     @property
     def debug_flags(self) -> list[str]:
-        """Those that GCC and clang share. There are none unless debug information is asked for."""
-        given = [x for x in self.command.words("debug", "search") if _DEBUG.fullmatch(x)]
-        return [] if [x for x in given if x.startswith("-g")][-1:] in ([], ["-g0"]) else given
+        return debug_flags(self.command)
 
     def stored(self, unit: Unit, program: Program) -> bytes | None:
         """The search's own object, if it is beside the recipes and is just what is asked for."""

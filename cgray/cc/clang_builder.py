@@ -1,6 +1,7 @@
 """Applying the recipes of units that were found fit for clang."""
 
 import json
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from cgray.base.errors import CompileError
@@ -103,11 +104,18 @@ class ClangBuilder(Builder):
         return made
 
     def _debug_flags(self, unit: Unit) -> list[str]:
-        if not (given := self.request.debug_flags):
-            return []
-        # GNU ld 2.40 crashes on the relocations of clang's DWARF 5 for RISC-V.
-        is_riscv = triples.chosen(self.target_flags(unit)).family.startswith("riscv")
         macros = self.request.own.defaults.macros if self.request.own else {"__clang__": ""}
-        is_old = "__clang__" not in macros and int(macros.get("__GNUC__", "0")) < 11
-        has_version = any(x.startswith("-gdwarf-") and x != "-gdwarf-5" for x in given)
-        return given + ["-gdwarf-4"] * ((is_riscv or is_old) and not has_version)
+        return debug_flags_for_clang(self.request.debug_flags, macros, self.target_flags(unit))
+
+
+def debug_flags_for_clang(
+    given: list[str], macros: Mapping[str, str], flags: Sequence[str]
+) -> list[str]:
+    """`macros` are those of the project's compiler, and `flags` are clang's."""
+    if not given:
+        return []
+    # GNU ld 2.40 crashes on the relocations of clang's DWARF 5 for RISC-V.
+    is_riscv = triples.chosen(flags).family.startswith("riscv")
+    is_old = "__clang__" not in macros and int(macros.get("__GNUC__", "0")) < 11
+    has_version = any(x.startswith("-gdwarf-") and x != "-gdwarf-5" for x in given)
+    return given + ["-gdwarf-4"] * ((is_riscv or is_old) and not has_version)

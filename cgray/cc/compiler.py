@@ -16,7 +16,7 @@ from cgray.base.errors import CompileError
 from cgray.base.files import cached, digest
 from cgray.toolchain import zig
 
-_ENVIRONMENT = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "GCC_EXEC_PREFIX", "SDKROOT")
+ENVIRONMENT = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "GCC_EXEC_PREFIX", "SDKROOT")
 _DEPENDENCY_VARIABLES = ("DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES")
 _DIAGNOSTIC_LINES = 12
 
@@ -98,7 +98,7 @@ def defaults(compiler: str, language: str, flags: tuple[str, ...], directory: Pa
     where = directory if any(re.match(r"-B|--?specs|--sysroot", x) for x in flags) else None
     key = digest(
         (compiler, status.st_size, status.st_mtime_ns, language, flags, where, Defaults._fields),
-        [os.environ.get(name) for name in _ENVIRONMENT],
+        [os.environ.get(name) for name in ENVIRONMENT],
     )
     return Defaults(*json.loads(cached("compilers", key, ask).read_bytes()))
 

@@ -9,18 +9,8 @@ from cgray.cc import compiler
 from cgray.cc.compilation import Compilation
 from cgray.checks.contract import objects
 from cgray.checks.contract.imports import Link
-from cgray.toolchain import elf
 
-_STACK_NOTE = ".note.GNU-stack"
 _ALONE = ("-nostdlib", "-static", "-Wl,--unresolved-symbols=ignore-all,-e,0")
-
-
-def with_stack_note_of(reference: bytes, code: bytes) -> bytes:
-    """GNU ld warns if only some objects have the note, and GCC writes none for bare metal."""
-    if not (elf.is_elf(reference) and elf.is_elf(code)) or elf.Elf(reference).find(_STACK_NOTE):
-        return code
-    file = elf.Elf(code)
-    return file.without(note) if (note := file.find(_STACK_NOTE)) else code
 
 
 def objections(own: Compilation | None, reference: bytes, code: bytes, link: Link) -> list[str]:

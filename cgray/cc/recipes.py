@@ -1,8 +1,9 @@
 """The file of recipes that `cgray-cc` reads, and how it knows a unit in any build folder."""
 
 import json
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -56,6 +57,24 @@ class Unit(NamedTuple):
         return self._replace(recipe=None, size=None, compiler_flags=None, stored=None)
 
 
+class ImageRecipe(NamedTuple):
+    """How `cgray-cc` knows an image's link, and what it then does."""
+
+    file: str = ""
+    """As much of the end of its path as tells it from the build's other links."""
+    recipe: Mapping[str, Any] = {}
+    checked: str = ""
+    """A hash of what the search's image loads."""
+    objects: Sequence[str] = ()
+    """The names of those that `cgray-cc` compiled."""
+    exclude: Sequence[str] = ()
+    at_most: Mapping[str, float] = {}
+    unreadable: Mapping[str, str] = {}
+    """The files that the search could not read, and so left alone, with the reasons."""
+    vetted: Mapping[str, list[str]] = {}
+    """What was found of each unit, by a hash of all that it rests on."""
+
+
 class Recipes(NamedTuple):
     engine: str
     clang: str
@@ -68,6 +87,12 @@ class Recipes(NamedTuple):
     """The key of that name."""
     left_alone: Sequence[Sequence[str]] = ()
     """The source and `signature` of each other way in which a tuned file is built."""
+    image: ImageRecipe | None = None
+    """It stands in the place of `units`."""
+
+    @property
+    def is_strict(self) -> bool:
+        return os.environ.get("CGRAY_STRICT", "0") not in ("", "0") and not self.trial
 
     @property
     def level(self) -> Literal["Oz", "O3"]:
@@ -76,7 +101,8 @@ class Recipes(NamedTuple):
     def write(self, path: Path) -> None:
         """Each unit gets one line, so that the file compares well under version control."""
         fields = {"format": FORMAT_VERSION, **self._asdict()}
-        del fields["units"]
+        del fields["units"], fields["image"]
+        fields |= {"image": self.image._asdict()} if self.image else {}
         units = ",\n".join(json.dumps(_given(unit)) for unit in self.units)
         write_whole(path, f'{json.dumps(fields)[:-1]}, "units": [\n{units}\n]}}\n'.encode())
 
@@ -111,7 +137,8 @@ def read(path: Path) -> Recipes:
                 "Upgrade cgray."
             )
         units = [Unit(**unit) for unit in fields.pop("units")]
-        known = Recipes(units=units, **fields)
+        image = _image(fields.pop("image")) if "image" in fields else None
+        known = Recipes(units=units, image=image, **fields)
         words = [*known.harmless, *(x for source, mark in known.left_alone for x in (source, mark))]
         if not all(map(_is_well_formed, units)) or not all(isinstance(x, str) for x in words):
             raise TypeError
@@ -122,6 +149,15 @@ def read(path: Path) -> Recipes:
         raise UsageError(f"Could not read {path}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise UsageError(f"{path} is damaged, or is not from `cgray export`.") from None
+
+
+def _image(fields: dict[str, Any]) -> ImageRecipe:
+    image = ImageRecipe(**fields)
+    words = [image.file, image.checked, *image.objects, *image.exclude, *image.unreadable.values()]
+    words += [reason for reasons in image.vetted.values() for reason in reasons]
+    if not all(isinstance(word, str) for word in words):
+        raise TypeError
+    return image._replace(at_most={name: float(x) for name, x in image.at_most.items()})
 
 
 def _is_well_formed(unit: Unit) -> bool:

@@ -20,6 +20,11 @@ def is_wanted(command: Command) -> bool:
     return any(x == FLAG or _LIMIT.fullmatch(x) for x in command.words("report"))
 
 
+def limits(command: Command) -> Iterator[str]:
+    """The flags that bound a function's frame."""
+    return filter(_LIMIT.fullmatch, command.words("report"))
+
+
 def files(command: Command, source: str, output: str) -> list[Path]:
     """Where compilers write the figures. For a command that links, that varies by version."""
     if FLAG not in command.words("report"):

@@ -1,4 +1,4 @@
-"""`cgray-cc` and `cgray-c++`: the project's compiler, except for the units that have a recipe."""
+"""`cgray-cc` and `cgray-c++`: the project's compiler, except for what has a recipe."""
 
 import gc
 import json
@@ -17,6 +17,7 @@ from cgray.base.errors import CgrayError, UsageError
 from cgray.base.files import write_whole
 from cgray.base.terminal import printable
 from cgray.cc import dependencies, listing, recipes, stack, underlying
+from cgray.cc.image import watching
 from cgray.cc.recipes import Recipes, Unit
 from cgray.toolchain.command_line import Command, Input, could_be_compiler, parse
 
@@ -55,11 +56,22 @@ def _main(driver: str, argv: list[str]) -> int:
         compiler, args = underlying.stood_for(driver, known.units if known else [], argv), argv
     if path and known:
         command = parse(args, Path.cwd())
+        if known.image and watching.takes_part(command):
+            started = time.time()
+            if not (status := _run_plain(compiler, args)):
+                watching.follow(compiler, command, started, known, path)
+            return status
         if _compiles(command):
             return _TunedCommand(driver, compiler, command, known, path).run(args)
     words = compiler.command(args)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, which the compiler inherits.
     return os.execvp(words[0], words)
+
+
+def _run_plain(compiler: underlying.Compiler, args: list[str]) -> int:
+    # Make's jobserver may be among the open files.
+    status = subprocess.call(compiler.command(args), close_fds=False)
+    return status if status >= 0 else 128 - status
 
 
 def _recipes_file(named: str) -> Path | None:
@@ -99,13 +111,11 @@ class _TunedCommand:
         self._driver, self._compiler, self._command = driver, compiler, command
         self._known, self._path = known, path
         self._links = not command.words("stage")
-        self._is_strict = os.environ.get("CGRAY_STRICT", "0") not in ("", "0") and not known.trial
 
     def run(self, args: list[str]) -> int:
         command, started = self._command, time.time()
-        # Make's jobserver may be among the open files.
-        if status := subprocess.call(self._compiler.command(args), close_fds=False):
-            return status if status > 0 else 128 - status
+        if status := _run_plain(self._compiler, args):
+            return status
         sources = [source for source in command.inputs() if source.language]
         try:
             made = {source: found for source in sources if (found := self._make(source))}
@@ -197,7 +207,7 @@ class _TunedCommand:
                 log.writelines(json.dumps([unit.name, listed, reason]) + "\n" for unit in units)
 
     def _complain(self, path: str, reason: str) -> None:
-        if self._is_strict:
+        if self._known.is_strict:
             raise UsageError(f"CGRAY_STRICT is set, and {path} can't have its recipe, as {reason}.")
         message = f"cgray-{self._driver}: warning: {path} is compiled normally, as {reason}."
         print(printable(message), file=sys.stderr, flush=True)

@@ -16,9 +16,11 @@ class Artifact:
     bitcode: bytes = field(repr=False)
     """The optimised module. It is empty for GCC."""
     code: bytes = field(repr=False)
-    """The object file."""
+    """The object file, or the image."""
     metrics: Mapping[str, float]
     """`size`, for clang `instructions`, and whatever the `measure` command gave."""
+    _parts: Mapping[str, bytes] = field(default_factory=dict, repr=False, compare=False)
+    """Of an image: the objects that must keep the contract of the project's own."""
 
     def link(self) -> bytes:
         """An executable for this machine. Raises `CompileError` if the object does not link."""

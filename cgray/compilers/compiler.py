@@ -1,7 +1,7 @@
 """The base class of compilers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -56,6 +56,16 @@ class Compiler(ABC):
     def __init__(self, benchmark: Benchmark) -> None:
         self.benchmark = benchmark
         self.baseline = Recipe((benchmark.baseline,))
+
+    @property
+    def alternatives(self) -> Sequence["Compiler"]:
+        """The compilers that it chooses among, if any. It builds the recipes of each."""
+        return ()
+
+    @property
+    def starts(self) -> Sequence[Recipe]:
+        """Recipes to try before any search."""
+        return ()
 
     @property
     @abstractmethod

@@ -3,12 +3,13 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from cgray.checks.check import Verdict
 from cgray.compilers.artifact import Artifact
 from cgray.compilers.compiler import Space
 from cgray.compilers.parameters import Parameter
+from cgray.compilers.recipe import Recipe
 from cgray.evaluation.outcomes import Evaluation, Status
 from cgray.programs.benchmark import Benchmark
 
@@ -52,6 +53,14 @@ class Build:
         return Build(Evaluation(self.evaluation.recipe, status, error=error))
 
 
+class Alternative(NamedTuple):
+    """One of the compilers that may build a benchmark."""
+
+    baseline: Recipe
+    space: Space
+    parameters: Mapping[str, Parameter]
+
+
 @dataclass(frozen=True)
 class Survey:
     """A benchmark before any search."""
@@ -63,3 +72,5 @@ class Survey:
     space: Space = field(default_factory=Space)
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     """Those that the key `parameters` chose."""
+    alternatives: tuple[Alternative, ...] = ()
+    starts: tuple[Recipe, ...] = ()

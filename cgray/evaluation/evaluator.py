@@ -9,7 +9,7 @@ from cgray.compilers.artifact import Artifact
 from cgray.compilers.recipe import Recipe
 from cgray.compilers.registry import compiler_for
 from cgray.compilers.selection import select
-from cgray.evaluation.builds import Build, Survey
+from cgray.evaluation.builds import Alternative, Build, Survey
 from cgray.evaluation.outcomes import Evaluation, Status
 from cgray.evaluation.task import Task
 from cgray.toolchain import front_end
@@ -37,8 +37,13 @@ class Evaluator:
             compiler.offset += real - screened.cost
         told = dataclasses.replace(baseline.evaluation, state=screened.state)
         baseline = dataclasses.replace(baseline, evaluation=told)
-        space = compiler.space(is_run=baseline.validation == "passed")
-        return Survey(initial, baseline, compiler.offset, space, select(compiler, parameters))
+        is_run = baseline.validation == "passed"
+        (_, space, chosen), *others = (
+            Alternative(x.baseline, x.space(is_run=is_run), select(x, parameters))
+            for x in (compiler, *compiler.alternatives)
+        )
+        starts = tuple(compiler.starts)
+        return Survey(initial, baseline, compiler.offset, space, chosen, tuple(others), starts)
 
     def prepare_checks(self) -> None:
         """Build and run the unoptimised program, which is no candidate's time to lose."""

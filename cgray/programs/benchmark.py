@@ -79,6 +79,11 @@ class Benchmark:
         """The name and content of the file that a run stores, and that `from_json` needs."""
         return "input.bc", self.bitcode
 
+    @property
+    def code_suffix(self) -> str:
+        """Of the files that hold a candidate's code."""
+        return self.target.object_suffix
+
     def pipeline(self, actions: Iterable[str]) -> str:
         """Actions as text for `opt -passes=`."""
         return join_pipeline(actions, self.pipelines)

@@ -8,7 +8,7 @@ import struct
 from typing import NamedTuple
 
 WRITABLE, ALLOCATED, EXECUTABLE, GROUPED, EXCLUDED = 1, 2, 4, 0x200, 0x80000000
-SYMTAB, RELA, NOTE, NOBITS, REL, SYMTAB_SHNDX = 2, 4, 7, 8, 9, 18
+SYMTAB, RELA, NOTE, NOBITS, REL, DYNSYM, SYMTAB_SHNDX = 2, 4, 7, 8, 9, 11, 18
 LOCAL, GLOBAL, WEAK, UNIQUE = 0, 1, 2, 10
 NOTYPE, OBJECT, FUNCTION, SECTION, FILE = range(5)
 X86_64, ARM = 62, 40
@@ -27,6 +27,7 @@ class Section(NamedTuple):
     link: int = 0
     info: int = 0
     number: int = -1
+    address: int = 0
 
 
 class Symbol(NamedTuple):
@@ -67,14 +68,27 @@ class Elf:
         end = self._table + count * self._entry.size
         rows = list(self._entry.iter_unpack(binary[self._table : end]))
         self.sections: list[Section] = []
-        for number, (name, kind, flags, _, start, size, link, info, align, _) in enumerate(rows):
+        for number, (name, kind, flags, at, start, size, link, info, align, _) in enumerate(rows):
             title = _text(binary, rows[names][4] + name)
             data = b"" if kind == NOBITS else binary[start : start + size]
-            self.sections.append(Section(title, kind, flags, size, align, data, link, info, number))
+            section = Section(title, kind, flags, size, align, data, link, info, number, at)
+            self.sections.append(section)
+
+    @property
+    def entry(self) -> int:
+        address = self._layout("24xQ" if self.is_wide else "24xI").unpack_from(self._binary)[0]
+        return address & ~1 if self.machine == ARM else address
 
     @functools.cached_property
     def symbols(self) -> list[Symbol]:
-        if not (table := self._first(SYMTAB)):
+        return self._symbols_in(SYMTAB)
+
+    @property
+    def dynamic_symbols(self) -> list[Symbol]:
+        return self._symbols_in(DYNSYM)
+
+    def _symbols_in(self, kind: int) -> list[Symbol]:
+        if not (table := self._first(kind)):
             return []
         names, extended, found = self.sections[table.link].data, self._first(SYMTAB_SHNDX), []
         rows = self._layout("IBBHQQ" if self.is_wide else "IIIBBH").iter_unpack(table.data)

@@ -62,6 +62,19 @@ class Gcc:
         """Its standard output and error. Errors begin "Could not `doing`"."""
         return _run([self.path, *args], doing, stdin, cwd, output)
 
+    def asked(self, option: str) -> str:
+        """What an option such as `-print-prog-name=ar` prints."""
+        return _asked(self.path, option)
+
+    def tool(self, name: str) -> str:
+        """One of the binutils that go with it."""
+        found = self.asked(f"-print-prog-name={name}")
+        beside = shutil.which(f"{self.triple}-{name}")
+        return found if "/" in found else beside or found
+
+    def run_tool(self, name: str, args: Sequence[str | Path], *, doing: str) -> bytes:
+        return _run([self.tool(name), *args], doing)[0]
+
     def outputs(
         self, args: Sequence[str], *, doing: str, stdin: bytes = b"", cwd: Path | None = None
     ) -> dict[str, bytes]:
@@ -136,6 +149,11 @@ def _located(gcc: Gcc, _search_path: str | None) -> str:
     if (here := describe(gcc.name)) != str(gcc):
         raise CgrayError(f"{gcc.name} must be {gcc}, and on {socket.gethostname()} it is {here}.")
     return shutil.which(gcc.name) or shutil.which(Path(gcc.name).name) or gcc.name
+
+
+@functools.lru_cache(maxsize=64)
+def _asked(path: str, option: str) -> str:
+    return os.fsdecode(_run([path, option], f"start {path}")[0]).strip()
 
 
 def _identify(path: str) -> tuple[str, str] | None:

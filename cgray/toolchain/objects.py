@@ -9,6 +9,7 @@ from cgray.toolchain import elf
 from cgray.toolchain.ptx import is_ptx
 
 _UNWIND = (".eh_frame", ".ARM.exidx")
+_STACK_NOTE = ".note.GNU-stack"
 _WASM_CODE, _WASM_DATA = 10, 11
 _MACH_O_SEGMENT = 0x19
 _MACH_O_ZEROS = (0x01, 0x0C, 0x12)
@@ -43,6 +44,14 @@ def sizes(binary: bytes) -> Sizes:
         elif section.kind != elf.NOBITS:
             data += section.size
     return Sizes(text, data)
+
+
+def with_stack_note_of(reference: bytes, code: bytes) -> bytes:
+    """GNU ld warns if only some objects have the note, and GCC writes none for bare metal."""
+    if not (elf.is_elf(reference) and elf.is_elf(code)) or elf.Elf(reference).find(_STACK_NOTE):
+        return code
+    file = elf.Elf(code)
+    return file.without(note) if (note := file.find(_STACK_NOTE)) else code
 
 
 def code_bytes(code: bytes) -> int:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import keyword
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -134,6 +135,8 @@ def _schema(name: str, section: Mapping[str, Any]) -> type:
     """The dataclass that Hydra checks a config against, from nested keys."""
     fields: list[Any] = []
     for field, key in section.items():
+        if keyword.iskeyword(field):  # A dataclass can't have the key `from`, which is only text.
+            continue
         if isinstance(key, dict) and key:
             inner = _schema(field, key)
             fields.append((field, inner, dataclasses.field(default_factory=inner)))

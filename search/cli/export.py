@@ -54,6 +54,9 @@ def _export_recipes(run: Path, output: Path) -> None:
         known._replace(units=[_portable(unit) for unit in known.units]).write(output)
     except OSError as error:
         raise UsageError(f"Could not write {output}: {error.strerror}.") from None
+    if known.image:
+        print(f"{output}: the recipe for {known.image.file}.")
+        return
     tuned = sum(unit.is_tuned for unit in known.units)
     print(f"{output}: {tuned:,} of {len(known.units):,} units are tuned.")
 

@@ -23,6 +23,7 @@ def execute(line: CommandLine, defaults: Mapping[str, str], command: str = "swee
     from search.cli.summary import print_summary
     from search.driver.run import new_folder, run
     from search.routing import program_source
+    from search.store.schema import IMAGE
 
     if line.words:
         guess = f"benchmark={line.words[0]}"
@@ -56,6 +57,8 @@ def execute(line: CommandLine, defaults: Mapping[str, str], command: str = "swee
             elif begun:
                 again = {"resume": "true", "out": begun[0]} | _forgotten_keys(settings)
                 stop.add_note(_hint([command], again))
+                if settings.image and (begun[0] / IMAGE).exists():
+                    print_summary(begun[0])
             raise
         print_summary(folder)
     return 0

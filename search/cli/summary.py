@@ -30,6 +30,10 @@ _WIDTH = 96
 
 
 def print_summary(folder: Path) -> None:
+    if (folder / schema.IMAGE).exists():
+        from search.tune.image.summary import print_image
+
+        return print_image(folder)
     results = pq.ParquetFile(folder / schema.RESULTS)
     alone = results.metadata.num_rows == 1
     heavy = ("pipeline",) if alone else ("pipeline", "recipe", "actions")
@@ -55,6 +59,7 @@ def print_summary(folder: Path) -> None:
         from search.tune.summary import print_project
 
         print_project(folder)
+    return None
 
 
 def _one_search(folder: Path, rows: list[Row], at_most: Mapping[str, float]) -> list[str]:

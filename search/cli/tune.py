@@ -10,12 +10,15 @@ from search.driver.lists import join_list, with_listed
 
 _DEFAULTS = {"algorithms": "auto", "objective": "size", "share": "bytes", "compiler": "any"}
 _USAGE = """\
-usage: cgray tune FILE... [KEY=VALUE ...]
+usage: cgray tune build=COMMAND image=FILE [KEY=VALUE ...]
+       cgray tune FILE... [KEY=VALUE ...]
 
-Make your own code smaller. FILE is a source file, a folder, a compile_commands.json, or @LIST for
-a file that names one of those on each line. To ship the result, build with CC=cgray-cc and
-CGRAY_RUN set to the run folder.
-Example: cgray tune build/compile_commands.json check="make -B CC=cgray-cc test"
+Make your own code smaller: a linked image as a whole, for 300 s unless you give a budget, or each
+unit's object. FILE is a source file, a folder, a compile_commands.json, or @LIST for a file that
+names one of those on each line. To ship the result, build through cgray-cc with CGRAY_RUN set to
+the run folder.
+Example: cgray tune build='make -B CC="cgray-cc arm-none-eabi-gcc"' image=app.elf \\
+           check="qemu-arm {}"
 """
 
 
@@ -29,11 +32,23 @@ def main(argv: list[str]) -> int:
         chosen.setdefault("algorithms", chosen.pop("algorithm"))
     if line.words and "benchmark" in chosen:
         raise UsageError("Give the files to tune or benchmark=, not both.")
+    if chosen.keys() & {"build", "image", "from"}:
+        return runs.execute(dataclasses.replace(line, keys=chosen), _for_image(line), "tune")
     if line.words:
         chosen["benchmark"] = join_list(map(_database_in, with_listed(line.words)))
     elif "benchmark" not in chosen:
         _require_run(chosen)
     return runs.execute(dataclasses.replace(line, keys=chosen, words=[]), _DEFAULTS, "tune")
+
+
+def _for_image(line: arguments.CommandLine) -> dict[str, str]:
+    """The defaults. One candidate may take as long as a whole search of a unit."""
+    if line.words or "benchmark" in line.keys:
+        raise UsageError("Give the files to tune, or build= and image=, not both.")
+    has_budget = any(key.startswith("budget.") for key in line.keys)
+    budget = {} if has_budget or runs.is_resuming(line.keys) else {"budget.seconds": "300"}
+    named = {"benchmark": join_list([line.keys.get("image") or "image"])}
+    return _DEFAULTS | named | {"share": "equal", "limits.seconds": "600"} | budget
 
 
 def _require_run(chosen: dict[str, str]) -> None:

@@ -54,7 +54,13 @@ def _run(
         _require_free(folder, settings.resume)  # Again, now that the folder is locked.
         manifest = description.describe(settings, read_manifest(folder), source.compilers)
         source.begin(folder)
-        writer = _search(settings, source, folder, manifest, program, progress, begun)
+        try:
+            writer = _search(settings, source, folder, manifest, program, progress, begun)
+        except KeyboardInterrupt:
+            if source.ships_when_stopped and (folder / schema.MANIFEST).exists():
+                with contextlib.closing(RunWriter(folder, manifest)) as writer:
+                    source.finish(writer)
+            raise
         if not (writer.results.read() or source.is_idle):
             if writer.errors:
                 first = SearchKey(*(writer.errors[0][name] for name in schema.SEARCH_KEY))

@@ -83,7 +83,7 @@ class Settings(Keys):
             if not getattr(self, name):
                 raise UsageError(f"{name} can't be empty.")
         self.compiling, self.cluster, self.goal  # noqa: B018  Making each of these checks its keys.
-        if self.compiler not in ("clang", "any"):
+        if self.compiler not in ("clang", "any") and not (self.build or self.image):
             self._require_fit_for_gcc()
             self._require_fit_for_project()
         if self.share not in SHARES:

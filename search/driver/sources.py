@@ -36,6 +36,9 @@ class ProgramSource:
     `require_parameters`, `only_program`, `begin`, `rounds` and `finish`, in that order.
     """
 
+    ships_when_stopped = False
+    """Whether `finish` is also called after Ctrl-C."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.total = self._count()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cgray.checks.check import Verdict, combined
-from cgray.evaluation.builds import Build, Survey
+from cgray.evaluation.builds import Alternative, Build, Survey
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.sampling import Rounds
 from cgray.evaluation.task import Limits, Task
@@ -25,20 +25,26 @@ class Prepared(NamedTuple):
 
     def problem(self, passes: tuple[str, ...], parameters: Sequence[str] = ()) -> Problem:
         """The arguments are the keys of those names."""
-        survey, space = self.survey, self.survey.space
+        survey = self.survey
+        own = Alternative(survey.baseline.evaluation.recipe, survey.space, survey.parameters)
+        whole, *others = (self._problem(x, passes, parameters) for x in (own, *survey.alternatives))
+        return dataclasses.replace(whole, _alternatives=tuple(others), _starts=survey.starts)
+
+    def _problem(
+        self, compiler: Alternative, passes: tuple[str, ...], parameters: Sequence[str]
+    ) -> Problem:
+        recipe, space, offered = compiler
         return Problem(
             passes=passes if space.has_passes else (),
-            baseline=survey.baseline.evaluation,
+            baseline=dataclasses.replace(self.survey.baseline.evaluation, recipe=recipe),
             objective=self.task.goal.name,
             is_screened=bool(self.task.goal.screened_by),
             functions=space.functions,
             calls=space.calls,
             codegen=space.codegen,
-            parameters=survey.parameters,
+            parameters=offered,
             are_parameters_optional=space.has_passes and not parameters,
-            function_parameters=tuple(
-                x for x in space.function_parameters if x in survey.parameters
-            ),
+            function_parameters=tuple(x for x in space.function_parameters if x in offered),
             target=self.task.benchmark.target.triple,
         )
 
@@ -68,7 +74,7 @@ async def prepare(
             goal, verdict = await scorer.test(Tester.start_check, is_local=goal.is_local)
         task = _next(task, goal=goal)
         baseline = baseline.judged(combined([Verdict(baseline.validation, baseline.note), verdict]))
-    if goal.measure or not goal.screened_by:
+    if goal.is_measured or not goal.screened_by:
         with machines.scorer(task) as scorer:
             task, cost = await scorer.test(
                 Tester.start_objective, budget, is_local=goal.measures_locally

@@ -86,7 +86,7 @@ class Artifacts:
         }
         return {
             "best_file": self._write(f"{stem}.bc", build.bitcode) if build.bitcode else None,
-            "object_file": self._write(stem + self._benchmark.target.object_suffix, build.code),
+            "object_file": self._write(stem + self._benchmark.code_suffix, build.code),
             "pipeline": commands.pipeline,
             "command_file": files.get(".sh"),
         }

@@ -87,8 +87,16 @@ class Keys:
     benchmark: tuple[str | Benchmark, ...] = _key(Kind.PATHS, ("qsort",), OnResume.GROWS)
     """A name (qsort), a dataset (builtin, musl:100), a .c, .cpp, .ll or .bc file, a folder, a
     compile_commands.json, a list, or @FILE for a file with one name a line."""
+    build: str = _key(Kind.TEXT, "", is_optional=True)
+    """For cgray tune: a shell command that builds your project from clean through cgray-cc."""
+    image: str = _key(Kind.TEXT, "", is_optional=True)
+    """The linked file that build makes, to be shrunk as a whole. {} in check is then a candidate
+    image, and at_most also takes ram, stack and executed."""
+    start_from: str = _key(Kind.TEXT, "", name="from", is_optional=True)
+    """An earlier run or export of the image, whose recipe the search starts from."""
     exclude: tuple[str, ...] = _key(Kind.LIST, ())
-    """Files to leave alone, as folders and patterns: exclude=tests,*_test.c"""
+    """Files to leave alone, as folders and patterns: exclude=tests,*_test.c. For an image it also
+    takes the names of functions."""
     harmless: tuple[str, ...] = _key(Kind.LIST, (), OnResume.FREE, is_optional=True)
     """What keeps units with the project's compiler, but makes no difference to yours: flags,
     patterns of flags, and functions that your link provides. harmless=-mfix-*,memmove"""

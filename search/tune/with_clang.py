@@ -17,7 +17,7 @@ from cgray.programs.program import Program
 from cgray.programs.source import Source
 from cgray.toolchain import zig
 from cgray.toolchain.command_line import parse
-from cgray.toolchain.objects import code_bytes, sizes
+from cgray.toolchain.objects import code_bytes, sizes, with_stack_note_of
 from search.driver.settings import Settings
 from search.tune import changing
 from search.tune.units import UnitSearch
@@ -102,7 +102,7 @@ class ClangSearch(UnitSearch):
         if not self.code_bytes:
             return reasons or ["it has no code"]
         self.vetted = objections.stamp(subject)
-        code = linking.with_stack_note_of(reference.code, code)
+        code = with_stack_note_of(reference.code, code)
         link = Link.of(benchmark.flags, reference.provided)
         reasons += [f"with clang, {x}" for x in linking.objections(own, reference.code, code, link)]
         if carrying.may_shrink(own.command) and not (reasons or is_refused):

@@ -25,8 +25,8 @@ class ContractCheck(Check):
         flags = (f"--target={benchmark.target.triple}", *benchmark.flags)
         self._link = Link.of(flags, own.provided) if own else Link.with_helpers(flags)
         if benchmark.bitcode:
-            self._source, _ = _read(benchmark.bitcode)
-            self._expected, self._not_inlined = _read(baseline.bitcode)
+            self._source, _ = read_module(benchmark.bitcode)
+            self._expected, self._not_inlined = read_module(baseline.bitcode)
         self._reference = own.code if own else baseline.code
         self._source_imports: list[str] | None = None
 
@@ -40,7 +40,7 @@ class ContractCheck(Check):
         return Verdict("invalid", "; ".join(breaches)) if breaches else Verdict("unchecked")
 
     def _in_module(self, bitcode: bytes, may_win: bool) -> list[str]:
-        duties, not_inlined = _read(bitcode)
+        duties, not_inlined = read_module(bitcode)
         # Code may need `always_inline` in ways that no run here shows.
         ignored = sorted(not_inlined - self._not_inlined) if may_win else []
         return [
@@ -57,6 +57,6 @@ class ContractCheck(Check):
         return dataclasses.replace(self._link, provided=provided)
 
 
-def _read(bitcode: bytes) -> tuple[modules.Duties, frozenset[str]]:
+def read_module(bitcode: bytes) -> tuple[modules.Duties, frozenset[str]]:
     with Module(bitcode) as module:
         return modules.duties(module), left_to_inline(module)

@@ -22,7 +22,7 @@ from cgray.toolchain.gcc import PREPROCESSED
 from cgray.toolchain.objects import sizes
 
 _REMEMBERED_BYTES = 32 << 20
-_HANDLER = re.compile(
+HANDLER = re.compile(
     rb"__attribute(__)?\s*\(\([^;{]*\b_*(interrupt|isr|naked)|gnu::(interrupt|naked)"
 )
 _NO_IDIOMS = "-fno-tree-loop-distribute-patterns"
@@ -171,7 +171,7 @@ gcc={shlex.quote(self._gcc.name)}
 
     @functools.cached_property
     def _has_handlers(self) -> bool:
-        return bool(_HANDLER.search(self._text))
+        return bool(HANDLER.search(self._text))
 
     @functools.cached_property
     def _guards(self) -> tuple[str, ...]:

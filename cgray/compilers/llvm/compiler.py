@@ -11,7 +11,7 @@ from cgray.base.isolation import Child, ChildDied
 from cgray.compilers.artifact import Artifact
 from cgray.compilers.compiler import Commands, Compiler, Screened, Space
 from cgray.compilers.llvm import codegen, options, replay
-from cgray.compilers.llvm.screening import Screener
+from cgray.compilers.llvm.screening import LinkedSize, Screener
 from cgray.compilers.parameters import Parameter, require_within
 from cgray.compilers.recipe import Recipe
 from cgray.llvm.functions import instruction_counts, open_calls
@@ -26,8 +26,10 @@ _REMEMBERED_BUILDS = 3
 class LlvmCompiler(Compiler):
     quickest_metric = "instructions"
 
-    def __init__(self, benchmark: Benchmark) -> None:
+    def __init__(self, benchmark: Benchmark, linked_size: LinkedSize | None = None) -> None:
+        """With `linked_size`, screening gives that in the place of the object's size."""
         super().__init__(benchmark)
+        self._linked_size = linked_size
         # A candidate that was screened by a clean build is often checked next.
         self._optimise = functools.lru_cache(_REMEMBERED_BUILDS)(self._optimise_afresh)
         self._generate = functools.lru_cache(_REMEMBERED_BUILDS)(self._generate_afresh)
@@ -57,10 +59,14 @@ class LlvmCompiler(Compiler):
         by_size = metric == "size"
         if len(recipe.functions) <= 1 and not _has_own_options(recipe):
             if metric not in self._screeners:
-                self._screeners[metric] = Screener(self.benchmark, by_size=by_size)
+                self._screeners[metric] = Screener(
+                    self.benchmark, by_size=by_size, linked_size=self._linked_size
+                )
             return self._screeners[metric].screen(recipe, self.offset)
         bitcode, count = self._optimise(replay.ir_part(recipe))
         cost = self._generate(recipe).metrics["size"] if by_size else count
+        if self._linked_size:
+            cost = self._linked_size(self._generate(recipe).code)
         state = digest(bitcode, recipe.codegen, *recipe.parameters.items())[:16]
         if not recipe.itemised:
             return Screened(cost, state)

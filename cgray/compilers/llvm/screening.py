@@ -29,6 +29,9 @@ from cgray.toolchain.objects import function_shares, sizes
 
 _REMEMBERED_SIZES = 50_000
 
+LinkedSize = Callable[[bytes], int]
+"""The size of the image that an object is linked into."""
+
 
 class _Emitter:
     """LLVM keeps a target machine for each set of options, so each set gets its own process."""
@@ -50,8 +53,12 @@ def _quick_size(benchmark: Benchmark, bitcode: bytes) -> int:
 class Screener:
     """For recipes that treat at most one function by itself."""
 
-    def __init__(self, benchmark: Benchmark, *, by_size: bool) -> None:
+    def __init__(
+        self, benchmark: Benchmark, *, by_size: bool, linked_size: LinkedSize | None = None
+    ) -> None:
         self._benchmark, self._by_size = benchmark, by_size
+        self._is_linked = bool(linked_size)
+        self._size_of = linked_size or (lambda code: sizes(code).total)
         self._states = States(benchmark)
         self._sizes: LRUCache[tuple[object, ...], int] = LRUCache(_REMEMBERED_SIZES)
         self._emitter: tuple[tuple[str, ...], Child[_Emitter]] | None = None
@@ -70,7 +77,7 @@ class Screener:
         key, parts = self._states.follow(steps).key, None
         if recipe.itemised:
             cost, parts = self._itemise([*steps, *last], recipe)
-        elif is_generated:
+        elif is_generated or self._is_linked:
             measure = functools.partial(self._real_size, recipe)
             cost = self._cost([*steps, *last], measure, flags, "clang")
         else:
@@ -107,11 +114,11 @@ class Screener:
                 return module.instruction_count(), counts
         code = replay.to_object(self._benchmark, recipe, bitcode)
         known = self._states.follow(steps).key, replay.generator_flags(recipe), "clang"
-        self._sizes[known] = sizes(code).total
-        return sizes(code).total, function_shares(code, counts) or counts
+        self._sizes[known] = size = self._size_of(code)
+        return size, function_shares(code, counts) or counts
 
     def _real_size(self, recipe: Recipe, bitcode: bytes) -> int:
-        return sizes(replay.to_object(self._benchmark, recipe, bitcode)).total
+        return self._size_of(replay.to_object(self._benchmark, recipe, bitcode))
 
     def _quick(self, bitcode: bytes, flags: tuple[str, ...] = ()) -> int:
         if not flags:

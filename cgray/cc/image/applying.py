@@ -1,0 +1,86 @@
+"""Replacing the image that a link has just made with the one that its recipe gives."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from cgray.base import threads
+from cgray.base.errors import CgrayError
+from cgray.base.files import write_whole
+from cgray.base.isolation import ChildDied, isolated
+from cgray.cc.application import using_engine
+from cgray.cc.builder import NotApplied
+from cgray.cc.image.assembly import Assembly, Terms
+from cgray.cc.image.capture import capture, output_of
+from cgray.cc.recipes import ImageRecipe, Recipes
+from cgray.checks.contract.images import ImageCheck
+from cgray.compilers.artifact import Artifact
+from cgray.compilers.image.compiler import ImageCompiler, uses_clang
+from cgray.compilers.recipe import Recipe
+from cgray.programs.image import ImageBenchmark
+from cgray.programs.link import shown
+from cgray.toolchain import footprint
+from cgray.toolchain.command_line import Command
+from cgray.toolchain.link_map import Linked
+from cgray.toolchain.objects import sizes
+
+_BUILD_SECONDS = 3600.0
+
+
+def apply(program: str, command: Command, started: float, known: Recipes) -> Iterator[str]:
+    """Gives notes for the user. Raises `NotApplied`, and then leaves the plain image."""
+    stored, output = known.image, output_of(command)
+    assert stored
+    try:
+        recipe = Recipe.from_json(json.dumps(stored.recipe))
+        captured = capture(program, command, started)
+        terms = Terms(
+            ("gcc", "clang") if uses_clang(recipe) else ("gcc",),
+            *(stored.exclude, known.harmless, stored.unreadable, stored.vetted),
+        )
+        with using_engine(known.engine):
+            assembly = Assembly(captured, terms)
+            for place in sorted(assembly.linked - captured.records.keys()):
+                if (name := Path(place).name) in stored.objects:
+                    raise NotApplied(f"{name} was compiled without CGRAY_RUN. Build from clean")
+            benchmark = ImageBenchmark.of(output.name, assembly.image(), known.engine)
+            # LLVM may abort, which must not end the build.
+            linked = isolated(_build, benchmark, recipe, timeout=_BUILD_SECONDS)
+    except (CgrayError, ChildDied) as error:
+        raise NotApplied(f"its recipe failed: {error}".rstrip(".")) from None
+    plain, is_new = output.read_bytes(), linked.content != stored.checked
+    if is_new:
+        if (loss := sizes(linked.image).total - sizes(plain).total) > 0:
+            raise NotApplied(f"its recipe now makes it {loss:,} bytes larger")
+        _require_limits(stored, plain, linked.image, captured.link.gcc.tool("objdump"))
+    mode = output.stat().st_mode
+    write_whole(output, linked.image, durable=False)
+    output.chmod(mode)
+    if captured.map_file and (path := command.directory / captured.map_file).is_file():
+        write_whole(path, os.fsencode(shown(linked.map)), durable=False)
+    if linked.printed.strip():
+        yield f"for the tuned {output.name}, the linker says:\n{shown(linked.printed).rstrip()}"
+    if is_new:
+        yield f"{output.name} has its recipe, but its code is newer than its last check. Test it."
+        for pattern in assembly.unmatched:
+            yield f"exclude={pattern} no longer matches any file or function."
+
+
+def _build(benchmark: ImageBenchmark, recipe: Recipe) -> Linked:
+    compiler, check = ImageCompiler(benchmark, threads.CORES), ImageCheck()
+    linked, parts, bitcode = compiler.route(recipe).make(recipe)
+    check.use(compiler)
+    verdict = check.check(Artifact(benchmark, recipe, bitcode, linked.image, {}, parts))
+    if verdict.failed:
+        raise CgrayError(verdict.note)
+    return Linked(linked.image, linked.map, linked.printed)
+
+
+def _require_limits(stored: ImageRecipe, plain: bytes, tuned: bytes, objdump: str) -> None:
+    """Those that need no run of the image."""
+    if stored.at_most:
+        then, now = (footprint.metrics(image, objdump) for image in (plain, tuned))
+        for name, multiple in stored.at_most.items():
+            if name in then and now.get(name, 0) > multiple * then[name]:
+                raise NotApplied(f"its recipe would now break at_most.{name}={multiple:g}")

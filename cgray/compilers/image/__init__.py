@@ -1,0 +1,1 @@
+"""Building a linked image in other ways than its project does."""

@@ -1,0 +1,120 @@
+"""Recipes for an image. The first action says who builds it: the project, GCC, or else LLVM."""
+
+import contextlib
+import functools
+from collections.abc import Mapping, Sequence
+
+from cgray.base.errors import UsageError
+from cgray.compilers.artifact import Artifact
+from cgray.compilers.compiler import Commands, Compiler, Screened, Space
+from cgray.compilers.image.linking import (
+    COLLECT,
+    DATA_SECTIONS,
+    FUNCTION_SECTIONS,
+    LTO,
+    SORT,
+    Linker,
+)
+from cgray.compilers.image.route import AsBuilt, Route
+from cgray.compilers.image.with_gcc import ACTION, GccRoute
+from cgray.compilers.image.with_llvm import LlvmRoute
+from cgray.compilers.parameters import Parameter
+from cgray.compilers.recipe import Recipe
+from cgray.programs.image import AS_BUILT, ImageBenchmark
+
+
+def uses_clang(recipe: Recipe) -> bool:
+    return recipe.actions[:1] not in ((), (AS_BUILT,), (ACTION,))
+
+
+class ImageCompiler(Compiler):
+    benchmark: ImageBenchmark
+
+    def __init__(self, benchmark: ImageBenchmark, jobs: int = 1) -> None:
+        """`jobs` is how many units may be compiled at once."""
+        super().__init__(benchmark)
+        self._image, self.linker = benchmark.image, Linker(benchmark.image)
+        self._as_built = AsBuilt(benchmark, self.linker)
+        self.gcc = GccRoute(benchmark, self.linker, jobs)
+        self.llvm = LlvmRoute(benchmark, self.linker, self.gcc, jobs)
+
+    @property
+    def alternatives(self) -> Sequence[Route]:
+        units, wanted = self._image.units, self._image.compilers
+        has_gcc = "gcc" in wanted and any(unit.gcc for unit in units)
+        return [*[self.gcc] * has_gcc, *[self.llvm] * any(unit.clang for unit in units)]
+
+    @property
+    def starts(self) -> Sequence[Recipe]:
+        return [*map(Recipe.from_json, self._image.starts), *self.stock.values()]
+
+    @functools.cached_property
+    def stock(self) -> dict[str, Recipe]:
+        """The builds that need no search, by name. The likeliest to win come first."""
+        has_gcc, has_llvm = (x in self.alternatives for x in (self.gcc, self.llvm))
+        has_oz = has_gcc and "O" in self.gcc.parameters
+        may_drop = not any(f"--{COLLECT}" in word for word in self._image.link.words)
+        split = dict.fromkeys((FUNCTION_SECTIONS, DATA_SECTIONS), True)
+        unsplit = dict.fromkeys(split, False)
+        builds: list[tuple[str, bool, str, dict[str, bool] | dict[str, str]]] = [
+            ("GCC -Os with LTO", has_gcc, ACTION, {}),
+            ("clang -Oz with LTO", has_llvm, "Oz", {}),
+            ("GCC -Os with LTO, in one section", has_gcc, ACTION, unsplit),
+            ("clang -Oz with LTO, a section each", has_llvm, "Oz", split),
+            ("GCC -Os", has_gcc, ACTION, {LTO: False}),
+            ("clang -Oz", has_llvm, "Oz", split | {LTO: False}),
+            ("The same objects, --gc-sections", may_drop, AS_BUILT, {COLLECT: True}),
+            (
+                "The same objects, --sort-section",
+                SORT in self.linker.options,
+                AS_BUILT,
+                {SORT: True},
+            ),
+            (
+                "GCC -Os with LTO, no --gc-sections",
+                has_gcc and may_drop,
+                ACTION,
+                unsplit | {COLLECT: False},
+            ),
+            ("clang -Oz with LTO, no --gc-sections", has_llvm and may_drop, "Oz", {COLLECT: False}),
+            ("GCC -Oz with LTO", has_oz, ACTION, {"O": "z"}),
+        ]
+        return {name: Recipe((x,), parameters=values) for name, fits, x, values in builds if fits}
+
+    def route(self, recipe: Recipe) -> Route:
+        if recipe.actions[:1] in ((), (AS_BUILT,)):
+            return self._as_built
+        route = self.llvm if uses_clang(recipe) else self.gcc
+        if route not in self.alternatives:
+            name = "clang" if uses_clang(recipe) else "GCC"
+            raise UsageError(f"{name} may build none of the units of {self.benchmark}.")
+        return route
+
+    @property
+    def parameters(self) -> Mapping[str, Parameter]:
+        return {name: x for each in self.alternatives for name, x in each.parameters.items()}
+
+    def parameter(self, name: str) -> Parameter:
+        first, *others = self.alternatives or [self._as_built]
+        for route in others:
+            with contextlib.suppress(UsageError):
+                return route.parameter(name)
+        return first.parameter(name)
+
+    def space(self, *, is_run: bool) -> Space:
+        return Space()
+
+    def build(self, recipe: Recipe) -> Artifact:
+        return self.route(recipe).build(recipe)
+
+    def screen(self, recipe: Recipe, metric: str) -> Screened:
+        return self.route(recipe).screen(recipe, metric)
+
+    def unoptimised(self) -> bytes:
+        return self._as_built.unoptimised()
+
+    def flags(self, recipe: Recipe) -> tuple[str, ...] | None:
+        return self.route(recipe).flags(recipe)
+
+    def commands(self, recipe: Recipe, stem: str) -> Commands:
+        return Commands({})

@@ -1,0 +1,1 @@
+"""`cgray tune build=... image=...`: shrinking a linked image as a whole."""

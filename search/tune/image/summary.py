@@ -1,0 +1,85 @@
+"""What a run on an image prints: its bytes before and after, and what to do next."""
+
+import json
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from cgray.base.terminal import printable
+from cgray.compilers.image.compiler import uses_clang
+from cgray.compilers.recipe import Recipe
+from cgray.programs.image import AS_BUILT, Image
+from search.store import schema
+from search.store.folder import RunFolder
+from search.tune.summary import listing
+
+Row = dict[str, Any]
+
+_METRICS = {"size": "text and data", "ram": "RAM", "stack": "stack", "executed": "instructions run"}
+_HEADINGS = {
+    "fixed": "Kept as the project builds them",
+    "apart": "Tuned by GCC, each on its own",
+    "joined": "Kept from clang",
+}
+
+
+def unit_rows(image: Image) -> list[Row]:
+    return [{"name": x.name, "role": x.role, "reason": x.reason} for x in image.units]
+
+
+def left_out(units: Sequence[Row]) -> Iterator[str]:
+    for role, heading in _HEADINGS.items():
+        if found := [(x["name"], x["reason"]) for x in units if x["role"] == role and x["reason"]]:
+            yield f"{heading}, {len(found)} of {len(units)} units:"
+            yield from listing(found)
+
+
+def print_image(path: Path) -> None:
+    print(*map(printable, _lines(path)), sep="\n")
+
+
+def _lines(path: Path) -> Iterator[str]:
+    folder, found = RunFolder(path), json.loads((path / schema.IMAGE).read_bytes())
+    (row,), config = folder.results.to_pylist(), folder.manifest["config"]
+    before, after = row["baseline_bytes"], row["best_bytes"]
+    if after < before:
+        saved = f"{before - after:,} bytes or {1 - after / before:.1%} smaller"
+        yield f"{found['image']}: {before:,} bytes before and {after:,} after, {saved}."
+        is_checked = row["validation"] == "passed"
+        step = "build it with" if is_checked else "test it, as no check= ran it. Build it with"
+        yield f"Next, {step}:"
+        yield f"  export CGRAY_RUN={shlex.quote(str(path.absolute()))}; {config['build']}"
+    else:
+        yield f"{found['image']}: {before:,} bytes before and after. Nothing smaller passed."
+        yield f"Next, see why candidates failed: cgray report {shlex.quote(str(path))}"
+    yield ""
+    yield f"{'':<40}{'before':>12}{'after':>12}"
+    for name in {**_METRICS, **config["at_most"]}:
+        then, now = (found[x].get(name) for x in ("before", "after"))
+        change = f"{now / then - 1:>+9.1%}" if then and now is not None else ""
+        limit = f"  (at most {x:g} times)" if (x := config["at_most"].get(name)) else ""
+        yield f"{_METRICS.get(name, name):<40}{_count(then):>12}{_count(now):>12}{change}{limit}"
+    yield ""
+    yield f"{'Stock builds':<52}{'bytes':>12}"
+    for build in found["stock"]:
+        error = " ".join(build["error"].split())
+        yield f"  {build['name']:<50}{_count(build['bytes']):>12}  {error[:160]}".rstrip()
+    yield ""
+    yield from left_out(found["units"])
+    if prebuilt := found["prebuilt"]:
+        names = ", ".join(Path(x).name for x in prebuilt[:6]) + ", ..." * (len(prebuilt) > 6)
+        yield f"Linked as they are, as cgray-cc compiled no C or C++ for them: {names}"
+    if found["side_files"] and after < before:
+        yield f"The files from {', '.join(found['side_files'])} describe the code before tuning."
+    recipe = Recipe.from_json(row["recipe"])
+    builder = "clang" if uses_clang(recipe) else "GCC"
+    builder = "the project's objects" if recipe.actions == (AS_BUILT,) else builder
+    yield f"winner   {builder}, after {row['evaluations']:,} candidates in {row['seconds']:.0f} s"
+    yield f"check    {': '.join(filter(None, [row['validation'], row['validation_note']]))}"
+    yield f"image    {path / found['file']}"
+    yield f"run      {path}  (cgray report {shlex.quote(str(path))})"
+
+
+def _count(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.10g}"
