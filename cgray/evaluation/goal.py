@@ -94,7 +94,7 @@ class Goal:
             seconds,
             is_for_image=bool(image),
         )
-        if goal.counts_executed and not isinstance(goal.check, CommandCheck):
+        if EXECUTED in goal.at_most and not (goal.counts_executed or measure):
             raise UsageError(
                 "at_most.executed counts the instructions that the check runs under QEMU, so it "
                 'needs a check with {} where the image goes, as in check="qemu-arm {}".'
@@ -119,7 +119,8 @@ class Goal:
     @property
     def counts_executed(self) -> bool:
         """Whether `at_most` needs the instructions that the check runs under QEMU."""
-        return self.is_for_image and EXECUTED in self.at_most
+        is_wanted = self.is_for_image and EXECUTED in self.at_most
+        return is_wanted and isinstance(self.check, CommandCheck)
 
     @property
     def runs_commands(self) -> bool:
@@ -128,8 +129,9 @@ class Goal:
 
     @property
     def is_measured(self) -> bool:
-        """Whether a `Tester` must take the baseline's metrics, or see that it has them."""
-        return self.runs_commands or (self.is_for_image and "stack" in self.at_most)
+        """Whether a `Tester` must take the baseline's cost or metrics, or see that it has them."""
+        needs_stack = self.is_for_image and "stack" in self.at_most
+        return self.runs_commands or needs_stack or not self.screened_by
 
     @property
     def measures_locally(self) -> bool:
@@ -230,5 +232,5 @@ def _require_metrics(
                 "image=. For a metric of your own with that name, give measure=."
             )
         raise unknown("metric", name, built_in, "Others come from measure=.")
-    if exact := noisy.intersection(built_in):
+    if exact := noisy.intersection(SCREENED_METRICS if is_measured else built_in):
         raise UsageError(f"{min(exact)} is exact, so it can't be in noisy=.")

@@ -21,9 +21,10 @@ from cgray.base.choice import using
 from cgray.base.errors import BenchmarkInitError
 from cgray.base.shell import CommandResult
 from cgray.checks.check import CheckError, Verdict
+from cgray.checks.command import CommandCheck
 from cgray.compilers.artifact import Artifact
 from cgray.evaluation import sampling
-from cgray.evaluation.goal import Goal, is_users
+from cgray.evaluation.goal import EXECUTED, Goal, is_users
 from cgray.evaluation.objective import SCREENED_METRICS, MeasurementError, metric
 from cgray.evaluation.outcomes import Measurement
 from cgray.evaluation.sampling import Rounds, Sampler, Samples
@@ -67,7 +68,8 @@ class Measurer:
         ):
             if goal.measure:
                 _metrics_in(goal.measure.start(baseline))
-            baseline = _with_metrics(goal, baseline)
+            baseline = _with_users_metrics(goal, baseline)
+            baseline = _with_image_metrics(goal, baseline)
             for name in sorted({*goal.at_most, *(goal.noisy - {goal.name})}):
                 metric(baseline, name)
             with _users_code(goal.objective, goal):
@@ -90,7 +92,7 @@ class Measurer:
         """A noisy objective's cost is left at 0, for `sample` to find."""
         goal = self._hold(task).goal
         with using(task.benchmark.engine), machine_lock.compiling(goal.objective.noisy):
-            candidate = _with_metrics(goal, candidate)
+            candidate = _with_executed(goal, _with_users_metrics(goal, candidate))
             if goal.objective.noisy:
                 return Measurement(0.0, candidate.metrics)
             with _users_code(goal.objective, goal):
@@ -158,7 +160,39 @@ def _sample_or_refuse(task: Task, candidate: Artifact) -> Measurement:
         ) from None
 
 
-def _with_metrics(goal: Goal, candidate: Artifact) -> Artifact:
+def _with_image_metrics(goal: Goal, baseline: Artifact) -> Artifact:
+    """The baseline with all that `at_most` needs of an image. Raises `CheckError`."""
+    if goal.is_for_image and "stack" in goal.at_most and "stack" not in baseline.metrics:
+        raise CheckError(
+            f"at_most.stack can't be used, as the stack of {baseline.benchmark} can't be measured. "
+            "That needs an image that is not stripped, for Arm, AArch64, RISC-V or x86-64, and "
+            "the toolchain's GNU objdump."
+        )
+    try:
+        return _with_executed(goal, baseline)
+    except MeasurementError as error:
+        problem = f"at_most.executed can't count the untuned build of {baseline.benchmark}"
+        raise CheckError(f"{problem}: {error}") from None
+
+
+def _with_executed(goal: Goal, candidate: Artifact) -> Artifact:
+    """With the instructions that the check runs, unless `measure` gave a metric of that name."""
+    if not goal.counts_executed or (goal.measure and EXECUTED in candidate.metrics):
+        return candidate
+    assert isinstance(goal.check, CommandCheck)
+    instructions, finished = goal.check.count(candidate)
+    if finished.failure:
+        raise MeasurementError(finished.failure, "timeout" if finished.timed_out else "crash")
+    if instructions is None:
+        raise MeasurementError(
+            "the check starts no QEMU that can count instructions. Use a QEMU that supports "
+            "plugins, which a static one does not, and name qemu-system-* without its folder.",
+            "invalid",
+        )
+    return dataclasses.replace(candidate, metrics={**candidate.metrics, EXECUTED: instructions})
+
+
+def _with_users_metrics(goal: Goal, candidate: Artifact) -> Artifact:
     if not goal.measure:
         return candidate
     repeats = _REPEATS if goal.noisy & goal.at_most.keys() else 1

@@ -176,6 +176,7 @@ _ARM_NAME = re.compile(
     r"|lsl|neg|rsb|bic)(?:(?<!b)(?<!bl)s)?(eq|ne|cs|cc|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?"
 )
 _ARM_COMMENT = re.compile(r"\s[@;]")
+_ARM_ZEROS = ("movs\tr0, r0", "andeq\tr0, r0, r0")
 _ARM_READERS = ("st", "cm", "tst", "teq", "it", "vst", "msr")
 
 
@@ -183,7 +184,7 @@ def _arm(text: str) -> _Instruction:
     mnemonic, _, rest = text.partition("\t")
     if not (mnemonic := mnemonic.partition(".")[0]) or mnemonic == "udf":
         return _STOP  # Data, such as `.word`, or a trap.
-    if mnemonic == "nop":
+    if mnemonic == "nop" or text.startswith(_ARM_ZEROS):
         return _PADDING
     if mnemonic in ("tbb", "tbh"):
         return _Instruction(flow=_Flow.SWITCH)
@@ -301,7 +302,7 @@ def _riscv(text: str) -> _Instruction:
 
 _X86_PREFIXES = re.compile(r"^(?:(?:bnd|notrack|repz?|repnz|lock|cs|ds|data16|addr32) +)+")
 _X86_REGISTER = re.compile(r"\b(?:[er](ax|bx|cx|dx|si|di|bp|sp)|(r\d+)d)\b")
-_X86_OFFSET = re.compile(r"\[(\w+)([-+]0x[0-9a-f]+)?\]")
+_X86_OFFSET = re.compile(r"\[(\w+)(\+\w+\*\d)?([-+]0x[0-9a-f]+)?\]")
 
 
 def _x86(text: str) -> _Instruction:
@@ -327,16 +328,16 @@ def _x86(text: str) -> _Instruction:
     if name == "cmp" and operands[0] == "sp":
         return _setting(_probed_to(operands[1]))
     memory = _X86_OFFSET.search(rest)
-    offset = int(memory[2] or "0", 0) if memory else 0
+    offset = int(memory[3] or "0", 0) if memory else 0
     steps: list[_Step] = []
     if memory and memory[1] in ("sp", "bp") and offset < 0:
         steps.append(_Step("red zone", memory[1], offset))
     if isinstance(number := _operand(operands[-1]), int):
         number = _signed(number, 64)
         operands[-1] = str(number)
-    if name == "lea" and memory:
-        base = (memory[1], offset) if address is None else (address, 0)
-        steps.append(_Step(operands[0], *base, may_be_address=True))
+    if name == "lea" and memory and not memory[2]:
+        base, added = (memory[1], offset) if address is None else (address, 0)
+        steps.append(_Step(operands[0], base, added, may_be_address=True))
     elif name in ("mov", "movabs") and isinstance(number, int):
         steps.append(_Step("" if "[" in rest else operands[0], number, may_be_address=True))
     elif name not in ("cmp", "test") and "[" not in operands[0]:
@@ -523,14 +524,12 @@ class _Walk:
         """The registers at the deepest call or switch, for code that no branch leads to."""
         self._jumps: list[int] = []
         """The depth at each jump through a register, which is a tail call or a switch."""
-        self._formed: set[int] = set()
-        """The functions whose address was put in a register."""
-        self._held: dict[int, tuple[int, _Registers]] = {}
-        """Where a register held a function: the order of the visit, and those registers."""
-        self._resolved: list[tuple[int, str, int, int]] = []
-        """Calls through such a register: the order, the register, its value and the depth."""
-        self._disputed: dict[tuple[str, int], int] = {}
-        """When a register and its value first met a path on which it has another value."""
+        self._formed: dict[int, int] = {}
+        """By instruction, the function whose address it puts in a register."""
+        self._sources: dict[int, list[int]] = {}
+        """By instruction, the branches that lead to it."""
+        self._resolved: dict[tuple[str, int], dict[int, int]] = {}
+        """By register and the function that it held, the calls through it and their depths."""
 
     def run(self) -> None:
         program, function = self._program, self._function
@@ -543,13 +542,34 @@ class _Walk:
                 early_jumps = 0
                 self._branches.append((place, dict(self._body)))
                 self._drain()
-        for order, register, value, depth in self._resolved:
-            if self._disputed.get((register, value), math.inf) <= order:
-                function.indirect = max(function.indirect, depth)
+        # To save bytes, clang loads a function's address once and calls it through the register.
+        only_called: set[int] = set()
+        for (register, callee), calls in self._resolved.items():
+            loads = self._writers(register, list(calls))
+            if loads and all(self._formed.get(x) == callee for x in loads):
+                only_called |= loads
             else:
-                self._formed.discard(program.pointed_at(value))
+                function.indirect = max(function.indirect, *calls.values())
         function.indirect = max([function.indirect, *self._jumps])
-        program.taken |= self._formed
+        program.taken.update(x for place, x in self._formed.items() if place not in only_called)
+
+    def _writers(self, register: str, uses: list[int]) -> set[int]:
+        """The instructions whose write to `register` can reach one of `uses`."""
+        program, found, seen, waiting = self._program, set(), set(uses), list(uses)
+        while waiting:
+            sources = list(self._sources.get(place := waiting.pop(), ()))
+            if place == self._first:
+                return set()  # The value may be the caller's.
+            before = program.instruction(place - 1)
+            if before.condition or before.flow not in (_Flow.JUMP, _Flow.SWITCH, _Flow.STOP):
+                sources.append(place - 1)
+            for source in sources:
+                if any(x.register == register for x in program.instruction(source).steps):
+                    found.add(source)
+                elif source not in seen:
+                    seen.add(source)
+                    waiting.append(source)
+        return found
 
     def _drain(self) -> None:
         while waiting := self._branches or self._returns:
@@ -561,11 +581,8 @@ class _Walk:
         condition, guarded = "", registers
         while place < self._last:
             if place in depths:
-                self._join(place, registers)
                 return
             depths[place] = _depth(registers)
-            if self._formed:
-                self._remember(place, registers)
             instruction = program.instruction(place)
             if instruction.condition:
                 # Arm's conditional instructions act on a copy, as in `popeq {lr}; beq f`.
@@ -607,7 +624,7 @@ class _Walk:
                 if self._function.frame < _TOP - value < _REACH:
                     self._function.frame = _TOP - value
             elif may_be_address and (start := program.pointed_at(value)) is not None:
-                self._formed.add(start)
+                self._formed[place] = start
             if register:
                 registers[register] = value
 
@@ -630,11 +647,12 @@ class _Walk:
             if function.start + is_call <= target < function.end:
                 if target in program.index:
                     self._branches.append((program.index[target], dict(registers)))
+                    self._sources.setdefault(program.index[target], []).append(place)
             else:
                 function.calls.append((depth, target))
         elif (start := program.pointed_at(value := registers.get(target, 0))) is not None:
             function.calls.append((depth, start))
-            self._resolved.append((len(program.depths), target, value, depth))
+            self._resolved.setdefault((target, start), {})[place] = depth
         elif is_call:
             function.indirect = max(function.indirect, depth)
         elif flow is _Flow.JUMP and value != _POPPED and depth <= 0:
@@ -666,15 +684,6 @@ class _Walk:
     def _preserved(self, registers: _Registers) -> _Registers:
         kept = self._program.machine.preserved
         return {name: value for name, value in registers.items() if name in kept}
-
-    def _remember(self, place: int, registers: _Registers) -> None:
-        self._held[place] = len(self._program.depths), dict(registers)
-
-    def _join(self, place: int, registers: _Registers) -> None:
-        order, earlier = self._held.get(place, (0, {}))
-        for name, value in earlier.items():
-            if registers.get(name) != value:
-                self._disputed[name, value] = min(order, self._disputed.get((name, value), order))
 
 
 def _depth(registers: _Registers) -> int:
@@ -718,22 +727,23 @@ def _needs(program: _Program) -> dict[int, _Need]:
     needs: dict[int, _Need] = {}
     for cycle in _components({start: [x for _, x in calls] for start, calls in edges.items()}):
         # A chain passes through each function of a cycle once, and leaves from one of them.
-        around, depth, indirect = 0, -math.inf, -math.inf
+        around = 0
+        ends: list[tuple[int, _Need]] = []
         for start in cycle:
             function = program.functions[start]
             inner = max([0, *(at for at, callee in edges[start] if callee not in needs)])
-            outer = [(at - inner, needs[x]) for at, x in edges[start] if x in needs]
-            outer.append((-inner, _Need(function.frame, function.indirect)))
+            ends += [(at - inner, needs[x]) for at, x in edges[start] if x in needs]
+            ends.append((-inner, _Need(function.frame, function.indirect)))
             around += inner
-            depth = max(depth, *(at + x.depth for at, x in outer))
-            indirect = max(indirect, *(at + x.indirect for at, x in outer))
-        needs |= dict.fromkeys(cycle, _Need(around + depth, around + indirect))
+        deepest_end = max(at + x.depth for at, x in ends)
+        indirect = max(at + x.indirect for at, x in ends)
+        needs |= dict.fromkeys(cycle, _Need(around + deepest_end, around + indirect))
     return needs
 
 
 def _components(graph: dict[int, list[int]]) -> Iterator[list[int]]:
     """Tarjan's strongly connected components, each after those that it reaches."""
-    low: dict[int, float] = {}
+    low: dict[int, int] = {}
     open_nodes: list[int] = []
     for root in graph:
         if root in low:
@@ -753,5 +763,5 @@ def _components(graph: dict[int, list[int]]) -> Iterator[list[int]]:
             if low[node] == position:
                 component = open_nodes[position:]
                 del open_nodes[position:]
-                low |= dict.fromkeys(component, math.inf)
+                low |= dict.fromkeys(component, len(graph))
                 yield component

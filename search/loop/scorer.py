@@ -85,7 +85,7 @@ class Scorer:
             build = await self.test(Tester.check, build, is_local=goal.is_local)
         if not goal.screened_by:
             return dataclasses.replace(build, evaluation=await self._of_object(build, FIRST))
-        return await self._measured(build, FIRST, needs_tester=bool(goal.measure))
+        return await self._measured(build, FIRST, needs_tester=goal.runs_commands)
 
     def sample(
         self, builds: Sequence[Build], plan: Rounds, rank: int = FIRST
@@ -140,7 +140,7 @@ class Scorer:
         goal, calibration = self._goal, self.task.calibration
         # Sampling gives a noisy objective's metrics too, unless they are needed first or apart.
         needs_tester = not calibration or bool(
-            goal.measure and (goal.at_most or goal.checks_itself)
+            goal.runs_commands and (goal.at_most or goal.checks_itself)
         )
         build = await self._measured(build, rank, needs_tester=needs_tester)
         if not build.is_ok:
