@@ -37,6 +37,9 @@ class Linked:
         self.file = Elf(image)
         self.loaded = {x.name: x for x in self.file.sections if x.flags & elf.ALLOCATED and x.size}
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Linked, (self.image, self.map, self.printed)
+
     @functools.cached_property
     def content(self) -> str:
         """A hash of what is loaded, so the same with any debug information."""

@@ -25,9 +25,7 @@ def require_searchable(benchmark: Benchmark, settings: Settings) -> None:
     # On someone's own cluster, only the nodes need have what the user's commands run.
     runs_here = goal.is_local or not settings.cluster.address
     checks = bool(goal.check) and runs_here
-    measures = (
-        runs_here if goal.measure else not goal.screened_by and (runs_here or goal.checks_itself)
-    )
+    measures = goal.is_measured and (runs_here or (goal.checks_itself and not goal.measure))
     if not (checks or measures):
         return
     task = Task(benchmark, goal, settings.limits)

@@ -74,7 +74,7 @@ async def prepare(
             goal, verdict = await scorer.test(Tester.start_check, is_local=goal.is_local)
         task = _next(task, goal=goal)
         baseline = baseline.judged(combined([Verdict(baseline.validation, baseline.note), verdict]))
-    if goal.is_measured or not goal.screened_by:
+    if goal.is_measured:
         with machines.scorer(task) as scorer:
             task, cost = await scorer.test(
                 Tester.start_objective, budget, is_local=goal.measures_locally

@@ -74,7 +74,7 @@ def _build(benchmark: ImageBenchmark, recipe: Recipe) -> Linked:
     verdict = check.check(Artifact(benchmark, recipe, bitcode, linked.image, {}, parts))
     if verdict.failed:
         raise CgrayError(verdict.note)
-    return Linked(linked.image, linked.map, linked.printed)
+    return linked
 
 
 def _require_limits(stored: ImageRecipe, plain: bytes, tuned: bytes, objdump: str) -> None:

@@ -224,7 +224,8 @@ class SourceUnit:
         if reasons := objections.objections(subject):
             return reasons
         try:
-            found = objects.breaches(self.code, subject.clang("-c", "-g0", "-fno-lto")[0], LINKED)
+            code = subject.clang("-c", "-g0", "-fno-lto")[0]
         except CompileError as error:
             return [objections.failure(error)]
+        found = objects.breaches(self.code, code, LINKED, is_joined=True)
         return [f"with clang, {breach}" for breach in found]

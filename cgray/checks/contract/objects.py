@@ -12,13 +12,15 @@ _MOST_OF_A_KIND = 3
 _outline = functools.lru_cache(maxsize=4)(Outline)
 
 
-def breaches(reference_code: bytes, code: bytes, link: Link) -> list[str]:
-    """It asks nothing of an object that is not ELF."""
+def breaches(
+    reference_code: bytes, code: bytes, link: Link, *, is_joined: bool = False
+) -> list[str]:
+    """It asks nothing of an object that is not ELF. A unit that `is_joined` gets new sections."""
     if not elf.is_elf(reference_code):
         return []
     reference, candidate = _outline(reference_code), Outline(code)
     kinds = (
-        symbols.definitions(reference, candidate),
+        symbols.definitions(reference, candidate, is_placed=not is_joined),
         symbols.shared(reference, candidate),
         symbols.needs(reference, candidate, link),
         symbols.own_library(reference, candidate),

@@ -16,12 +16,13 @@ _VISIBILITIES = ("default", "hidden", "hidden", "protected")
 _KINDS = {elf.NOTYPE: "a label", elf.OBJECT: "a variable", elf.FUNCTION: "a function"}
 
 
-def definitions(reference: Outline, candidate: Outline) -> Iterator[str]:
+def definitions(reference: Outline, candidate: Outline, *, is_placed: bool = True) -> Iterator[str]:
+    """`is_placed` says whether a linker script may tell the standard sections apart."""
     for name, symbol in reference.exported.items():
         if _is_shared(symbol):
             continue
         if kept := candidate.exported.get(name):
-            yield from _changes(reference, symbol, candidate, kept)
+            yield from _changes(reference, symbol, candidate, kept, is_placed)
         elif not _is_unused_constructor(name, candidate):
             yield f"it no longer has {name}"
     for name, symbol in candidate.exported.items():
@@ -96,7 +97,9 @@ def _binding(symbol: Symbol) -> str:
     return _BINDINGS.get(symbol.binding, "special")
 
 
-def _changes(reference: Outline, old: Symbol, candidate: Outline, new: Symbol) -> Iterator[str]:
+def _changes(
+    reference: Outline, old: Symbol, candidate: Outline, new: Symbol, is_placed: bool
+) -> Iterator[str]:
     assert old.section and new.section
     pairs = [
         (_binding(old), _binding(new)),
@@ -106,13 +109,14 @@ def _changes(reference: Outline, old: Symbol, candidate: Outline, new: Symbol) -
     is_data = old.kind != elf.FUNCTION and not reference.is_code(old.section)
     # A compiler may run a constructor itself, which gives a variable other bytes in another place.
     is_constructed = is_data and (reference.has_constructors or candidate.has_constructors)
-    if not is_constructed or old.section.name in reference.named:
+    if (is_placed and not is_constructed) or old.section.name in reference.named:
         pairs.append((f"in {reference.place(old.section)}", f"in {candidate.place(new.section)}"))
     if is_data:
         pairs.append((f"{old.size} bytes", f"{new.size} bytes"))
     if changed := [f"{old.name} is {now}, not {was}" for was, now in pairs if was != now]:
         yield changed[0]
-    elif is_data and not is_constructed:
+    # GCC leaves the destructors out of an abstract class's vtable, as nothing can call them.
+    elif is_data and not is_constructed and (is_placed or not old.name.startswith("_ZTV")):
         was = reference.content(old.section, old.offset, old.size)
         if was != candidate.content(new.section, new.offset, new.size):
             yield f"{old.name} starts with another value"
