@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 
 from cgray.base.errors import UsageError
 from cgray.base.files import write_whole
+from cgray.base.terminal import printable
 from cgray.cc import recipes
 
 if TYPE_CHECKING:
+    from search.store.folder import RunFolder
     from search.tune.flag_export import Exported
 
 
@@ -87,6 +89,9 @@ def _export_flags(run: Path, output: Path | None, check: str | bool) -> None:
     if output and old and not old.startswith(flag_files.HEADING.encode()):
         raise _not_an_export(output)
     folder = RunFolder(run)
+    if folder.manifest["config"].get("image"):
+        _export_image_flags(folder, output, check)
+        return
     export = FlagExport(folder)
     if len(export.rows) > 1 and not output:
         raise UsageError(
@@ -106,6 +111,19 @@ def _export_flags(run: Path, output: Path | None, check: str | bool) -> None:
         print(f"cgray: {note}", file=sys.stderr)
 
 
+def _export_image_flags(folder: "RunFolder", output: Path | None, check: str | bool) -> None:
+    from search.tune import flag_files
+    from search.tune.image import flags
+
+    found = flags.export(folder, check)
+    if output:
+        _write(output, flag_files.as_variable(found.flags, cmake=flag_files.is_for_cmake(output)))
+    else:
+        print(*found.flags)
+    for note in found.notes:
+        print(printable(f"cgray: {note}"), file=sys.stderr)
+
+
 def _write_flags(output: Path, found: "Sequence[Exported]", cmake: bool) -> list[str]:
     """Returns a note for each program that the file can't name."""
     from search.tune import flag_files
@@ -118,11 +136,15 @@ def _write_flags(output: Path, found: "Sequence[Exported]", cmake: bool) -> list
             raise UsageError(f"{output} could name none of the programs, such as {found[0].name}.")
         named = {x.source: x.flags for x in found if x.source and x.flags and x not in unnamed}
         text = flag_files.for_sources(named, cmake=cmake)
+    _write(output, text)
+    return [f"{x.name} gets no flags, as {output} can't name it." for x in unnamed]
+
+
+def _write(output: Path, text: str) -> None:
     try:
         write_whole(output, text.encode(errors="surrogateescape"))
     except OSError as error:
         raise UsageError(f"Could not write {output}: {error.strerror}.") from None
-    return [f"{x.name} gets no flags, as {output} can't name it." for x in unnamed]
 
 
 def _figures(found: "Sequence[Exported]") -> Iterator[str]:

@@ -16,6 +16,7 @@ from cgray.evaluation.sampling import Rounds
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.evaluation.tester import Tester
+from search.results.image_report import is_image
 from search.results.notes import annotated, some
 from search.results.run import Run
 from search.results.scoring import labelled
@@ -62,6 +63,11 @@ def ablated(run: Run, winners: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 def _replays(
     supervisor: Supervisor, folder: RunFolder, row: Row, notes: list[str]
 ) -> Iterator[tuple[object, ...]]:
+    if is_image(folder):
+        raise UsageError(
+            f"{row['benchmark']} is an image, which has no contributions by pass. "
+            "`cgray report` shows what changed by library, file and symbol."
+        )
     task, recipe = stored_task(folder, row), stored_recipe(folder, row)
     if task.goal.name not in BUILT_IN:
         raise UsageError(

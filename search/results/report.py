@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 from cgray.base.errors import CgrayError, UsageError
 from cgray.evaluation.objective import SCREENED_METRICS
 from cgray.toolchain.objects import function_sizes
-from search.results import plots
+from search.results import image_report, plots
 from search.results.ablation import ablated
 from search.results.comparison import compare
 from search.results.faults import failures
@@ -41,7 +41,10 @@ _MOST_POINTS = 200
 def page(run: Run, *, replay: bool = True) -> str:
     frame, _ = scored(run)
     board, winners = leaderboard(run), leaders(frame)
-    notes = list(board.attrs["notes"])
+    images = {name: x for name, x in run._folders.items() if image_report.is_image(x)}
+    shipped = {x["run"]: x for x in rows(run._results[run._results["run"].isin(list(images))])}
+    winners, only_images = winners[~winners["run"].isin(list(images))], images == run._folders
+    notes = [] if only_images else list(board.attrs["notes"])
     pictures = list(_pictures(run, winners, notes, replay))
     tradeoffs = list(_tradeoffs(run, set(frame["objective"]), notes))
     by_status = failures(run)
@@ -66,11 +69,13 @@ def page(run: Run, *, replay: bool = True) -> str:
     return environment.get_template("report.html").render(
         names=[folder.path.name for folder in run._folders.values()],
         manifests=list(run.manifests.values()),
+        images=[image_report.described(x, shipped.get(name)) for name, x in images.items()],
+        only_images=only_images,
         searches=len(frame),
         all_skipped=run._is_all_skipped,
         evaluations=int(frame["evaluations"].sum()),
         unchecked=int((frame["validation"] != "passed").sum()),
-        groups=[_group(run, part, frame) for _, part in board.groupby(GROUP)],
+        groups=[_group(run, part, frame) for _, part in board.groupby(GROUP) if not only_images],
         notes=list(dict.fromkeys(notes)),
         pictures=pictures,
         tradeoffs=tradeoffs,
@@ -80,7 +85,7 @@ def page(run: Run, *, replay: bool = True) -> str:
             for row in rows(winners.join(run._searches("whole_results")["pipeline"]))
         ],
         by_status=rows(by_status),
-        by_pass=rows(by_pass.head(_MOST_PASSES)),
+        by_pass=[] if only_images else rows(by_pass.head(_MOST_PASSES)),
         skipped=rows(run.benchmarks.dropna(subset="error")),
     )
 
@@ -128,6 +133,8 @@ def _pictures(
         ("Gain by benchmark", draw(plots.gains, run), benchmarks),
         ("Throughput", draw(plots.throughput, run), 0),
     ]
+    if not benchmarks:  # An image's gain has a section of its own.
+        del wanted[2]
     if benchmarks > 1 and scored(run)[0]["algorithm"].nunique() > 1:
         wanted.insert(3, ("Performance profile", draw(plots.profile, run), 0))
     # Each pass costs a replay, so only the greatest gain is taken apart. Its cost must come from

@@ -8,6 +8,7 @@ import pandas as pd
 
 from cgray.base.errors import UsageError
 from cgray.base.files import digest
+from cgray.programs.image import AS_BUILT
 from search.results.formulas import FORMULAS
 from search.results.notes import annotated, counted, some
 from search.results.run import Run, require_run
@@ -126,7 +127,8 @@ def _methods(run: Run) -> dict[tuple[str, str, str], str]:
 
 def baselines(frame: pd.DataFrame) -> str:
     """What the searches had to beat, such as "clang -Oz"."""
-    return " or ".join((frame["compiler"] + " -" + frame["baseline"]).unique())
+    names = frame["compiler"] + " -" + frame["baseline"]
+    return " or ".join(names.mask(frame["baseline"] == AS_BUILT, "the project's build").unique())
 
 
 def label(frame: pd.DataFrame) -> pd.Series:

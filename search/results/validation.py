@@ -3,6 +3,7 @@
 import math
 import os
 import queue
+import struct
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
@@ -18,7 +19,9 @@ from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.llvm.passes import without_fixpoint_check
 from cgray.llvm.versions import versions
-from cgray.toolchain import installations
+from cgray.programs.image import ImageBenchmark
+from cgray.toolchain import elf, installations
+from cgray.toolchain.link_map import Linked
 from search.results.formulas import FORMULAS
 from search.results.notes import annotated, some
 from search.results.run import Run
@@ -161,5 +164,15 @@ class _Validator:
             yield "the recorded pipeline is not the recipe's"
         files = {"best_file": best.bitcode, "object_file": best.code}
         for column, made in (files | {"baseline_object_file": baseline.code}).items():
-            if row[column] is not None and self._folder.artifact(row[column]) != made:
+            if row[column] is not None and not self._holds(row[column], made, task):
                 yield f"{row[column]} is not what the replay gives"
+
+    def _holds(self, file: str, made: bytes, task: Task) -> bool:
+        stored = self._folder.artifact(file)
+        if stored == made or not (isinstance(task.benchmark, ImageBenchmark) and elf.is_elf(made)):
+            return stored == made
+        # An image's debug information may depend on the folder that it is linked in.
+        try:
+            return Linked(stored).content == Linked(made).content
+        except (CgrayError, ValueError, LookupError, struct.error):
+            return False

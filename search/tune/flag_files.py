@@ -92,6 +92,6 @@ def _make_rule(source: Ending, flags: Sequence[str]) -> str:
 
 
 def as_variable(flags: Sequence[str], *, cmake: bool) -> str:
-    """For a program that is no file of the user's."""
+    """For an image, or a program that is no file of the user's."""
     line = " ".join(flags)
     return f"{HEADING}\n" + (f'set(CGRAY_FLAGS "{line}")\n' if cmake else f"CGRAY_FLAGS = {line}\n")
