@@ -60,6 +60,8 @@ class Promises:
     """Symbols of the joined units, which no other definition may replace."""
     exported: tuple[str, ...] = ()
     """Symbols of the joined units that something else may use."""
+    callbacks: tuple[str, ...] = ()
+    """Symbols of the joined units that the toolchain's libraries use."""
     script_words: tuple[str, ...] = ()
 
 

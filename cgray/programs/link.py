@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cgray.base import scratch
+from cgray.base.errors import CompileError
 from cgray.toolchain import archives, elf
 from cgray.toolchain.gcc import Gcc
 from cgray.toolchain.link_map import Linked
@@ -42,6 +43,11 @@ class Link:
         return dict(self._objects())
 
     @property
+    def collects(self) -> bool:
+        """Whether the linker discards the sections that nothing uses."""
+        return re.findall(r"-(no-)?gc-sections", " ".join(self.words))[-1:] == [""]
+
+    @property
     def strips(self) -> bool:
         return any(map(_STRIPPING.fullmatch, self.words))
 
@@ -68,7 +74,12 @@ class Link:
             output, listing = f"{ADDED}/{self.output}", f"{ADDED}/{self.output}.map"
             asked = ["-o", output, "-Xlinker", f"-Map={listing}", "-Wl,--cref,--no-demangle"]
             asked += [f"-fdebug-prefix-map={here.resolve()}=.", "-w"]
-            printed = self.gcc.run([*filter(None, words), *flags, *asked], doing="link", cwd=here)
+            try:
+                printed = self.gcc.run(
+                    [*filter(None, words), *flags, *asked], doing="link", cwd=here
+                )
+            except CompileError as error:
+                raise _explained(error) from None
             text = os.fsdecode((here / listing).read_bytes())
             return Linked((here / output).read_bytes(), text, os.fsdecode(printed[0]))
 
@@ -119,6 +130,13 @@ def write_archive(gcc: Gcc, path: Path, members: Mapping[str, bytes]) -> None:
         plugin = gcc.asked("-print-file-name=liblto_plugin.so")
         with_plugin = ["--plugin", plugin] * Path(plugin).is_absolute()
         gcc.run_tool("ar", ["sD", *with_plugin, path], doing=f"index {path.name}")
+
+
+def _explained(error: CompileError) -> CompileError:
+    """With the linker's reasons alone, as its lines start with long paths."""
+    lines = (re.sub(r"^\S*ld[.\w]*: |\S*/(?=\S+: )", "", x) for x in str(error).splitlines()[1:])
+    causes = [x for x in lines if not re.match(r"collect2: |.*: in function `", x)]
+    return type(error).could_not("link", *causes) if causes else error
 
 
 def _unstripped(word: str) -> str:

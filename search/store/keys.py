@@ -96,7 +96,7 @@ class Keys:
     """An earlier run or export of the image, whose recipe the search starts from."""
     exclude: tuple[str, ...] = _key(Kind.LIST, ())
     """Files to leave alone, as folders and patterns: exclude=tests,*_test.c. For an image it also
-    takes the names of functions."""
+    takes the names of functions and variables."""
     harmless: tuple[str, ...] = _key(Kind.LIST, (), OnResume.FREE, is_optional=True)
     """What keeps units with the project's compiler, but makes no difference to yours: flags,
     patterns of flags, and functions that your link provides. harmless=-mfix-*,memmove"""

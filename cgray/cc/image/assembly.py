@@ -4,8 +4,8 @@ import dataclasses
 import functools
 import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from cgray.base import threads
@@ -13,12 +13,12 @@ from cgray.base.errors import CgrayError, CompileError
 from cgray.cc import own_gcc
 from cgray.cc.image import fences, promises
 from cgray.cc.image.capture import Captured
+from cgray.cc.image.hazards import Hazards
 from cgray.cc.image.scripts import Script
-from cgray.cc.image.units import Known, SourceUnit, Vetted, is_for_lto
+from cgray.cc.image.units import SourceUnit, Vetted, is_for_lto
 from cgray.checks.contract.outline import Outline
 from cgray.compilers.image.linking import Linker
-from cgray.programs.image import Image, ImageUnit
-from cgray.toolchain import elf
+from cgray.programs.image import Image, ImageUnit, UnitText
 
 # Both compilers keep these with each function, or are done with them before they optimise.
 _PER_UNIT = re.compile(
@@ -28,7 +28,6 @@ _PER_UNIT = re.compile(
     r"|PI[CE]|visibility.*|gnu89-inline|(un)?signed-char|inline.*|tree-.*|omit-frame-pointer"
     r"|(asynchronous-)?unwind-tables|unroll-loops|jump-tables|math-errno|sized-deallocation)"
 )
-_WRAPPED = re.compile(r"-wrap[=, ](?:-Xlinker |-Wl,)?([\w$.]+)")
 
 
 class Terms(NamedTuple):
@@ -39,7 +38,7 @@ class Terms(NamedTuple):
     harmless: Sequence[str] = ()
     unreadable: Mapping[str, str] = {}
     """The units that the search could not read, by their file's name, with the reasons."""
-    vetted: Known = {}
+    vetted: Mapping[str, list[str]] = {}
 
 
 class Assembly:
@@ -78,8 +77,13 @@ class Assembly:
         limits = dict(zip(free, threads.each(self._limits, free), strict=True))
         fixed |= {unit.place: reason for unit, (reason, _) in limits.items() if reason}
         apart = {unit.place: reason for unit, (_, reason) in limits.items() if reason}
-        apart = dict(self._kept_apart()) | apart
-        joined = [x for x in free if x.place not in fixed and x.place not in apart]
+        free = [unit for unit in free if unit.place not in fixed]
+        hazards = Hazards(self._outlines, free, self.reference, self._script)
+        # Where the project's link discards nothing, the attribute alone keeps such a symbol.
+        used = {x.place: x.marked_used() for x in free if not self._link.collects}
+        marked = {x: f"it marks {min(names)} as used" for x, names in used.items() if names}
+        apart = marked | hazards.kept_apart(self._link.words) | apart
+        joined = [x for x in free if x.place not in apart]
         shared = self._commonest_flags(joined)
         for unit in joined:
             if other := sorted(set(_shared_flags(unit)) ^ set(shared)):
@@ -96,13 +100,18 @@ class Assembly:
                 return ImageUnit(name, place, "apart", apart[place], text, None, unit.is_small)
             wanted = "clang" in self._terms.compilers
             read = unit.for_clang(self._terms.vetted) if wanted else ""
+            if hazards.throws and unit.lets_exceptions_pass:
+                text, read = (
+                    _with_exceptions(text),
+                    read if isinstance(read, str) else _with_exceptions(read),
+                )
             reason, other = (read, None) if isinstance(read, str) else ("", read)
             return ImageUnit(name, place, "joined", reason, text, other, unit.is_small)
 
         units = threads.each(describe, self.sources)
-        used = {name for unit in free if unit.place not in fixed for name in unit.marked_used()}
+        kept = {name for names in (*used.values(), self._terms.exclude) for name in names}
         found = promises.promises(
-            units, self._outlines, self.reference, self._script, self._link.words, used
+            units, self._outlines, self.reference, self._script, self._link.words, kept
         )
         return dataclasses.replace(
             self._plain,
@@ -158,32 +167,18 @@ class Assembly:
         except CgrayError as error:
             return f"it does not compile on its own: {getattr(error, 'reason', error)}", ""
 
-    def _kept_apart(self) -> Iterator[tuple[str, str]]:
-        """The places of objects that LTO might bind or order differently, and why."""
-        outlines, weak, runs = self._outlines, defaultdict(list), Counter[str]()
-        wrapped = set(_WRAPPED.findall(" ".join(self._link.words)))
-        for place, outline in outlines.items():
-            for name, symbol in outline.exported.items():
-                assert symbol.section
-                if symbol.binding == elf.WEAK and not symbol.section.flags & elf.GROUPED:
-                    weak[name].append(place)
-                if name in wrapped or name.removeprefix("__wrap_") in wrapped:
-                    yield place, f"the link wraps {name.removeprefix('__wrap_')}"
-            uses = outline.file.relocations
-            runs[place] = sum(bool(promises.CONSTRUCTORS.fullmatch(x.section.name)) for x in uses)
-            yield from ((place, f"it has the section {x}") for x in sorted(outline.named)[:1])
-        for name, places in weak.items():
-            if len(places) > 1:
-                yield from ((x, f"another object also has a weak {name}") for x in places)
-        if runs.total() > 1:
-            yield from ((x, "LTO could change the order of its constructors") for x in +runs)
-
     def _commonest_flags(self, units: Sequence[SourceUnit]) -> tuple[str, ...]:
         weights, spelled = Counter[frozenset[str]](), {}
         for unit in units:
             weights[key := frozenset(_shared_flags(unit))] += self._live[unit.place] + 1
             spelled[key] = _shared_flags(unit)
         return spelled[weights.most_common(1)[0][0]] if units else ()
+
+
+def _with_exceptions(text: UnitText) -> UnitText:
+    """Or LTO would take the unit's calls never to throw, and drop its callers' handlers."""
+    read = dataclasses.replace(text.read, flags=(*text.read.flags, "-fexceptions"))
+    return dataclasses.replace(text, read=read)
 
 
 def _shared_flags(unit: SourceUnit) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ def promises(
     reference: Linked,
     script: Script,
     words: Sequence[str],
-    marked_used: set[str],
+    wanted: set[str],
 ) -> Promises:
     """`outlines` has each of the project's linked objects, and `words` is the link's command."""
     joined = {unit.place for unit in units if unit.role in ("joined", "unused")}
@@ -32,7 +32,7 @@ def promises(
         if section.name in outline.named or CONSTRUCTORS.fullmatch(section.name)
     ]
     present = {source_name(symbol.name) for symbol in reference.symbols}
-    kept = marked_used | set(_relied_on(outlines, set(placed), reference))
+    kept = wanted | set(_relied_on(outlines, set(placed), reference))
     defined = {
         name
         for place in joined
@@ -57,6 +57,9 @@ def promises(
         tuple(sorted(kept & present)),
         tuple(sorted(defined)),
         tuple(sorted(exported)),
+        tuple(
+            sorted(x for x in defined & present if {*reference.mentions.get(x, ())} - {*outlines})
+        ),
         script.sections,
     )
 

@@ -47,11 +47,30 @@ _DEFINES = re.compile(
 _USED = re.compile(r"(?:__attribute__\s*\(\((?:[^()]|\([^()]*\))*|gnu::)\b_*(?:used|retain)_*\b")
 _STATEMENT = re.compile(r"[^;{}=]+")
 _IDENTIFIER = re.compile(r"[A-Za-z_][\w$]*")
+_RELATIVE_MARKER = re.compile(rb'^# \d+ "(?![/<])', re.MULTILINE)
 _ESCAPE = re.compile(r"\\.")
 
 
 def is_for_lto(code: bytes) -> bool:
     return any(section.name.startswith(".gnu.lto_") for section in elf.Elf(code).sections)
+
+
+def _anchored(text: bytes, directory: str, is_joined: bool) -> bytes:
+    """With markers from which debug information gets the same paths wherever it is built."""
+    folder = re.sub(rb'[\\"]', rb"\\\g<0>", os.fsencode(directory))
+    if is_joined:  # LTO would make a relative path relative to the folder of the link.
+        text = _RELATIVE_MARKER.sub(lambda marker: marker[0] + folder + b"/", text)
+    first, _, rest = text.partition(b"\n")
+    return b'%b\n# 1 "%b//"\n%b' % (first, folder, rest)
+
+
+def _last_name(symbol: str) -> str:
+    """A mangled name gives the length of each of its parts."""
+    name, rest = symbol, symbol * symbol.startswith("_Z")
+    while length := re.search(r"\d+", rest):
+        end = length.end() + int(length[0])
+        name, rest = rest[length.end() : end] or name, rest[end:]
+    return name
 
 
 class SourceUnit:
@@ -90,17 +109,31 @@ class SourceUnit:
         return ""
 
     def defines(self, function: str) -> bool:
+        """Or a variable of that name."""
         mangled = re.compile(rf"_Z.*(?<!\d){len(function)}{re.escape(function)}.*")
-        symbols = (x.name for x in self.outline.defined.values() if x.kind == elf.FUNCTION)
+        symbols = self.outline.defined
         if any(source_name(x) == function or mangled.fullmatch(x) for x in symbols):
             return True
         # A static function that was inlined has no symbol.
         body = rf"\b{re.escape(function)}\s*\((?:[^;{{}}()]|\([^;{{}}()]*\))*\)\s*{{"
-        return not self.unreadable() and bool(re.search(body, self._project_code))
+        return not self.unreadable() and bool(re.search(body, self.project_code))
+
+    def is_volatile(self, variable: str) -> bool:
+        """Or atomic. A C++ name is taken by its last part."""
+        name = _last_name(variable)
+        declared = rf"\b(volatile|_Atomic|atomic\w*)\b[^;{{}}()=]*\b{re.escape(name)}\b"
+        return bool(re.search(declared, self.project_code))
+
+    @property
+    def lets_exceptions_pass(self) -> bool:
+        """Whether it has unwind tables, though it is built without exceptions."""
+        names = (section.name for section in self.outline.file.sections)
+        has_tables = any(name.startswith((".eh_frame", ".ARM.exidx")) for name in names)
+        return has_tables and "__EXCEPTIONS" not in self.own.defaults.macros
 
     def marked_used(self) -> set[str]:
         """The symbols that an attribute asks the compiler to keep."""
-        if not _USED.search(code := self._project_code):
+        if not _USED.search(code := self.project_code):
             return set()
         marked = filter(_USED.search, _STATEMENT.findall(code))
         names = {name for text in marked for name in _IDENTIFIER.findall(text)}
@@ -132,10 +165,7 @@ class SourceUnit:
         (read,) = self._program.units
         # Inlining across units could fuse a product with a sum, which changes how they round.
         flags = (*read.flags, *["-ffp-contract=off"] * (is_joined and self._may_newly_fuse))
-        first, _, rest = read.data.partition(b"\n")
-        folder = re.sub(rb'[\\"]', rb"\\\g<0>", os.fsencode(self.record.directory))
-        # GCC takes the folder for its debug information from the text's second line.
-        data = b'%b\n# 1 "%b//"\n%b' % (first, folder, rest) if self._debug else read.data
+        data = _anchored(read.data, self.record.directory, is_joined) if self._debug else read.data
         return UnitText(dataclasses.replace(read, flags=flags, data=data), self._debug)
 
     def for_clang(self, known: Known) -> UnitText | str:
@@ -161,12 +191,12 @@ class SourceUnit:
         return self.vetted[stamp]
 
     @functools.cached_property
-    def _level_macros(self) -> list[str]:
+    def level_macros(self) -> list[str]:
         return own_gcc.level_macros(self.own, "Oz")
 
     @functools.cached_property
     def _program(self) -> GccProgram:
-        return own_gcc.read(self.own, self.record.source, self._level_macros, "Oz")
+        return own_gcc.read(self.own, self.record.source, self.level_macros, "Oz")
 
     @property
     def _debug(self) -> tuple[str, ...]:
@@ -174,7 +204,7 @@ class SourceUnit:
         return (*self.command.words("debug"), *moved) * bool(debug_flags(self.command))
 
     @functools.cached_property
-    def _project_code(self) -> str:
+    def project_code(self) -> str:
         theirs = tuple(f"{os.path.realpath(folder)}/" for folder in self.own.defaults.folders)
         is_theirs = functools.cache(
             lambda file: os.path.realpath(self.command.directory / file).startswith(theirs)
@@ -200,12 +230,14 @@ class SourceUnit:
         for limit in stack.limits(self.command):
             if limit not in self._harmless:
                 yield f"{limit} would not hold for code that is built at the link"
-        yield from own_gcc.objections(self.own, self._program, self._level_macros, self._harmless)
+        yield from own_gcc.objections(self.own, self._program, self.level_macros, self._harmless)
 
     def _against_joining(self) -> Iterator[str]:
-        outline, code = self.outline, self._project_code
+        outline, code = self.outline, self.project_code
         if HANDLER.search(os.fsencode(code)):
             yield "it has an interrupt or naked function"
+        if self._debug and re.search(r"__builtin_FILE|\bsource_location\b", code):
+            yield "it asks the compiler for its file's name"
         for name in outline.exported:
             if imports.C_LIBRARY.fullmatch(name) or imports.HELPER.fullmatch(name):
                 yield f"it defines {name}, to which a compiler may add calls"

@@ -53,7 +53,7 @@ class ImageCompiler(Compiler):
         """The builds that need no search, by name. The likeliest to win come first."""
         has_gcc, has_llvm = (x in self.alternatives for x in (self.gcc, self.llvm))
         has_oz = has_gcc and "O" in self.gcc.parameters
-        may_drop = not any(f"--{COLLECT}" in word for word in self._image.link.words)
+        may_drop = not (self._image.link.collects or self.linker.against_collecting)
         split = dict.fromkeys((FUNCTION_SECTIONS, DATA_SECTIONS), True)
         unsplit = dict.fromkeys(split, False)
         builds: list[tuple[str, bool, str, dict[str, bool] | dict[str, str]]] = [

@@ -5,7 +5,7 @@ import socket
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from cgray.base.errors import CgrayError, UsageError
+from cgray.base.errors import CgrayError, CompileError, UsageError
 from cgray.compilers.image.contract import LinkContract
 from cgray.compilers.parameters import Flag, Value, require_within
 from cgray.programs.image import Image
@@ -64,6 +64,18 @@ class Linker:
         may_sort = ".eh_frame" not in self.reference.loaded or not self._has_unwind_tables
         return (FUNCTION_SECTIONS, DATA_SECTIONS, *[SORT] * may_sort)
 
+    @functools.cached_property
+    def against_collecting(self) -> str:
+        """What --gc-sections would drop, if the project's link lacks it and its script a KEEP."""
+        if self._link.collects:
+            return ""
+        flags = [*self._roots, "-Wl,--gc-sections,--noinhibit-exec"]
+        try:
+            linked = self._link.run(self._image.without_lto, (), flags, with_symbols=True)
+        except CompileError as error:
+            return error.reason
+        return self._contract.breaches(linked)
+
     def as_built(self) -> Linked:
         if (linked := self._link.run()).content != self._image.built:
             raise CgrayError(
@@ -87,14 +99,18 @@ class Linker:
         objects = {**image.without_lto, **unused, **replaced}
         flags = [
             *flags,
-            *(f"-Wl,-u,{name}" for name in image.promises.kept if name in self.reference.mentions),
-            *["-Wl,--gc-sections"] * layout.gc_sections,
+            *self._roots,
+            *["-Wl,--gc-sections"] * (layout.gc_sections and not self.against_collecting),
             *["-Wl,--sort-section=alignment"] * layout.sort_section,
         ]
         linked = self._link.run(objects, added, flags, with_symbols=True)
         if breaches := self._contract.breaches(linked):
             raise UsageError(breaches)
         return self._link.run(objects, added, flags) if self._link.strips else linked
+
+    @property
+    def _roots(self) -> list[str]:
+        return [f"-Wl,-u,{x}" for x in self._image.promises.kept if x in self.reference.mentions]
 
     @functools.cached_property
     def _contract(self) -> LinkContract:

@@ -62,7 +62,7 @@ class GccRoute(Route):
             *self._chosen_flags(values),
             *_WHOLE * layout.lto,
             *layout.section_flags,
-            *["-Wl,--gc-sections"] * layout.gc_sections,
+            *["-Wl,--gc-sections"] * (layout.gc_sections and not self._linker.against_collecting),
             *["-Wl,--sort-section=alignment"] * layout.sort_section,
         )
 
@@ -84,6 +84,8 @@ class GccRoute(Route):
         added = self._each(functools.partial(self._object, layout, values), joined)
         flags = [*self._image.lto_flags, *self._chosen_flags(values), *_WHOLE, "-frandom-seed=0"]
         flags += layout.section_flags
+        # LTO hides the calls of printf and its like, so the linker would learn of these too late.
+        flags += [f"-Wl,-u,{name}" for name in self._image.promises.callbacks]
         flags += [x for unit in joined[:1] if layout.debug and unit.gcc for x in unit.gcc.debug]
         replaced = {**alone, **dict.fromkeys(unit.place for unit in joined)}
         linked = self._linker.link(layout, replaced, added, flags * bool(joined))

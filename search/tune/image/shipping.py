@@ -14,6 +14,7 @@ from cgray.cc import recipes, stack
 from cgray.cc.image.assembly import Assembly
 from cgray.cc.recipes import ImageRecipe, Recipes
 from cgray.checks.command import PLACEHOLDER, executed
+from cgray.checks.contract.outline import source_name
 from cgray.compilers.image.compiler import ImageCompiler
 from cgray.compilers.image.linking import DEBUG
 from cgray.compilers.recipe import Recipe
@@ -23,7 +24,7 @@ from cgray.evaluation.task import Task
 from cgray.evaluation.tester import Tester
 from cgray.programs.image import ImageBenchmark
 from cgray.programs.link import shown
-from cgray.toolchain import clang
+from cgray.toolchain import clang, elf
 from cgray.toolchain.link_map import Linked
 from search.driver.settings import Settings
 from search.results import image_changes
@@ -107,6 +108,7 @@ class ImageShipment:
         named = dict(zip([_EARLIER], map(Recipe.from_json, image.starts), strict=False))
         named |= self._compiler.stock
         names = {unit.place: unit.name for unit in image.units}
+        free = {unit.place for unit in image.units if unit.gcc}
         return {
             "image": self._benchmark.name,
             "before": baseline.evaluation.metrics,
@@ -118,7 +120,12 @@ class ImageShipment:
             ],
             "units": summary.unit_rows(image),
             "prebuilt": sorted(map(shown, assembly.linked - names.keys())),
+            "level_macros": {
+                names[x.place]: x.level_macros for x in assembly.sources if x.place in free
+            },
             "side_files": sorted(set(self._side_files())),
+            "not_collected": self._compiler.linker.against_collecting,
+            "dropped": [] if image.link.collects else _dropped_variables(baseline.code, best.code),
             "symbols": image_changes.symbols(assembly.reference, names, baseline.code, best.code),
         }
 
@@ -127,6 +134,13 @@ class ImageShipment:
         for command in (unit.command for unit in self._assembly.sources):
             yield from (x.partition("=")[0] for x in command.options("listing"))
             yield from (x for x in command.words("report") if x == stack.FLAG)
+
+
+def _dropped_variables(before: bytes, after: bytes) -> list[str]:
+    """A debugger or a script may look for a global variable that no code reads."""
+    kept = {source_name(symbol.name) for symbol in Linked(after).symbols}
+    known = (x for x in Linked(before).symbols if x.kind == elf.OBJECT and x.binding == elf.GLOBAL)
+    return sorted({x.name for x in known if not x.name.startswith("_")} - kept)
 
 
 class _Judge:

@@ -24,7 +24,6 @@ from search.driver.settings import Settings
 from search.driver.sources import ProgramSource
 from search.store.keys import KEYS
 from search.store.writer import RunWriter
-from search.tune.image import summary
 from search.tune.image.shipping import ImageShipment
 from search.tune.image.watching import watch
 
@@ -42,19 +41,17 @@ class ImageSource(ProgramSource):
         self._say("Building the project twice, to learn how it makes the image.")
         captured, ending = watch(settings.build, settings.image)
         _require_repeatable(captured, settings.image)
-        self._say(f"Reading its {len(captured.records):,} units.")
+        self._say("Reading its units, to learn what each compiler may do with them.")
         terms = Terms(_COMPILERS[settings.compiler], settings.exclude, settings.harmless)
         assembly = Assembly(captured, terms)
         image = dataclasses.replace(assembly.image(), starts=starts)
         for pattern in assembly.unmatched:
             example = "".join(f" One file is {unit.name}." for unit in image.units[:1])
             raise UsageError(
-                f"exclude={pattern} matches no file or function of the image.{example}"
+                f"exclude={pattern} matches no file, function or variable of the image.{example}"
             )
         self._benchmark = ImageBenchmark.of(settings.image, image, choice.chosen())
         self._shipment = ImageShipment(self._benchmark, settings, assembly, ending)
-        for line in summary.left_out(summary.unit_rows(image)):
-            self._say(line)
 
     @property
     def compilers(self) -> dict[str, Gcc]:

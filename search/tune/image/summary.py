@@ -17,6 +17,7 @@ from search.tune.summary import listing
 Row = dict[str, Any]
 
 _METRICS = {"size": "text and data", "ram": "RAM", "stack": "stack", "executed": "instructions run"}
+_MOST_NAMES = 8
 _HEADINGS = {
     "fixed": "Kept as the project builds them",
     "apart": "Tuned by GCC, each on its own",
@@ -28,7 +29,7 @@ def unit_rows(image: Image) -> list[Row]:
     return [{"name": x.name, "role": x.role, "reason": x.reason} for x in image.units]
 
 
-def left_out(units: Sequence[Row]) -> Iterator[str]:
+def _left_out(units: Sequence[Row]) -> Iterator[str]:
     for role, heading in _HEADINGS.items():
         if found := [(x["name"], x["reason"]) for x in units if x["role"] == role and x["reason"]]:
             yield f"{heading}, {len(found)} of {len(units)} units:"
@@ -47,8 +48,7 @@ def _lines(path: Path) -> Iterator[str]:
         saved = f"{before - after:,} bytes or {1 - after / before:.1%} smaller"
         yield f"{found['image']}: {before:,} bytes before and {after:,} after, {saved}."
         is_checked = row["validation"] == "passed"
-        step = "build it with" if is_checked else "test it, as no check= ran it. Build it with"
-        yield f"Next, {step}:"
+        yield "Next, build it:" if is_checked else "Nothing has run it. Next, build it and test it:"
         yield f"  export CGRAY_RUN={shlex.quote(str(path.absolute()))}; {config['build']}"
     else:
         yield f"{found['image']}: {before:,} bytes before and after. Nothing smaller passed."
@@ -66,19 +66,29 @@ def _lines(path: Path) -> Iterator[str]:
         error = " ".join(build["error"].split())
         yield f"  {build['name']:<50}{_count(build['bytes']):>12}  {error[:160]}".rstrip()
     yield ""
-    yield from left_out(found["units"])
+    yield from _left_out(found["units"])
     if prebuilt := found["prebuilt"]:
-        names = ", ".join(Path(x).name for x in prebuilt[:6]) + ", ..." * (len(prebuilt) > 6)
+        names = _some([Path(x).name for x in prebuilt])
         yield f"Linked as they are, as cgray-cc compiled no C or C++ for them: {names}"
+    if found["not_collected"]:
+        yield f"No unused code is discarded, as with --gc-sections {found['not_collected']}."
+        yield "  Add KEEP() to the linker script, and tune again."
+    if dropped := found["dropped"]:
+        yield f"Variables that are gone: {_some(dropped)}. If a tool reads one, give exclude=NAME."
     if found["side_files"] and after < before:
         yield f"The files from {', '.join(found['side_files'])} describe the code before tuning."
     recipe = Recipe.from_json(row["recipe"])
     builder = "clang" if uses_clang(recipe) else "GCC"
     builder = "the project's objects" if recipe.actions == (AS_BUILT,) else builder
-    yield f"winner   {builder}, after {row['evaluations']:,} candidates in {row['seconds']:.0f} s"
+    yield f"winner   {builder}, after {row['evaluations']:,} candidates"
     yield f"check    {': '.join(filter(None, [row['validation'], row['validation_note']]))}"
     yield f"image    {path / found['file']}"
     yield f"run      {path}  (cgray report {shlex.quote(str(path))})"
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + f" and {more:,} more" * (more > 0)
 
 
 def _count(value: float | None) -> str:

@@ -40,6 +40,8 @@ def watch(build: str, image: str) -> tuple[Captured, str]:
 
 
 def _watch_once(command: ShellCommand, image: str, *, is_first: bool) -> tuple[Captured, str]:
+    target = Path(image).expanduser()
+    written = target.is_file() and target.stat().st_mtime_ns
     with scratch.folder() as folder:
         trial = Recipes(choice.chosen(), "", "Oz", [], trial=True, image=ImageRecipe())
         trial.write(folder / recipes.FILE_NAME)
@@ -51,7 +53,7 @@ def _watch_once(command: ShellCommand, image: str, *, is_first: bool) -> tuple[C
     if done.failure:
         problem = "fails" if is_first else "can't be repeated, as it fails the second time"
         raise UsageError(f"The build {problem}: {done.failure}")
-    if not (target := Path(image).expanduser()).is_file():
+    if not target.is_file():
         made = ", ".join(os.path.relpath(x) for x in links if x.is_file())
         raise UsageError(f"The build does not make {image}." + f" It links {made}." * bool(made))
     output = target.resolve()
@@ -68,8 +70,10 @@ def _watch_once(command: ShellCommand, image: str, *, is_first: bool) -> tuple[C
             raise UsageError(
                 f"The build can't be repeated: run again, it links nothing. {_FROM_CLEAN}"
             )
+        if target.stat().st_mtime_ns == written:
+            raise UsageError(f"The build left {image} as it was. {_FROM_CLEAN}")
         problem = f"{image} was not linked" if has_compiled else "nothing was compiled or linked"
-        raise UsageError(f"The build bypasses cgray-cc: {problem} through it. {_HOW} {_FROM_CLEAN}")
+        raise UsageError(f"The build bypasses cgray-cc: {problem} through it. {_HOW}")
     if isinstance(found, str):
         raise UsageError(f"{image} can't be tuned, as {found.rstrip('.')}.")
     if not found.records:
