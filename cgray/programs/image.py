@@ -62,6 +62,8 @@ class Promises:
     """Symbols of the joined units that something else may use."""
     callbacks: tuple[str, ...] = ()
     """Symbols of the joined units that the toolchain's libraries use."""
+    pulled: tuple[str, ...] = ()
+    """A symbol of each archive's member that overrides a weak one, and so must be linked."""
     script_words: tuple[str, ...] = ()
 
 

@@ -13,7 +13,7 @@ from cgray.toolchain import elf
 from cgray.toolchain.elf import Elf, Symbol
 
 _LAYOUT = re.compile(r"^(?:Linker script and memory map|Memory map)$", re.MULTILINE)
-_CROSS_REFERENCES = "\nCross Reference Table\n"
+CROSS_REFERENCES = "\nCross Reference Table\n"
 _ENTRY = re.compile(r"^(?:(\S+)| (\S+)\s+0x(\w+) +0x(\w+) (\S.*))", re.MULTILINE)
 _MENTION = re.compile(r"^(\S*) +(\S.*)$", re.MULTILINE)
 _THREAD_LOCAL = 6
@@ -55,7 +55,7 @@ class Linked:
     def mentions(self) -> dict[str, list[str]]:
         """The files that define or need each global symbol. Its definition comes first."""
         found, name = defaultdict(list), ""
-        for symbol, file in _MENTION.findall(self.map.partition(_CROSS_REFERENCES)[2])[1:]:
+        for symbol, file in _MENTION.findall(self.map.partition(CROSS_REFERENCES)[2])[1:]:
             name = symbol or name
             found[name].append(os.path.normpath(file))
         return dict(found)
@@ -86,7 +86,7 @@ class Linked:
         return found
 
     def _entries(self) -> Iterator[Piece]:
-        layout, output = _LAYOUT.split(self.map.partition(_CROSS_REFERENCES)[0])[-1], ""
+        layout, output = _LAYOUT.split(self.map.partition(CROSS_REFERENCES)[0])[-1], ""
         for heading, section, address, size, file in _ENTRY.findall(layout):
             if heading:
                 output = heading

@@ -19,10 +19,10 @@ from cgray.compilers.artifact import Artifact
 from cgray.compilers.image.compiler import ImageCompiler, uses_clang
 from cgray.compilers.recipe import Recipe
 from cgray.programs.image import ImageBenchmark
-from cgray.programs.link import shown
+from cgray.programs.link import ADDED, shown
 from cgray.toolchain import footprint
 from cgray.toolchain.command_line import Command
-from cgray.toolchain.link_map import Linked
+from cgray.toolchain.link_map import CROSS_REFERENCES, Linked
 from cgray.toolchain.objects import sizes
 
 _BUILD_SECONDS = 3600.0
@@ -58,7 +58,10 @@ def apply(program: str, command: Command, started: float, known: Recipes) -> Ite
     write_whole(output, linked.image, durable=False)
     output.chmod(mode)
     if captured.map_file and (path := command.directory / captured.map_file).is_file():
-        write_whole(path, os.fsencode(shown(linked.map)), durable=False)
+        is_listed = any("--cref" in word for word in captured.link.words)
+        text = linked.map if is_listed else linked.map.partition(CROSS_REFERENCES)[0]
+        text = shown(text).replace(f"{ADDED}/{output.name}", output.name)
+        write_whole(path, os.fsencode(text), durable=False)
     if linked.printed.strip():
         yield f"for the tuned {output.name}, the linker says:\n{shown(linked.printed).rstrip()}"
     if is_new:

@@ -87,7 +87,8 @@ class Assembly:
         shared = self._commonest_flags(joined)
         for unit in joined:
             if other := sorted(set(_shared_flags(unit)) ^ set(shared)):
-                apart[unit.place] = f"it differs from the other units in {other[0]}"
+                has = "without" if other[0] in shared else "with"
+                apart[unit.place] = f"it is built {has} {other[0]}, unlike most of the code"
 
         def describe(unit: SourceUnit) -> ImageUnit:
             name, place = os.path.relpath(unit.record.path), unit.place

@@ -21,6 +21,9 @@ from cgray.toolchain.link_map import Linked
 MAX_BYTES = 1 << 30
 
 _OPENED = re.compile(r"^(?:attempt to open (.*) succeeded|opened script file (.*))$", re.MULTILINE)
+_SCRIPT = re.compile(
+    r"^using external linker script[^\n]*\n=+\n(.*?)^=+$", re.MULTILINE | re.DOTALL
+)
 _SIDE_FILE = re.compile(r"--?(Map|dependency-file|out-implib)(=(.*))?", re.DOTALL)
 _RUN_TIME_PATH = re.compile(r"--?(rpath|R|dynamic-linker|soname|h)")
 _PATH = re.compile(r"(-[LTB]|@|--?[\w-]+=)?(.+)", re.DOTALL)
@@ -34,7 +37,7 @@ class Captured(NamedTuple):
     built: str
     """`Linked.content` of what the command made."""
     scripts: str
-    """The text of the linker scripts that lay out sections."""
+    """The text of its linker scripts, unless it uses the linker's own."""
     records: dict[str, Record]
     """By place."""
     map_file: str
@@ -65,7 +68,9 @@ def capture(program: str, command: Command, started: float) -> Captured:
             for word in ([names[place]] if place in names else _joined(given))
         ]
     )
-    opened = _opened(program, [x for x in words if x not in names.values()], directory)
+    opened, first_script = _opened(
+        program, [x for x in words if x not in names.values()], directory
+    )
     words, named = _relocated(words, directory)
     roots = [Path(x) for x in named if Path(x).is_absolute()]
     own = [x for x in opened if not x.startswith("/") or any(map(Path(x).is_relative_to, roots))]
@@ -80,7 +85,8 @@ def capture(program: str, command: Command, started: float) -> Captured:
     for place, source in sources.items():
         known[names[place]] = source.language and Record.of(program, command, source, started)
     texts = (os.fsdecode((directory / x).read_bytes()) for x, is_text in opened.items() if is_text)
-    scripts = "\n".join(text for text in texts if "SECTIONS" in text)
+    scripts = "\n".join([first_script, *texts])
+    scripts *= "SECTIONS" in scripts
     found = {place: record for place, record in known.items() if record}
     return Captured(link, directory, Linked(image).content, scripts, found, map_file)
 
@@ -152,13 +158,16 @@ def _name(path: str) -> str:
     return os.path.normpath(_rooted(path))
 
 
-def _opened(program: str, words: Sequence[str], directory: Path) -> dict[str, bool]:
-    """The files that the linker reads, and whether each is a script. It need not succeed."""
+def _opened(program: str, words: Sequence[str], directory: Path) -> tuple[dict[str, bool], str]:
+    """The files that the linker reads, and whether each is a script. The link need not succeed.
+
+    Also gives the text of a script that a specs file names, which is read before any argument.
+    """
     with scratch.folder() as folder:
-        asked = ["-fno-lto", "-Wl,--verbose,-S", "-o", str(folder / "image")]
+        asked = ["-fno-lto", "-Wl,-S", "-o", str(folder / "image")]
         try:
             done = subprocess.run(
-                [program, *words, *asked],
+                [program, "-Wl,--verbose", *words, *asked],
                 cwd=directory,
                 env={**os.environ, "LC_ALL": "C"},
                 capture_output=True,
@@ -166,8 +175,9 @@ def _opened(program: str, words: Sequence[str], directory: Path) -> dict[str, bo
             )
         except subprocess.TimeoutExpired:
             raise zig.TookTooLong("link", zig.TIMEOUT_SECONDS) from None
-    found = _OPENED.findall(os.fsdecode(done.stdout))
-    return {file: False for file, _ in found if file} | {x: True for _, x in found if x}
+    found = _OPENED.findall(said := os.fsdecode(done.stdout))
+    opened = {file: False for file, _ in found if file} | {x: True for _, x in found if x}
+    return opened, "".join(_SCRIPT.findall(said))
 
 
 def _content(driver: gcc.Gcc, path: Path) -> bytes:

@@ -11,6 +11,7 @@ from cgray.cc.image.promises import CONSTRUCTORS
 from cgray.cc.image.scripts import Script
 from cgray.cc.image.units import SourceUnit
 from cgray.checks.contract.outline import Outline, source_name
+from cgray.programs.link import file_of, shown
 from cgray.toolchain import elf
 from cgray.toolchain.link_map import Linked
 
@@ -43,13 +44,9 @@ class Hazards:
 
     def kept_apart(self, words: Sequence[str]) -> dict[str, str]:
         """`words` is the link's command."""
-        kinds = (
-            self._bindings(words),
-            self._orders(),
-            self._start_up(),
-            self._shared_with_handlers(),
-        )
-        return dict(reversed([found for kind in (*kinds, self._unwinding()) for found in kind]))
+        kinds = [self._bindings(words), self._new_sections(), self._orders(), self._start_up()]
+        kinds += [self._shared_with_handlers(), self._unwinding()]
+        return dict(reversed([found for kind in kinds for found in kind]))
 
     def _bindings(self, words: Sequence[str]) -> Reasons:
         wrapped, weak = set(_WRAPPED.findall(" ".join(words))), defaultdict(list)
@@ -62,8 +59,27 @@ class Hazards:
                 if (real := name.removeprefix("__wrap_")) in wrapped:
                     yield place, f"the link wraps {real}"
         for name, places in weak.items():
+            for member in self._overriding_members(name):
+                yield from ((x, f"{shown(member)} overrides its weak {name}") for x in places)
             if len(places) > 1:
                 yield from ((x, f"another object also has a weak {name}") for x in places)
+
+    def _overriding_members(self, name: str) -> Iterator[str]:
+        """LTO may inline the weak definition before the linker takes such a member."""
+        for place in self._outlines.keys() & self._reference.mentions.get(name, ()):
+            symbol = self._outlines[place].exported.get(name)
+            if symbol and symbol.binding == elf.GLOBAL and file_of(place) != place:
+                yield place
+
+    def _new_sections(self) -> Reasons:
+        """A section of its own would give a symbol a name that the script singles out."""
+        for place in self._units if self._script.words else ():
+            outline = self._outlines[place]
+            for name, symbol in outline.defined.items():
+                assert symbol.section
+                section = f"{outline.kind(symbol.section)}.{name}"
+                if symbol.kind and (pattern := self._script.naming_section(section)):
+                    yield place, f"the linker script's {pattern} could take {name}"
 
     def _orders(self) -> Reasons:
         runs = Counter(

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from cgray.cc.image.scripts import Script
 from cgray.checks.contract.outline import Outline, source_name
 from cgray.programs.image import ImageUnit, Promises
+from cgray.programs.link import file_of
 from cgray.toolchain import elf
 from cgray.toolchain.link_map import Linked
 
@@ -60,8 +61,20 @@ def promises(
         tuple(
             sorted(x for x in defined & present if {*reference.mentions.get(x, ())} - {*outlines})
         ),
+        tuple(_pulled(outlines, module, present)),
         script.sections,
     )
+
+
+def _pulled(outlines: Mapping[str, Outline], module: set[str], present: set[str]) -> Iterator[str]:
+    bindings = [
+        (name, x.binding) for each in outlines.values() for name, x in each.exported.items()
+    ]
+    weak = {name for name, binding in bindings if binding == elf.WEAK}
+    for place, outline in outlines.items():
+        strong = {name for name, x in outline.exported.items() if x.binding == elf.GLOBAL}
+        if file_of(place) != place and place not in module and strong & weak:
+            yield from sorted(strong - weak, key=lambda name: (name not in present, name))[:1]
 
 
 def _relied_on(

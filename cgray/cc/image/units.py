@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import os
 import re
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -103,7 +102,8 @@ class SourceUnit:
             return f"it can't be read again: {getattr(error, 'reason', error)}"
         for path in (self.command.directory / name for name in names):
             with contextlib.suppress(OSError):
-                if self.record.started < path.stat().st_mtime <= time.time():
+                # Moving or linking a file keeps its time of writing, but not this one.
+                if self.record.started < max(path.stat().st_ctime, path.lstat().st_ctime):
                     is_same = Linked(self.own.object()).content == Linked(self._built).content
                     return f"{path.name} has changed since it was compiled" * (not is_same)
         return ""

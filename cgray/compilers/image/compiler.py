@@ -87,7 +87,7 @@ class ImageCompiler(Compiler):
         route = self.llvm if uses_clang(recipe) else self.gcc
         if route not in self.alternatives:
             name = "clang" if uses_clang(recipe) else "GCC"
-            raise UsageError(f"{name} may build none of the units of {self.benchmark}.")
+            raise UsageError(f"It is for {name}, which compiler= or each unit's code rules out.")
         return route
 
     @property
@@ -114,7 +114,8 @@ class ImageCompiler(Compiler):
         return self._as_built.unoptimised()
 
     def flags(self, recipe: Recipe) -> tuple[str, ...] | None:
-        return self.route(recipe).flags(recipe)
+        """One line can't do what is done for each unit. `search.tune.image.flags` finds its own."""
+        return None
 
     def commands(self, recipe: Recipe, stem: str) -> Commands:
         return Commands({})

@@ -1,6 +1,7 @@
 """The ways in which an image breaks the promises of the project's own link."""
 
 import itertools
+import re
 from collections.abc import Iterator
 
 from cgray.programs.image import Image
@@ -9,6 +10,7 @@ from cgray.toolchain import elf
 from cgray.toolchain.link_map import Linked
 
 _MOST_BREACHES = 3
+_USUAL = re.compile(r"\.(text|s?(rodata|data|bss)|ARM(\.ex(idx|tab))?|eh_frame|gcc_except_table)")
 _PROPERTIES = ".note.gnu.property"
 
 
@@ -20,6 +22,9 @@ class LinkContract:
         self._joined = {unit.place for unit in image.units if unit.role in ("joined", "unused")}
         self._others = image.link.objects.keys() - self._joined
         self._foreign = self._others - {unit.place for unit in image.units}
+        ordinary = (x for x in reference.pieces if x.file not in self._others)
+        self._homes = {piece.output for piece in ordinary}
+        """The output sections of the joined units, and of the toolchain's libraries."""
         self._order, self._owners = self._placements(reference), _owners(reference)
 
     def breaches(self, candidate: Linked) -> str:
@@ -33,6 +38,13 @@ class LinkContract:
         for name in candidate.loaded:
             if words and name not in known and name not in words:
                 yield f"it has a new section {name}, which the linker script does not place"
+        for piece in candidate.pieces if words else ():
+            if (
+                _is_added(piece.file)
+                and piece.output not in self._homes
+                and not _USUAL.fullmatch(piece.output)
+            ):
+                yield f"the linker script now puts {piece.section} in {piece.output}"
         then, now = known.get(_PROPERTIES), candidate.loaded.get(_PROPERTIES)
         if then and (not now or then.data != now.data):
             yield "it is no longer marked with the same protections"
@@ -77,11 +89,15 @@ class LinkContract:
         """A vector table must not fall back on a weak handler, nor a call on a library's stub."""
         for name, (owner, _) in _owners(candidate).items():
             was, is_strong = self._owners.get(name, ("", False))
-            is_new = owner.startswith(ADDED) or ".ltrans" in owner or owner in self._joined
+            is_new = _is_added(owner) or owner in self._joined
             if name in self._defined and not is_new:
                 yield f"{name} now comes from {owner}"
             elif is_strong and was in self._others and owner != was:
                 yield f"{name} no longer comes from {was}"
+
+
+def _is_added(file: str) -> bool:
+    return file.startswith(ADDED) or ".ltrans" in file
 
 
 def _owners(linked: Linked) -> dict[str, tuple[str, bool]]:

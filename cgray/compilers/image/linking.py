@@ -69,7 +69,7 @@ class Linker:
         """What --gc-sections would drop, if the project's link lacks it and its script a KEEP."""
         if self._link.collects:
             return ""
-        flags = [*self._roots, "-Wl,--gc-sections,--noinhibit-exec"]
+        flags = [*self.roots, "-Wl,--gc-sections,--noinhibit-exec"]
         try:
             linked = self._link.run(self._image.without_lto, (), flags, with_symbols=True)
         except CompileError as error:
@@ -99,7 +99,7 @@ class Linker:
         objects = {**image.without_lto, **unused, **replaced}
         flags = [
             *flags,
-            *self._roots,
+            *self.roots,
             *["-Wl,--gc-sections"] * (layout.gc_sections and not self.against_collecting),
             *["-Wl,--sort-section=alignment"] * layout.sort_section,
         ]
@@ -109,8 +109,14 @@ class Linker:
         return self._link.run(objects, added, flags) if self._link.strips else linked
 
     @property
-    def _roots(self) -> list[str]:
-        return [f"-Wl,-u,{x}" for x in self._image.promises.kept if x in self.reference.mentions]
+    def roots(self) -> list[str]:
+        """The flags that make the linker take and keep what nothing may use any more."""
+        promises = self._image.promises
+        return [
+            f"-Wl,-u,{x}"
+            for x in (*promises.kept, *promises.pulled)
+            if x in self.reference.mentions
+        ]
 
     @functools.cached_property
     def _contract(self) -> LinkContract:

@@ -30,7 +30,7 @@ class GccRoute(Route):
         super().__init__(benchmark, linker, jobs)
         self.baseline = Recipe((ACTION,))
         self._units = [unit for unit in self._image.units if unit.gcc]
-        self._compilers = {unit.place: self._compiler_of(unit) for unit in self._units}
+        self._compilers = {unit.place: unit_compiler(benchmark, unit) for unit in self._units}
         self._objects: LRUCache[object, bytes] = LRUCache(_REMEMBERED_BYTES, getsizeof=len)
         self._lock = threading.Lock()
         # A candidate that takes the lead is built just after it is screened.
@@ -54,17 +54,6 @@ class GccRoute(Route):
 
     def make(self, recipe: Recipe) -> Made:
         return self._remembered(recipe)
-
-    def flags(self, recipe: Recipe) -> tuple[str, ...] | None:
-        """For compiling and linking. They would also reach the units that cgray leaves alone."""
-        layout, values = self.defaults.changed(recipe.parameters)
-        return (
-            *self._chosen_flags(values),
-            *_WHOLE * layout.lto,
-            *layout.section_flags,
-            *["-Wl,--gc-sections"] * (layout.gc_sections and not self._linker.against_collecting),
-            *["-Wl,--sort-section=alignment"] * layout.sort_section,
-        )
 
     def separately(
         self, units: Sequence[ImageUnit], layout: Layout, values: Mapping[str, Value]
@@ -122,14 +111,14 @@ class GccRoute(Route):
                 self._objects[key] = code
         return code
 
-    def _compiler_of(self, unit: ImageUnit) -> GccCompiler:
-        assert unit.gcc and unit.gcc.read.language
-        read, target = unit.gcc.read, self.benchmark.target
-        return GccCompiler(
-            GccBenchmark(
-                *(unit.name, b"", read.flags, "Oz", target, {}, False, Execution()),
-                gcc=self._image.link.gcc,
-                language=unit.gcc.read.language,
-                source=read.data,
-            )
+
+def unit_compiler(benchmark: ImageBenchmark, unit: ImageUnit) -> GccCompiler:
+    assert unit.gcc and unit.gcc.read.language
+    return GccCompiler(
+        GccBenchmark(
+            *(unit.name, b"", unit.gcc.read.flags, "Oz", benchmark.target, {}, False, Execution()),
+            gcc=benchmark.image.link.gcc,
+            language=unit.gcc.read.language,
+            source=unit.gcc.read.data,
         )
+    )

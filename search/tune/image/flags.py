@@ -15,19 +15,16 @@ from typing import NamedTuple
 
 from cgray.base.errors import CgrayError, UsageError
 from cgray.checks.contract.images import ImageCheck
-from cgray.compilers.gcc.compiler import GccCompiler
 from cgray.compilers.image.linking import Layout, Linker
 from cgray.compilers.image.route import AsBuilt, Made, Route
-from cgray.compilers.image.with_gcc import ACTION
+from cgray.compilers.image.with_gcc import ACTION, unit_compiler
 from cgray.compilers.parameters import Value
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.builds import Build
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.outcomes import Evaluation
-from cgray.programs.gcc import GccBenchmark
 from cgray.programs.image import AS_BUILT, ImageBenchmark, ImageUnit
 from cgray.programs.link import file_of
-from cgray.toolchain.execution import Execution
 from cgray.toolchain.link_map import Linked
 from search.results.notes import counted
 from search.results.user_check import UserCheck
@@ -155,7 +152,7 @@ class _PlainRoute(Route):
         self._is_unfused = bool(self._joined) and all(_UNFUSED in _own(x) for x in self._joined)
         # A unit that is apart may fuse its products and sums, and must go on rounding as it does.
         self._units = [x for x in units if not self._is_unfused or _UNFUSED in _own(x)]
-        self._compilers = {x.place: self._compiler_of(x) for x in self._units}
+        self._compilers = {x.place: unit_compiler(benchmark, x) for x in self._units}
         self._unread = [x.name for x in self._units if macros is None and not x.is_small]
         self._macros = {x.place: tuple((macros or {}).get(x.name, ())) for x in self._units}
 
@@ -167,7 +164,6 @@ class _PlainRoute(Route):
             for each in self._compilers.values()
         ]
         uses_lto = layout.lto and bool(self._joined)
-        kept = (x for x in self._image.promises.kept if x in self._linker.reference.mentions)
         flags = [
             *(flag for each in chosen for flag in each),
             *(x for unit in self._units for x in _guards(unit) if self._may_share(x)),
@@ -175,9 +171,10 @@ class _PlainRoute(Route):
             *(["-flto", "-flto-partition=one"] * uses_lto),
             *[_NO_LTO] * (not uses_lto and bool(self._image.without_lto)),
             *layout.section_flags,
-            *["-Wl,--gc-sections"] * layout.gc_sections,
+            *["-Wl,--gc-sections"] * (layout.gc_sections and not self._linker.against_collecting),
             *["-Wl,--sort-section=alignment"] * layout.sort_section,
-            *(f"-Wl,-u,{name}" for name in kept),
+            *self._linker.roots,
+            *(f"-Wl,-u,{name}" for name in self._image.promises.callbacks if uses_lto),
         ]
         return (*dict.fromkeys(flags), *self._shared_macros)
 
@@ -265,17 +262,6 @@ class _PlainRoute(Route):
             return all(value in x.parameter(name) for x in self._compilers.values())
         except UsageError:
             return False
-
-    def _compiler_of(self, unit: ImageUnit) -> GccCompiler:
-        assert unit.gcc and unit.gcc.read.language
-        return GccCompiler(
-            GccBenchmark(
-                *(unit.name, b"", _own(unit), "Oz", self.benchmark.target, {}, False, Execution()),
-                gcc=self._image.link.gcc,
-                language=unit.gcc.read.language,
-                source=unit.gcc.read.data,
-            )
-        )
 
 
 def _own(unit: ImageUnit) -> tuple[str, ...]:

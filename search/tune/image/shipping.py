@@ -51,7 +51,14 @@ class ImageShipment:
     def ship(self, writer: RunWriter) -> None:
         if not (log := list(entries(Shards(writer.folder, []).log(self._key)))):
             return
-        columns = "recipe", "evaluations", "seconds", "budget_evaluations", "budget_seconds"
+        columns = (
+            "recipe",
+            "object_file",
+            "evaluations",
+            "seconds",
+            "budget_evaluations",
+            "budget_seconds",
+        )
         # A stopped search has no result, or an older one. Its row gets no budget, so it resumes.
         done = next((x for x in writer.results.read(*columns) if x["evaluations"] >= len(log)), {})
         leaders = [x.evaluation for x in log if x.checked and x.evaluation.beats(log[0].evaluation)]
@@ -69,6 +76,8 @@ class ImageShipment:
         row = artifacts.row(self._key, result, True)
         writer.results.add(row | {name: done.get(name) for name in columns[-2:]})
         writer.close()
+        if done.get("object_file") not in (None, row["object_file"], row["baseline_object_file"]):
+            (writer.folder / done["object_file"]).unlink(missing_ok=True)  # No one should flash it.
         self._write_recipe(writer.folder, best or baseline)
         described = self._described(baseline, best or baseline, log) | {"file": row["object_file"]}
         write_whole(writer.folder / schema.IMAGE, json.dumps(described, indent=1).encode())

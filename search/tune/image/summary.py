@@ -58,7 +58,7 @@ def _lines(path: Path) -> Iterator[str]:
     for name in {**_METRICS, **config["at_most"]}:
         then, now = (found[x].get(name) for x in ("before", "after"))
         change = f"{now / then - 1:>+9.1%}" if then and now is not None else ""
-        limit = f"  (at most {x:g} times)" if (x := config["at_most"].get(name)) else ""
+        limit = f"  (limit {x - 1:+.0%})" if (x := config["at_most"].get(name)) else ""
         yield f"{_METRICS.get(name, name):<40}{_count(then):>12}{_count(now):>12}{change}{limit}"
     yield ""
     yield f"{'Stock builds':<52}{'bytes':>12}"
@@ -79,7 +79,7 @@ def _lines(path: Path) -> Iterator[str]:
         yield f"The files from {', '.join(found['side_files'])} describe the code before tuning."
     recipe = Recipe.from_json(row["recipe"])
     builder = "clang" if uses_clang(recipe) else "GCC"
-    builder = "the project's objects" if recipe.actions == (AS_BUILT,) else builder
+    builder = "the project's objects" if recipe.actions in ((), (AS_BUILT,)) else builder
     yield f"winner   {builder}, after {row['evaluations']:,} candidates"
     yield f"check    {': '.join(filter(None, [row['validation'], row['validation_note']]))}"
     yield f"image    {path / found['file']}"
