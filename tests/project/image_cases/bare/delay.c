@@ -1,0 +1,4 @@
+void delay(int count) {
+  for (int i = 0; i < count; i++) {
+  }
+}

@@ -1,0 +1,3 @@
+#include "config.h"
+
+const char *NAME(void) { return VALUE; }

@@ -1,0 +1,1 @@
+static int entry __attribute__((used, section("entries"))) = 1;

@@ -1,0 +1,3 @@
+int is_nan(double x);
+
+int quotient_is_nan(double x) { return is_nan(x); }

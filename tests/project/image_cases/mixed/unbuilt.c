@@ -1,0 +1,3 @@
+#include <stdlib.h>
+
+void allocate(void) { free(malloc(4)); }

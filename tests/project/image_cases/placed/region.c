@@ -1,0 +1,5 @@
+unsigned NAME(void) {
+  unsigned pc;
+  __asm__ volatile("mov %0, pc" : "=r"(pc));
+  return pc;
+}

@@ -1,0 +1,4 @@
+unsigned mix(unsigned value) {
+  for (int round = 0; round < 4; round++) value = (value ^ value >> 7) * 33 + round;
+  return value;
+}

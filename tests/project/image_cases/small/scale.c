@@ -1,0 +1,1 @@
+unsigned scale(unsigned value) { return value / 8 * 3; }

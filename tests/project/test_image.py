@@ -1,0 +1,303 @@
+"""`cgray tune build=... image=...`, from the first search to the builds that follow it."""
+
+import functools
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from cgray.toolchain import elf
+from cgray.toolchain.objects import sizes
+from search.cli.main import main
+
+SMALL = Path(__file__).with_name("image_cases") / "small"
+CC = 'CC="cgray-cc arm-none-eabi-gcc"'
+BUILD = f"make -sB {CC}"
+GCC = "arm-none-eabi-gcc -mcpu=cortex-m4 -mthumb -Os -nostdlib"
+CHECK = "check=qemu-arm {}"
+NEWER = "newer than its last check"
+
+pytestmark = pytest.mark.skipif(
+    not all(map(shutil.which, ("arm-none-eabi-gcc", "qemu-arm", "make"))),
+    reason="arm-none-eabi-gcc, qemu-arm or make is not installed",
+)
+
+
+class Firmware:
+    def __init__(self, parent):
+        self.root = Path(shutil.copytree(SMALL, parent / "my board, é"))
+        self.run = parent / "run"
+
+    def keys(self, *keys, evaluations=3, build=BUILD):
+        budget = f"budget.evaluations={evaluations}"
+        given = [f"build={build}", "image=app.elf", "workers=0", budget, f"out={self.run}"]
+        return ["tune", *given, *keys]
+
+    def tune(self, *keys, **options):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(self.root)
+            assert main(self.keys(*keys, **options)) == 0
+        return self
+
+    def sh(self, command, *, ok=True, **variables):
+        path = f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}"
+        done = subprocess.run(
+            ["sh", "-c", command],
+            cwd=self.root,
+            env={**os.environ, "PATH": path, **{name: str(x) for name, x in variables.items()}},
+            capture_output=True,
+            text=True,
+        )
+        assert (done.returncode == 0) == ok, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    def edit(self, name, old, new):
+        text = (self.root / name).read_text()
+        assert old in text
+        (self.root / name).write_text(text.replace(old, new))
+
+    @property
+    def image(self):
+        return (self.root / "app.elf").read_bytes()
+
+    @property
+    def row(self):
+        (row,) = pd.read_parquet(self.run / "results.parquet").to_dict("records")
+        return row
+
+    @property
+    def shipped(self):
+        return (self.run / self.row["object_file"]).read_bytes()
+
+    @property
+    def described(self):
+        return json.loads((self.run / "image.json").read_text())
+
+
+def machine_code(image, function):
+    file = elf.Elf(image)
+    (symbol,) = (x for x in file.symbols if x.name == function)
+    start = (symbol.offset & ~1) - symbol.section.address
+    return symbol.section.data[start : start + symbol.size]
+
+
+@pytest.fixture
+def firmware(tmp_path, monkeypatch):
+    made = Firmware(tmp_path)
+    monkeypatch.chdir(made.root)
+    return made
+
+
+@pytest.fixture(scope="module")
+def tuned_by(tmp_path_factory):
+    @functools.cache
+    def tune(compiler):
+        made = Firmware(tmp_path_factory.mktemp("image"))
+        return made.tune(CHECK, f"compiler={compiler}", evaluations=2)
+
+    return tune
+
+
+@pytest.fixture(params=["own", "clang"])
+def tuned(request, tuned_by):
+    return tuned_by(request.param)
+
+
+def test_the_one_row_compares_the_projects_image_with_the_shipped_one(tuned):
+    tuned.sh("make -sB")
+    row = tuned.row
+    assert row["baseline_cost"] == sizes(tuned.image).total
+    assert row["best_cost"] == sizes(tuned.shipped).total < row["baseline_cost"]
+    assert row["validation"] == "passed"
+    assert {"ram", "stack", "executed"} <= dict(row["metrics"]).keys()
+
+
+def test_a_file_that_is_built_for_speed_keeps_its_code(tuned):
+    tuned.sh("make -sB")
+    assert machine_code(tuned.shipped, "mix") == machine_code(tuned.image, "mix")
+    (unit,) = (x for x in tuned.described["units"] if x["name"] == "fast.c")
+    assert "speed" in unit["reason"]
+
+
+def test_a_build_with_the_run_gives_the_stored_image_and_its_map(tuned):
+    assert tuned.sh(f"{BUILD} -j2", CGRAY_RUN=tuned.run, CGRAY_STRICT=1) == ""
+    assert tuned.image == tuned.shipped
+    tuned.sh("qemu-arm app.elf")
+    listing = (tuned.root / "app.map").read_text()
+    (text,) = (x for x in elf.Elf(tuned.image).sections if x.name == ".text")
+    assert re.search(rf"^\.text +0x0*{text.address:x} +{len(text.data):#x}$", listing, re.MULTILINE)
+
+
+def test_debug_information_leads_to_the_source(tuned):
+    (symbol,) = (x for x in elf.Elf(tuned.shipped).symbols if x.name.startswith("crc"))
+    stored = tuned.run / tuned.row["object_file"]
+    told = tuned.sh(f'arm-none-eabi-addr2line -fe "$FILE" {symbol.offset & ~1:#x}', FILE=stored)
+    function, place = told.splitlines()
+    file, line = re.match(r"(.*):(\d+)", place).groups()
+    assert function.startswith("crc")
+    assert (tuned.root / file).resolve() == (tuned.root / "checksum.c").resolve()
+    assert 1 <= int(line) <= 8
+
+
+def test_edited_and_new_code_keeps_the_recipe_and_is_said_to_be_unchecked(tuned, firmware):
+    firmware.edit("scale.c", "{ return value / 8 * 3; }", "{ return triple(value / 8); }")
+    firmware.edit("scale.c", "unsigned scale", "unsigned triple(unsigned);\nunsigned scale")
+    (firmware.root / "triple.c").write_text(
+        "volatile unsigned three = 3;\nunsigned triple(unsigned x) { return three * x; }\n"
+    )
+    assert NEWER in firmware.sh(BUILD, CGRAY_RUN=tuned.run, CGRAY_STRICT=1)
+    firmware.sh("qemu-arm app.elf")
+    assert sizes(firmware.image).total <= tuned.row["best_cost"] + 24
+
+    firmware.edit("triple.c", "= 3", "= 5")
+    assert NEWER in firmware.sh(f"make -s {CC}", CGRAY_RUN=tuned.run, CGRAY_STRICT=1)
+    firmware.sh("qemu-arm app.elf", ok=False)
+
+
+@pytest.mark.parametrize("tuned", ["own"], indirect=True)
+def test_strict_fails_only_where_the_recipe_cannot_be_applied(tuned, firmware, tmp_path):
+    firmware.sh("make -sB")
+    plain, link = firmware.image, f"rm -f app.elf; make -s {CC}"
+    variables = {"CGRAY_RUN": tuned.run, "CGRAY_CACHE": tmp_path / "cache"}
+    assert "Build from clean" in firmware.sh(link, **variables)
+    assert firmware.image == plain
+    told = firmware.sh(link, ok=False, CGRAY_STRICT=1, **variables)
+    assert "CGRAY_STRICT" in told and "Traceback" not in told
+    assert not (firmware.root / "app.elf").exists()
+
+
+def test_an_export_gives_the_same_bytes_in_a_clean_clone(tuned, command, tmp_path):
+    clone = Firmware(tmp_path / "somewhere" / "else")
+    assert command("export", tuned.run, "-o", clone.root / "recipe.json").returncode == 0
+    told = clone.sh(BUILD, CGRAY_RUN="recipe.json", CGRAY_STRICT=1, CGRAY_CACHE=tmp_path / "cache")
+    assert told == ""
+    assert clone.image == tuned.shipped
+
+
+@pytest.mark.parametrize("tuned", ["clang"], indirect=True)
+def test_a_search_starts_from_an_earlier_one(tuned, firmware):
+    """Its one candidate would otherwise be GCC's."""
+    firmware.tune(f"from={tuned.run}", evaluations=2)
+    assert firmware.row["best_cost"] == tuned.row["best_cost"]
+    assert firmware.row["recipe"] == tuned.row["recipe"]
+
+
+def test_the_summary_leads_with_the_bytes_and_the_tree_is_as_built(firmware, command):
+    firmware.sh("make -sB")
+    before = {x.name: x.read_bytes() for x in firmware.root.iterdir()}
+    done = command(*firmware.keys(CHECK, "exclude=[scale,checksum.c]", evaluations=3))
+    assert done.returncode == 0, done.stderr
+    assert {x.name: x.read_bytes() for x in firmware.root.iterdir()}.keys() == before.keys()
+    assert firmware.image == before["app.elf"]
+
+    first, *rest = done.stdout.splitlines()
+    costs = (f"{firmware.row[x]:,.0f}" for x in ("baseline_cost", "best_cost"))
+    assert re.match(r"app\.elf: {} bytes before and ({} )?after".format(*costs), first)
+    assert rest[0].startswith("Next")
+    for words in ("RAM", "stack", "instructions", "with LTO", "fast.c", "scale.c", "checksum.c"):
+        assert words in done.stdout
+    for function in ("scale", "crc"):
+        assert machine_code(firmware.shipped, function) == machine_code(firmware.image, function)
+
+
+def test_limits_hold_and_a_resumed_search_goes_on(firmware):
+    """Clang's -Oz is smaller here, and runs more instructions on a deeper stack."""
+    keys = [CHECK, "compiler=clang", *(f"at_most.{x}=1.0" for x in ("ram", "stack", "executed"))]
+    for evaluations, more in ((2, []), (3, ["resume=true"])):
+        firmware.tune(*keys, *more, evaluations=evaluations)
+        before, after = (firmware.described[x] for x in ("before", "after"))
+        assert all(after[x] <= before[x] for x in ("size", "ram", "stack", "executed"))
+        assert firmware.row["evaluations"] == evaluations
+    assert any(x["error"] for x in firmware.described["stock"])
+
+
+def test_a_stripped_build_with_lto_is_never_made_larger(firmware):
+    firmware.edit("Makefile", "-Os -g", "-Os -flto -s")
+    firmware.tune(CHECK, "compiler=own", evaluations=3)
+    assert firmware.row["best_cost"] <= firmware.row["baseline_cost"] == sizes(firmware.image).total
+    firmware.sh(BUILD, CGRAY_RUN=firmware.run, CGRAY_STRICT=1)
+    assert firmware.image == firmware.shipped
+    assert b".symtab" not in firmware.image
+
+
+def test_a_check_that_rejects_every_change_leaves_the_projects_image(firmware):
+    """One command compiles and links."""
+    build = f"cgray-cc {GCC} *.c -o app.elf"
+    check = "check=arm-none-eabi-nm {} | grep -q ' T checksum$'"
+    firmware.tune(check, "compiler=own", build=build, evaluations=2)
+    assert firmware.shipped == firmware.image
+    assert firmware.row["best_cost"] == firmware.row["baseline_cost"]
+
+
+def test_ctrl_c_ships_the_best_so_far(firmware, cgray, wait_until, rows_logged):
+    with subprocess.Popen(
+        [*cgray, *firmware.keys(CHECK, "compiler=own", evaluations=1_000_000)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as process:
+        try:
+            wait_until(lambda: process.poll() is not None or rows_logged(firmware.run) > 2)
+            os.killpg(process.pid, signal.SIGINT)
+            printed, errors = process.communicate(timeout=120)
+        finally:
+            process.kill()
+    assert "Traceback" not in errors
+    assert printed.startswith("app.elf: "), errors
+    assert firmware.row["best_cost"] < firmware.row["baseline_cost"]
+    assert firmware.row["validation"] == "passed"
+    firmware.sh(BUILD, CGRAY_RUN=firmware.run, CGRAY_STRICT=1)
+    assert firmware.image == firmware.shipped
+
+
+@pytest.mark.parametrize(
+    ("build", "expected"),
+    [
+        ("make -sB", "bypasses cgray-cc"),
+        (f"cgray-cc {GCC} -c *.c && {GCC} *.o -o app.elf", "app.elf was not linked"),
+        (f"{GCC} -O1 -c *.c && cgray-cc {GCC} *.o -o app.elf", "none of the objects"),
+        (f"{BUILD} nothing", "No rule to make target"),
+        (f"cgray-cc {GCC} *.c -o other.elf", "does not make app.elf. It links other.elf"),
+        (f"make -s {CC}", "can't be repeated"),
+        (f"cgray-cc {GCC} time/now.c *.c -o app.elf", "can't be repeated"),
+    ],
+    ids=["bypass", "link", "objects", "fails", "other image", "not from clean", "time"],
+)
+def test_a_build_that_cannot_be_tuned_is_told_why(firmware, command, monkeypatch, build, expected):
+    monkeypatch.delenv("SOURCE_DATE_EPOCH", raising=False)
+    (firmware.root / "time").mkdir()
+    (firmware.root / "time" / "now.c").write_text("const char now[] = __TIME__;\n")
+    done = command(*firmware.keys(build=build))
+    assert done.returncode == 2
+    assert expected in done.stderr
+    assert not (firmware.run / "evaluations").exists()
+
+
+@pytest.mark.parametrize(
+    ("key", "expected"),
+    [
+        ("imgae=app.elf", "Did you mean image?"),
+        ("compiler=gcc", "compiler=any, own or clang"),
+        ("check=true", "{}"),
+        ("objective=runtime", "at_most"),
+        ("at_most.stak=1", "Did you mean stack?"),
+        ("at_most.executed=1", "needs a check"),
+        ("at_most.ram=0.5", "1 or more"),
+        ("from=nowhere", "does not exist"),
+        ("from=main.c", "cgray export"),
+        ("exclude=nothing.c", "matches no file"),
+        ("check=false {}", "check fails on the untuned build"),
+    ],
+)
+def test_a_mistaken_key_is_named(firmware, command, key, expected):
+    done = command(*firmware.keys(key))
+    assert done.returncode == 2
+    assert expected in done.stderr
