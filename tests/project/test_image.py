@@ -147,16 +147,16 @@ def test_debug_information_leads_to_the_source(tuned):
 
 
 def test_edited_and_new_code_keeps_the_recipe_and_is_said_to_be_unchecked(tuned, firmware):
-    firmware.edit("scale.c", "{ return value / 8 * 3; }", "{ return triple(value / 8); }")
-    firmware.edit("scale.c", "unsigned scale", "unsigned triple(unsigned);\nunsigned scale")
-    (firmware.root / "triple.c").write_text(
-        "volatile unsigned three = 3;\nunsigned triple(unsigned x) { return three * x; }\n"
-    )
+    firmware.edit("main.c", "  return sum", "  int fault(void);\n  return fault() || sum")
+    (firmware.root / "fault.c").write_text("volatile int x = 0;\nint fault(void) { return x; }\n")
+    firmware.sh("make -sB")
+    plain = sizes(firmware.image).total
     assert NEWER in firmware.sh(BUILD, CGRAY_RUN=tuned.run, CGRAY_STRICT=1)
     firmware.sh("qemu-arm app.elf")
-    assert sizes(firmware.image).total <= tuned.row["best_cost"] + 24
+    gain = tuned.row["baseline_cost"] - tuned.row["best_cost"]
+    assert plain - sizes(firmware.image).total >= gain / 2
 
-    firmware.edit("triple.c", "= 3", "= 5")
+    firmware.edit("fault.c", "= 0", "= 1")
     assert NEWER in firmware.sh(f"make -s {CC}", CGRAY_RUN=tuned.run, CGRAY_STRICT=1)
     firmware.sh("qemu-arm app.elf", ok=False)
 
