@@ -12,7 +12,15 @@ from pathlib import Path
 
 from cgray.llvm.passes import default_passes, is_function_action
 from search import Evaluation, Problem
-from search.techniques import BatchAlgorithm, Batches, library, options, portfolio, priors
+from search.techniques import (
+    BatchAlgorithm,
+    Batches,
+    image_starts,
+    library,
+    options,
+    portfolio,
+    priors,
+)
 from search.techniques.function_parameters import FunctionParameterSearch
 from search.techniques.functions import FunctionSearch
 from search.techniques.inlining import InliningSearch
@@ -77,9 +85,12 @@ class Auto(BatchAlgorithm):
         return self._with_passes() if self.problem.passes else self._with_parameters()
 
     def _with_one_compiler(self, problem: Problem, start: Evaluation) -> Batches[None]:
-        inner = copy.copy(self)
-        inner._configure(problem, random.Random(self.rng.getrandbits(64)), start)
-        return inner._batches()
+        inner, rng = copy.copy(self), random.Random(self.rng.getrandbits(64))
+        has_own_passes = problem.passes and not set(problem.passes) >= set(default_passes())
+        if self.library and not has_own_passes:
+            start = yield from image_starts.try_starts(problem, start)
+        inner._configure(problem, rng, start)
+        yield from inner._batches()
 
     def _with_parameters(self) -> Batches[None]:
         """For a compiler that has only options, as GCC does."""

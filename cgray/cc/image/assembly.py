@@ -135,6 +135,13 @@ class Assembly:
             is_plain = place in self._outlines and section not in self._outlines[place].named
             if is_plain and (pattern := self._script.naming_section(section)):
                 found[place] = f"the linker script places {pattern} by name"
+        entry = self.reference.file.entry
+        for output, section, place, address, _ in (
+            self.reference.pieces if self._script.words else ()
+        ):
+            is_first = address == entry == self.reference.loaded[output].address
+            if is_first and place in self._outlines and section not in self._outlines[place].named:
+                found[place] = f"only the order of the link puts its entry point first in {output}"
         for unit in self.sources:
             if pattern := self._script.naming_file(unit.place):
                 found[unit.place] = f"the linker script places {pattern} by name"

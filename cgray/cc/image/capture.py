@@ -47,8 +47,8 @@ def output_of(command: Command) -> Path:
     return command.directory / ["a.out", *command.values("-o")][-1]
 
 
-def capture(program: str, command: Command, started: float) -> Captured:
-    """Raises `CgrayError` if it is not a link that cgray can repeat."""
+def capture(program: str, command: Command, started: float, since: float = 0.0) -> Captured:
+    """Raises `CgrayError` if cgray can't repeat the link. No record before `since` is used."""
     directory, image = command.directory, output_of(command).read_bytes()
     if not elf.is_elf(image):
         raise UsageError("it is not an ELF file")
@@ -81,7 +81,7 @@ def capture(program: str, command: Command, started: float) -> Captured:
     files |= {names[place]: _object(program, command, x) for place, x in sources.items()}
     folders = {_rooted(x if path.is_dir() else str(Path(x).parent)) for x, path in paths.items()}
     link = Link(driver, tuple(words), files, tuple(sorted(folders)), output_of(command).name)
-    known = {place: records.find(code, directory) for place, code in link.objects.items()}
+    known = {place: records.find(code, directory, since) for place, code in link.objects.items()}
     for place, source in sources.items():
         known[names[place]] = source.language and Record.of(program, command, source, started)
     texts = (os.fsdecode((directory / x).read_bytes()) for x, is_text in opened.items() if is_text)

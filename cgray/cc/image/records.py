@@ -43,7 +43,7 @@ def keep(code: bytes, record: Record) -> None:
     write_whole(_folder(code) / name, json.dumps(record).encode(), durable=False)
 
 
-def find(code: bytes, directory: Path) -> Record | None:
+def find(code: bytes, directory: Path, since: float) -> Record | None:
     """Two checkouts may build the same object, so the one nearest to the link is taken."""
     found = []
     for path in _folder(code).glob("[!.]*"):
@@ -53,7 +53,7 @@ def find(code: bytes, directory: Path) -> Record | None:
     def nearness(record: Record) -> tuple[int, float]:
         return len(os.path.commonpath([record.directory, directory])), record.started
 
-    return max(found, key=nearness, default=None)
+    return max((x for x in found if x.started >= since), key=nearness, default=None)
 
 
 def _folder(code: bytes) -> Path:

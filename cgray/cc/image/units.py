@@ -57,7 +57,8 @@ def is_for_lto(code: bytes) -> bool:
 def _anchored(text: bytes, directory: str, is_joined: bool) -> bytes:
     """With markers from which debug information gets the same paths wherever it is built."""
     folder = re.sub(rb'[\\"]', rb"\\\g<0>", os.fsencode(directory))
-    if is_joined:  # LTO would make a relative path relative to the folder of the link.
+    # LTO would make a relative path relative to the folder of the link.
+    if is_joined and directory.startswith("/"):
         text = _RELATIVE_MARKER.sub(lambda marker: marker[0] + folder + b"/", text)
     first, _, rest = text.partition(b"\n")
     return b'%b\n# 1 "%b//"\n%b' % (first, folder, rest)
@@ -165,7 +166,7 @@ class SourceUnit:
         (read,) = self._program.units
         # Inlining across units could fuse a product with a sum, which changes how they round.
         flags = (*read.flags, *["-ffp-contract=off"] * (is_joined and self._may_newly_fuse))
-        data = _anchored(read.data, self.record.directory, is_joined) if self._debug else read.data
+        data = _anchored(read.data, self._debug_folder, is_joined) if self._debug else read.data
         return UnitText(dataclasses.replace(read, flags=flags, data=data), self._debug)
 
     def for_clang(self, known: Known) -> UnitText | str:
@@ -202,6 +203,16 @@ class SourceUnit:
     def _debug(self) -> tuple[str, ...]:
         moved = [x for x in debug_flags(self.command) if x.startswith("-ffile-")]
         return (*self.command.words("debug"), *moved) * bool(debug_flags(self.command))
+
+    @property
+    def _debug_folder(self) -> str:
+        """The folder of the compilation, as the project's maps of prefixes name it."""
+        folder = self.record.directory
+        for flag in reversed([x for x in self._debug if "-prefix-map=" in x]):
+            old, _, new = flag.partition("=")[2].rpartition("=")
+            if folder.startswith(old):
+                return new + folder.removeprefix(old) or "."
+        return folder
 
     @functools.cached_property
     def project_code(self) -> str:

@@ -60,7 +60,7 @@ def _report_link(program: str, command: Command, started: float, path: Path) -> 
 
     found: Captured | str
     try:
-        found = capture(program, command, started)
+        found = capture(program, command, started, since=path.stat().st_mtime)
     except CgrayError as error:
         found = str(error)
     report = pickle.dumps((output_of(command).resolve(), found))

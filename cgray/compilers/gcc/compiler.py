@@ -3,7 +3,7 @@
 import functools
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from cachetools import LRUCache
@@ -42,6 +42,15 @@ class GccCompiler(Compiler):
 
     def parameter(self, name: str) -> Parameter:
         return self._options.widest(name)
+
+    @property
+    def function_parameters(self) -> tuple[str, ...]:
+        return self._options.local
+
+    @property
+    def open_functions(self) -> Collection[str]:
+        """Those that can be given parameters of their own, which stops their being inlined."""
+        return () if self._attribute_refusal else self._definitions.keys()
 
     def space(self, *, is_run: bool) -> Space:
         if self._attribute_refusal or not self._definitions:

@@ -102,7 +102,12 @@ def _is_added(file: str) -> bool:
 
 def _owners(linked: Linked) -> dict[str, tuple[str, bool]]:
     """The file of each global function and variable, and whether it is not weak."""
-    symbols = (x for x in linked.symbols if x.binding != elf.LOCAL and (x.kind or x.binding > 1))
+    symbols = (
+        x
+        for x in linked.symbols
+        # A mark with no size may lie at the start of the next file's section.
+        if x.binding == elf.WEAK or (x.binding and (x.size or x.kind == elf.FUNCTION))
+    )
     return {x.name: (owner, x.binding == elf.GLOBAL) for x in symbols if (owner := linked.owner(x))}
 
 

@@ -1,6 +1,7 @@
-"""An image from its own GCC, with one set of flags for every unit that may change."""
+"""An image from its own GCC, with flags for the whole and for single functions."""
 
 import contextlib
+import dataclasses
 import functools
 import threading
 from collections.abc import Mapping, Sequence
@@ -9,10 +10,12 @@ from pathlib import Path
 from cachetools import LRUCache
 
 from cgray.base.errors import UsageError
+from cgray.compilers.compiler import Screened, Space
+from cgray.compilers.gcc import functions
 from cgray.compilers.gcc.compiler import GccCompiler
 from cgray.compilers.image.linking import NAMES, Layout, Linker
 from cgray.compilers.image.route import Made, Route
-from cgray.compilers.parameters import Parameter, Value, require_within
+from cgray.compilers.parameters import Parameter, read_setting, require_within
 from cgray.compilers.recipe import Recipe
 from cgray.programs.gcc import GccBenchmark
 from cgray.programs.image import ImageBenchmark, ImageUnit
@@ -22,6 +25,8 @@ ACTION = "gcc"
 
 _REMEMBERED_BYTES = 128 << 20
 _REMEMBERED_IMAGES = 4
+# A smaller function may be inlined somewhere, which flags of its own would stop.
+_NOT_INLINED = 32
 _WHOLE = ("-flto", "-flto-partition=one")
 
 
@@ -52,26 +57,44 @@ class GccRoute(Route):
                 return compiler.parameter(name)
         return last.parameter(name)
 
+    def space(self, *, is_run: bool) -> Space:
+        compilers = self._compilers.values()
+        names = (name for compiler in compilers for name in compiler.open_functions)
+        local = (name for compiler in compilers for name in compiler.function_parameters)
+        return Space(
+            functions=dict.fromkeys(names, 0), function_parameters=(*dict.fromkeys(local),)
+        )
+
+    def screen(self, recipe: Recipe, metric: str) -> Screened:
+        screened = super().screen(recipe, metric)
+        if not recipe.itemised:
+            return screened
+        found = functions.sizes(self.make(recipe).linked.image)
+        return screened._replace(
+            function_costs={x: n for x, n in found.items() if n >= _NOT_INLINED}
+        )
+
     def make(self, recipe: Recipe) -> Made:
-        return self._remembered(recipe)
+        return self._remembered(dataclasses.replace(recipe, itemised=False))
 
     def separately(
-        self, units: Sequence[ImageUnit], layout: Layout, values: Mapping[str, Value]
+        self, units: Sequence[ImageUnit], layout: Layout, recipe: Recipe
     ) -> dict[str, bytes]:
         """By place, objects that take no part in LTO."""
-        each = functools.partial(self._object, layout._replace(lto=False), values)
+        each = functools.partial(self._object, layout._replace(lto=False), recipe)
         return dict(zip((x.place for x in units), self._each(each, units), strict=True))
 
     def _make(self, recipe: Recipe) -> Made:
-        if recipe.actions != (ACTION,) or recipe.inlining or recipe.functions or recipe.codegen:
+        if recipe.actions != (ACTION,) or recipe.inlining or recipe.codegen:
             raise UsageError(f"A recipe for GCC has the one action {ACTION}, and parameters.")
         layout, values = self.defaults.changed(recipe.parameters)
         for name, value in values.items():
             require_within(name, value, self.parameter(name))
+        recipe = dataclasses.replace(recipe, parameters=values)
         joined = [x for x in self._units if layout.lto and x.role == "joined"]
-        alone = self.separately([x for x in self._units if x not in joined], layout, values)
-        added = self._each(functools.partial(self._object, layout, values), joined)
-        flags = [*self._image.lto_flags, *self._chosen_flags(values), *_WHOLE, "-frandom-seed=0"]
+        alone = self.separately([x for x in self._units if x not in joined], layout, recipe)
+        added = self._each(functools.partial(self._object, layout, recipe), joined)
+        flags = [*self._image.lto_flags, *self._chosen_flags(recipe), *_WHOLE, "-frandom-seed=0"]
         flags += layout.section_flags
         # LTO hides the calls of printf and its like, so the linker would learn of these too late.
         flags += [f"-Wl,-u,{name}" for name in self._image.promises.callbacks]
@@ -80,29 +103,41 @@ class GccRoute(Route):
         linked = self._linker.link(layout, replaced, added, flags * bool(joined))
         return Made(linked, {x.place: alone[x.place] for x in self._units if x.role == "apart"})
 
-    def _chosen_flags(self, values: Mapping[str, Value]) -> tuple[str, ...]:
+    def _chosen_flags(self, recipe: Recipe) -> tuple[str, ...]:
         """As the first joined unit gets them."""
         first = min(self._units, key=lambda unit: unit.role != "joined")
-        return self._compilers[first.place].unit_flags(self._for_unit(first, values))
+        return self._compilers[first.place].unit_flags(self._for_unit(first, recipe))
 
-    def _for_unit(self, unit: ImageUnit, values: Mapping[str, Value]) -> Recipe:
-        """Without the parameters that the unit's own flags or code rule out."""
+    def _for_unit(self, unit: ImageUnit, recipe: Recipe) -> Recipe:
+        """Without the functions that it lacks, and the parameters that it rules out."""
         compiler, usable = self._compilers[unit.place], {}
-        for name, value in values.items():
+        text, local = compiler.benchmark.source, compiler.function_parameters
+        own = [
+            (name, tuple(x for x in settings if read_setting(x)[0] in local))
+            for name, settings in recipe.functions
+            # The text is the quicker test, as the other takes a run of GCC.
+            if (name.startswith("_Z") or name.encode() in text) and name in compiler.open_functions
+        ]
+        for name, value in recipe.parameters.items():
             with contextlib.suppress(UsageError):
                 if value in compiler.parameter(name):
                     usable[name] = value
-        return Recipe(compiler.baseline.actions, parameters=usable)
+        return Recipe(compiler.baseline.actions, parameters=usable, functions=tuple(own))
 
-    def _object(self, layout: Layout, values: Mapping[str, Value], unit: ImageUnit) -> bytes:
+    def _object(self, layout: Layout, whole: Recipe, unit: ImageUnit) -> bytes:
         assert unit.gcc
         # Other names for the sections of a unit that is apart might change where they go.
         added = [*layout.section_flags] * (unit.role == "joined")
-        if unit.is_small and not (layout.lto or values) and {*added} <= {*unit.gcc.read.flags}:
+        recipe = self._for_unit(unit, whole)
+        if (
+            unit.is_small
+            and recipe.is_pipeline
+            and not layout.lto
+            and {*added} <= {*unit.gcc.read.flags}
+        ):
             return self._image.object(unit.place)
         added += ["-flto", "-fno-fat-lto-objects"] * layout.lto
         added += [f"-frandom-seed={self._units.index(unit)}", *unit.gcc.debug * layout.debug]
-        recipe = self._for_unit(unit, values)
         with self._lock:
             code = self._objects.get(key := (unit.place, recipe, *added))
         if code is None:

@@ -108,7 +108,7 @@ class LlvmRoute(Route):
 
     def _beside(self, layout: Layout) -> dict[str, bytes]:
         others = [unit for unit in self._image.units if unit.gcc and not unit.clang]
-        return self._gcc.separately(others, Layout(debug=layout.debug), {})
+        return self._gcc.separately(others, Layout(debug=layout.debug), self._gcc.baseline)
 
     def _apart(self, layout: Layout) -> dict[str, bytes]:
         apart = {unit.place for unit in self._image.units if unit.role == "apart"}

@@ -5,6 +5,7 @@ does neither, so each is built again here as the project would build it.
 """
 
 import contextlib
+import dataclasses
 import json
 import os
 import re
@@ -70,7 +71,8 @@ def export(folder: RunFolder, check: str | bool) -> ImageFlags:
         )
     linker = Linker(benchmark.image)
     route = _PlainRoute(benchmark, linker, _macros(folder))
-    recipes = [stored_recipe(folder, row), *_logged(folder, row["baseline_bytes"])]
+    winner = dataclasses.replace(stored_recipe(folder, row), functions=())
+    recipes = [winner, *_logged(folder, row["baseline_bytes"])]
     lines = {route.line(x): x for x in recipes if _is_for_gcc(x)}
     own = AsBuilt(benchmark, linker).build(Recipe((AS_BUILT,)))
     baseline = Build(Evaluation(own.recipe, "ok", metrics=own.metrics), code=own.code)
@@ -124,7 +126,8 @@ def _logged(folder: RunFolder, baseline: int) -> list[Recipe]:
     for shard in folder.shards:
         table = folder.shard(shard, shard_schema(["status", "cost", "actions", "recipe"]))
         for row in table.to_pylist():
-            if row["status"] == "ok" and row["actions"] == [ACTION] and row["cost"] < baseline:
+            is_plain = row["actions"] == [ACTION] and '"functions":' not in (row["recipe"] or "")
+            if row["status"] == "ok" and is_plain and row["cost"] < baseline:
                 found.add((row["cost"], len(text := row["recipe"] or ""), text))
     cheapest = {cost: text for cost, _, text in sorted(found, reverse=True)}
     with reading(folder.path / "evaluations"):

@@ -51,8 +51,8 @@ def _lines(path: Path) -> Iterator[str]:
         yield "Next, build it:" if is_checked else "Nothing has run it. Next, build it and test it:"
         yield f"  export CGRAY_RUN={shlex.quote(str(path.absolute()))}; {config['build']}"
     else:
-        yield f"{found['image']}: {before:,} bytes before and after. Nothing smaller passed."
-        yield f"Next, see why candidates failed: cgray report {shlex.quote(str(path))}"
+        yield f"{found['image']}: {before:,} bytes before and after. Nothing did better."
+        yield "Next, give a larger budget, or see below what was left alone and what failed."
     yield ""
     yield f"{'':<40}{'before':>12}{'after':>12}"
     for name in {**_METRICS, **config["at_most"]}:
