@@ -10,10 +10,9 @@ from search.techniques import Batches, best_of
 Search = Callable[[Problem, Evaluation], Batches[None]]
 """Makes one compiler's search, from the evaluation to start at."""
 
-# What a search typically takes off its compiler's best stock build, with passes and without.
-_ROOM_WITH_PASSES, _ROOM_WITH_FLAGS = 0.07, 0.04
-# After this many candidates, half of that is expected to be left.
-_HALVING = 24
+# The most that a search is expected to take off a stock build, with passes and without. What is
+# left of it falls with the square root of the candidates tried.
+_ROOM_WITH_PASSES, _ROOM_WITH_FLAGS = 0.20, 0.10
 
 
 class _Contender:
@@ -26,7 +25,7 @@ class _Contender:
     @property
     def hope(self) -> float:
         """The cost that it may yet reach."""
-        left = self._room / math.sqrt(1 + 3 * self.tried / _HALVING)
+        left = self._room / math.sqrt(1 + self.tried)
         return (self.best.cost or math.inf) * (1 - left)
 
     def tell(self, scores: list[Evaluation]) -> None:

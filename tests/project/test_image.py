@@ -13,8 +13,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from cgray.compilers.registry import compiler_for, stored_benchmark
 from cgray.toolchain import elf
 from cgray.toolchain.objects import sizes
+from search import Recipe
 from search.cli.main import main
 
 SMALL = Path(__file__).with_name("image_cases") / "small"
@@ -301,3 +303,52 @@ def test_a_mistaken_key_is_named(firmware, command, key, expected):
     done = command(*firmware.keys(key))
     assert done.returncode == 2
     assert expected in done.stderr
+
+
+@pytest.mark.skipif(not shutil.which("cmake"), reason="cmake is not installed")
+def test_cmake_with_a_library_is_tuned_on_ray_workers(firmware):
+    (firmware.root / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.21)\n"
+        "set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)\n"
+        "project(app C)\n"
+        "add_library(parts checksum.c fast.c scale.c)\n"
+        "add_executable(app.elf start.c main.c)\n"
+        "target_link_libraries(app.elf parts gcc)\n"
+        "set_target_properties(app.elf PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_SOURCE_DIR})\n"
+    )
+    build = (
+        "cmake -B b -DCMAKE_SYSTEM_NAME=Generic -DCMAKE_C_COMPILER=arm-none-eabi-gcc "
+        f"-DCMAKE_C_FLAGS='{GCC.partition(' ')[2]}' -DCMAKE_C_COMPILER_LAUNCHER=cgray-cc "
+        "-DCMAKE_C_LINKER_LAUNCHER=cgray-cc && cmake --build b --clean-first -j2"
+    )
+    keys = [x for x in firmware.keys(CHECK, evaluations=4, build=build) if x != "workers=0"]
+    assert main([*keys, "workers=2"]) == 0
+    assert firmware.row["best_bytes"] < firmware.row["baseline_bytes"]
+    assert len(firmware.described["units"]) == 5
+    assert NEWER not in firmware.sh(build, CGRAY_RUN=firmware.run, CGRAY_STRICT=1)
+    assert firmware.image == firmware.shipped
+
+
+def test_one_function_of_an_image_can_have_its_own_gcc_flags(tuned_by):
+    row = (tuned := tuned_by("own")).row
+    stored = tuned.run / row["input_file"]
+    benchmark = stored_benchmark(
+        stored.with_name("benchmark.json").read_text(), stored.read_bytes()
+    )
+    compiler, shared = compiler_for(benchmark), {"inline-functions-called-once": False}
+    plain = compiler.screen(Recipe(["gcc"], parameters=shared, itemised=True), "size")
+    name = max(plain.function_costs, key=plain.function_costs.get)
+    assert name in compiler.gcc.space(is_run=True).functions
+    worse = ["tree-loop-ivcanon=false"]
+    own = {name: worse, "not_in_the_image": worse}
+    changed = compiler.screen(
+        Recipe(["gcc"], parameters=shared, functions=own, itemised=True), "size"
+    )
+    costs = changed.function_costs
+    assert {x for x in costs if costs[x] != plain.function_costs[x]} == {name}
+
+
+def test_a_link_by_another_linker_is_refused_by_name(firmware, capsys):
+    (firmware.root / "empty.c").write_text("int main(void) { return 0; }\n")
+    assert main(firmware.keys(build="cgray-cc gcc -fuse-ld=gold empty.c -o app.elf")) != 0
+    assert "-fuse-ld=gold" in capsys.readouterr().err
