@@ -67,7 +67,8 @@ def test_the_examples_of_the_objectives_page_run(tmp_path):
 def test_every_field_that_an_algorithm_is_given_is_documented(kind):
     text = (ROOT / "docs/algorithms.md").read_text()
     table = re.search(rf"is given an? `{kind.__name__}`.*?\n\n(.*?)\n\n", f"{text}\n", re.S)[1]
-    assert re.findall(r"^\| `(\w+)`", table, re.M) == [x.name for x in dataclasses.fields(kind)]
+    public = [x.name for x in dataclasses.fields(kind) if not x.name.startswith("_")]
+    assert re.findall(r"^\| `(\w+)`", table, re.M) == public
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

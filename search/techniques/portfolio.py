@@ -12,7 +12,7 @@ Search = Callable[[Problem, Evaluation], Batches[None]]
 
 # The most that a search is expected to take off a stock build, with passes and without. What is
 # left of it falls with the square root of the candidates tried.
-_ROOM_WITH_PASSES, _ROOM_WITH_FLAGS = 0.20, 0.10
+_ROOM_WITH_PASSES, _ROOM_WITH_FLAGS = 0.25, 0.10
 
 
 class _Contender:

@@ -37,7 +37,7 @@ def asked_of(costs, count=300):
 
 
 @pytest.mark.parametrize(("leader", "other"), [("gcc", "clang"), ("clang", "gcc")])
-@pytest.mark.parametrize("behind", [14_000, None])
+@pytest.mark.parametrize("behind", [15_000, None])
 def test_a_compiler_that_is_far_behind_or_fails_gets_at_most_a_trial(leader, other, behind):
     assert asked_of({leader: 10_000, other: behind})[other] <= (0 if behind else 20)
 

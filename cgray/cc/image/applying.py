@@ -71,6 +71,8 @@ def apply(program: str, command: Command, started: float, known: Recipes) -> Ite
 
 
 def _build(benchmark: ImageBenchmark, recipe: Recipe) -> Linked:
+    """For a child process."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # LLVM's remarks are not the build's.
     compiler, check = ImageCompiler(benchmark, threads.CORES), ImageCheck()
     linked, parts, bitcode = compiler.route(recipe).make(recipe)
     check.use(compiler)

@@ -66,7 +66,7 @@ def measure(source, project, seconds, keys):
     (result,) = pd.read_parquet(run / "results.parquet").to_dict("records")
     leaders = pd.read_parquet(run / "evaluations").query("checked and status == 'ok'")
     row = {"image": source.name, "stock": min(stock[x] for x in rivals), "wall": round(wall)}
-    row |= {f"at {x} s": leaders[leaders["elapsed"] <= x]["cost"].min() for x in MARKS}
+    row |= {f"at {x} s": int(leaders[leaders["elapsed"] <= x]["cost"].min()) for x in MARKS}
     row |= {"shipped": result["best_bytes"], "recipe": result["recipe"]}
     return row, spec, run / result["object_file"]
 
