@@ -64,6 +64,9 @@ class Progress:
         ]
         if self._earlier < done < self.searches:
             left = (now - self._start) * (self.searches - done) / (done - self._earlier)
+            # Once the last searches have begun, the time that set-up took says nothing of the rest.
+            timed = [x.seconds * (1 - x.done) / x.done for x in standings if x.seconds and x.done]
+            left = max(timed) if self.done + len(timed) == self.searches else left
             minutes, seconds = divmod(round(left), 60)
             parts.append(f"{minutes // 60}:{minutes % 60:02}:{seconds:02} left")
         return done / max(1, self.searches), ", ".join(parts)

@@ -51,6 +51,8 @@ class Standing(NamedTuple):
     stage: str = ""
     """What it is doing, such as "minimising". Empty while it evaluates candidates."""
     detail: str = ""
+    seconds: float = 0.0
+    """Since it began."""
 
 
 class _Plan(NamedTuple):
@@ -82,8 +84,8 @@ class Search:
 
     def standing(self) -> Standing:
         by_count = self.loop.told / (self._budget.evaluations or math.inf)
-        done = min(1.0, max(by_count, (time.monotonic() - self._start) / self._seconds))
-        return Standing(done, ratio(self._baseline.cost, self.loop.best.cost), *self._stage)
+        done = min(1.0, max(by_count, (spent := time.monotonic() - self._start) / self._seconds))
+        return Standing(done, ratio(self._baseline.cost, self.loop.best.cost), *self._stage, spent)
 
     @property
     def view(self) -> SearchView:

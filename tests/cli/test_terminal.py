@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from cgray.base.terminal import escaped_output, printable
-from search.driver.progress import display
+from search.driver.progress import Progress, display
+from search.loop.stages import Standing
 
 NAME = "\x1b]0;title\x07\x1b[31mred"
 
@@ -58,3 +59,9 @@ def test_the_progress_bar_keeps_its_own_escapes(monkeypatch):
     hide_cursor, shown = "\x1b[?25l", terminal.getvalue()
     assert all(text in shown for text in (hide_cursor, "halfway", printable(NAME)))
     assert "\x1b[31m" not in shown
+
+
+def test_the_time_left_of_a_lone_search_does_not_count_its_set_up():
+    progress = Progress(1)
+    progress.describe(2, [])
+    assert progress.describe(2, [Standing(0.1, 1.0, seconds=60.0)])[1].endswith("0:09:00 left")
