@@ -37,9 +37,17 @@ def asked_of(costs, count=300):
 
 
 @pytest.mark.parametrize(("leader", "other"), [("gcc", "clang"), ("clang", "gcc")])
-@pytest.mark.parametrize("behind", [15_000, None])
-def test_a_compiler_that_is_far_behind_or_fails_gets_at_most_a_trial(leader, other, behind):
-    assert asked_of({leader: 10_000, other: behind})[other] <= (0 if behind else 20)
+def test_a_compiler_that_is_far_behind_gets_nothing(leader, other):
+    assert asked_of({leader: 10_000, other: 15_000})[other] == 0
+
+
+@pytest.mark.parametrize(("leader", "other"), [("gcc", "clang"), ("clang", "gcc")])
+def test_a_leader_that_has_stalled_gives_way(leader, other):
+    assert asked_of({leader: 10_000, other: 10_800})[other] > 100
+
+
+def test_a_compiler_whose_builds_all_fail_does_not_stop_the_other():
+    assert asked_of({"gcc": None, "clang": 10_000})["clang"] == 298
 
 
 def test_compilers_that_are_level_both_get_a_search():

@@ -21,7 +21,7 @@ COMPILED, LINKED = ".compiled", ".linked"
 def takes_part(command: Command) -> bool:
     """Whether it compiles C or C++ to objects, or links a program."""
     inputs, stages = list(command.inputs()), set(command.words("stage"))
-    if stages - {"-c"} or "-" in (*command.values("-o"), *(x.path for x in inputs)):
+    if not inputs or stages - {"-c"} or "-" in (*command.values("-o"), *(x.path for x in inputs)):
         return False
     return any(x.language for x in inputs) if stages else "-r" not in command.words("link")
 
