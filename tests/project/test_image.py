@@ -352,3 +352,11 @@ def test_a_link_by_another_linker_is_refused_by_name(firmware, capsys):
     (firmware.root / "empty.c").write_text("int main(void) { return 0; }\n")
     assert main(firmware.keys(build="cgray-cc gcc -fuse-ld=gold empty.c -o app.elf")) != 0
     assert "-fuse-ld=gold" in capsys.readouterr().err
+
+
+def test_a_stored_export_of_format_2_still_applies(firmware):
+    firmware.sh(BUILD)
+    plain = sizes(firmware.image).total
+    firmware.sh(BUILD, CGRAY_RUN=SMALL.with_name("format2.json"), CGRAY_STRICT=1)
+    assert sizes(firmware.image).total < plain
+    firmware.sh("qemu-arm app.elf")
