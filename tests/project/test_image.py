@@ -229,6 +229,15 @@ def test_a_stripped_build_with_lto_is_never_made_larger(firmware):
     assert b".symtab" not in firmware.image
 
 
+@pytest.mark.parametrize("flag", ["-DHIGH", "-D HIGH", "-UHIGH"])
+def test_a_specs_file_sees_the_macros_of_the_link(firmware, flag):
+    rule = "%{" + flag.replace(" ", "")[1:] + ":-Ttext=0x40000}"
+    (firmware.root / "board.specs").write_text(f"*link:\n+ {rule}\n")
+    firmware.edit("Makefile", "-nostdlib", f"-nostdlib --specs=board.specs {flag}")
+    firmware.tune(CHECK, "compiler=own", evaluations=2)
+    assert [x.address for x in elf.Elf(firmware.shipped).sections if x.name == ".text"] == [0x40000]
+
+
 def test_a_check_that_rejects_every_change_leaves_the_projects_image(firmware):
     """One command compiles and links."""
     build = f"cgray-cc {GCC} *.c -o app.elf"

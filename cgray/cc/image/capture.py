@@ -64,7 +64,7 @@ def capture(program: str, command: Command, started: float, since: float = 0.0) 
         [
             word
             for place, (kind, given) in enumerate(command.arguments)
-            if kind not in _NOT_FOR_THE_LINK
+            if kind not in _NOT_FOR_THE_LINK or _may_choose_specs(command, given[0])
             for word in ([names[place]] if place in names else _joined(given))
         ]
     )
@@ -89,6 +89,11 @@ def capture(program: str, command: Command, started: float, since: float = 0.0) 
     scripts *= "SECTIONS" in scripts
     found = {place: record for place, record in known.items() if record}
     return Captured(link, directory, Linked(image).content, scripts, found, map_file)
+
+
+def _may_choose_specs(command: Command, option: str) -> bool:
+    """A specs file can test a macro, as picolibc's does to choose its `printf`."""
+    return option.startswith(("-D", "-U")) and bool(command.words("system"))
 
 
 def _joined(words: Sequence[str]) -> Sequence[str]:
