@@ -238,6 +238,26 @@ def test_a_specs_file_sees_the_macros_of_the_link(firmware, flag):
     assert [x.address for x in elf.Elf(firmware.shipped).sections if x.name == ".text"] == [0x40000]
 
 
+@pytest.mark.skipif(not shutil.which("riscv64-unknown-elf-gcc"), reason="it is not installed")
+def test_the_search_sees_what_debug_information_costs_the_outliner(firmware):
+    ending = "port = 77777; port = 88888; port = 99999; port = 55555;"
+    steps = (f"void step{x}(void) {{ hook(); port = {x}; {ending} }}" for x in range(8))
+    table = ", ".join(f"step{x}" for x in range(8))
+    start = (
+        f"void _start(void) {{ static void (*volatile all[])(void) = {{{table}}}; all[port](); }}"
+    )
+    lines = ["volatile int port; void (*volatile hook)(void);", *steps]
+    (firmware.root / "steps.c").write_text("\n".join(lines))
+    declared = "extern volatile int port; void " + table.replace(",", "(void),") + "(void);"
+    (firmware.root / "start.c").write_text(declared + start)
+    flags = "-march=rv32imac -mabi=ilp32 -Os -g -nostdlib"
+    build = f"cgray-cc riscv64-unknown-elf-gcc {flags} start.c steps.c -lgcc -o app.elf"
+    firmware.tune("compiler=clang", build=build, evaluations=2)
+    log = pd.read_parquet(firmware.run / "evaluations")
+    assert list(log["status"]) == ["ok", "ok"]
+    assert log["cost"].min() == sizes(firmware.shipped).total
+
+
 def test_a_check_that_rejects_every_change_leaves_the_projects_image(firmware):
     """One command compiles and links."""
     build = f"cgray-cc {GCC} *.c -o app.elf"

@@ -103,6 +103,11 @@ class LlvmRoute(Route):
 
     def _join(self, debug: bool) -> bytes:
         units = self._each(functools.partial(_bitcode, debug=debug), self._texts)
+        if not debug:
+            # Any debug information makes LLVM describe all frames, which hinders its outliner.
+            # An empty unit brings that about, so the search sees the sizes that will be shipped.
+            described = [text for text in self._texts if text.debug]
+            units += [_bitcode(_emptied(text), debug=True) for text in described[:1]]
         exported = frozenset(self._image.promises.exported)
         return joining.joined(units, exported, self._settings.benchmark.target)
 
@@ -119,6 +124,10 @@ class LlvmRoute(Route):
         added = [with_stack_note_of(self._image.object(first.place), code) for code in codes]
         replaced = {**self._beside(layout), **dict.fromkeys(x.place for x in self._units)}
         return self._linker.link(layout, replaced, added)
+
+
+def _emptied(text: UnitText) -> UnitText:
+    return dataclasses.replace(text, read=dataclasses.replace(text.read, data=b""))
 
 
 def _bitcode(text: UnitText, *, debug: bool) -> bytes:
