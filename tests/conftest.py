@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 import time
@@ -57,6 +58,23 @@ def command(capsys):
 def cgray():
     """The start of a command line that runs `cgray` in a process of its own."""
     return [sys.executable, "-P", "-c", "from search.cli.main import run; run()"]
+
+
+@pytest.fixture(scope="session")
+def image_benchmark(cgray, tmp_path_factory):
+    """A small Cortex-M4 image, which both compilers may build."""
+    from cgray.compilers.registry import stored_benchmark
+
+    if not all(map(shutil.which, ("arm-none-eabi-gcc", "make"))):
+        pytest.skip("arm-none-eabi-gcc or make is not installed")
+    root = tmp_path_factory.mktemp("image") / "small"
+    shutil.copytree(Path(__file__).parent / "project/image_cases/small", root)
+    keys = ['build=make -sB CC="cgray-cc arm-none-eabi-gcc"', "image=app.elf", "out=run"]
+    subprocess.run(
+        [*cgray, "tune", *keys, "workers=0", "budget.evaluations=1"], cwd=root, check=True
+    )
+    stored = root / "run" / pd.read_parquet(root / "run/results.parquet")["input_file"].item()
+    return stored_benchmark(stored.with_name("benchmark.json").read_text(), stored.read_bytes())
 
 
 @pytest.fixture(scope="session")

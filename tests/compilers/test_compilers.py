@@ -1,6 +1,7 @@
 """What `Compiler` promises, held against each compiler and target."""
 
 import dataclasses
+import inspect
 import random
 import shutil
 import subprocess
@@ -65,9 +66,16 @@ def recipes(compiler):
     return [compiler.baseline, *(moves.applied(compiler.baseline, space, x) for x in changes)]
 
 
-def test_no_compiler_is_left_out(tmp_path):
+def concrete(base):
+    found = {x for child in base.__subclasses__() for x in concrete(child)}
+    return found if inspect.isabstract(base) else found | {base}
+
+
+def test_no_compiler_is_left_out(tmp_path, image_benchmark):
     tested = {type(make(tmp_path, *SETUPS[name])) for name in ("clang", "gcc")}
-    assert tested == set(Compiler.__subclasses__())
+    image = compiler_for(image_benchmark)
+    tested |= {type(x) for x in (image, image.route(image.baseline), *image.alternatives)}
+    assert tested == concrete(Compiler)
 
 
 def test_what_a_recipe_gives_depends_on_no_earlier_one(compiler, recipes):
@@ -101,6 +109,31 @@ def test_a_recipe_that_makes_no_sense_is_refused(compiler):
     for wrong in ({"no-such-option": 1}, {number: 2**40}, {number: "many"}, {number: True}):
         with pytest.raises(UsageError, match=min(wrong)):
             compiler.build(dataclasses.replace(compiler.baseline, parameters=wrong))
+
+
+def test_what_a_recipe_gives_an_image_depends_on_no_earlier_one(image_benchmark):
+    def results(order):
+        one = compiler_for(image_benchmark)
+        return {x: (one.screen(x, "size"), one.build(x).code) for x in order}
+
+    image, rng = compiler_for(image_benchmark), random.Random(0)
+    recipes = [image.baseline]
+    for route in image.alternatives:
+        changes = moves.random_moves(rng, {}, route.parameters, 20)
+        recipes += route.baseline, moves.applied(route.baseline, route.parameters, changes)
+    found = results(recipes)
+    assert found == results(recipes[::-1])
+    assert len({code for _, code in found.values()}) > 2
+    for screened, code in found.values():
+        assert screened.cost == pytest.approx(sizes(code).total, rel=0.05)
+
+
+def test_a_recipe_that_makes_no_sense_for_an_image_is_refused(image_benchmark):
+    image = compiler_for(image_benchmark)
+    for start in image.baseline, *(route.baseline for route in image.alternatives):
+        for wrong in {"no-such-option": 1}, {"gc-sections": "many"}:
+            with pytest.raises(UsageError, match=min(wrong)):
+                image.build(dataclasses.replace(start, parameters=wrong))
 
 
 def test_the_script_makes_the_same_object(compiler, recipes, tmp_path):

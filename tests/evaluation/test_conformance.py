@@ -16,8 +16,12 @@ import cgray
 from cgray import Check, Objective, Verdict
 from cgray.checks.built_in import BuiltInChecks
 from cgray.checks.contract.check import ContractCheck
+from cgray.checks.contract.images import ImageCheck
 from cgray.checks.run import RunCheck
+from cgray.compilers.registry import compiler_for
+from cgray.evaluation import conformance
 from cgray.evaluation.goal import BUILT_IN, Goal
+from cgray.evaluation.task import Task
 from cgray.programs import gcc as gcc_programs
 from cgray.programs.source import Source, SourceFile
 from cgray.toolchain import gcc
@@ -68,13 +72,22 @@ def test_objectives_and_checks_are_tried_on_gccs_builds_too(tmp_path):
         check_check("test -s {}", program)
 
 
+def test_an_images_check_gives_steady_verdicts_and_passes_nothing_unrun(image_benchmark):
+    image = compiler_for(image_benchmark)
+    recipes = [image.baseline, *(route.baseline for route in image.alternatives)]
+    built = conformance._build(image_benchmark, recipes)
+    task = Task(image_benchmark, Goal.of(check=ImageCheck()), baseline=built[0])
+    asking = conformance._start_check, conformance._outcome, "verdict"
+    assert conformance._steady_answers(task, built, *asking) == ["unchecked"] * 3
+
+
 def test_no_built_in_implementation_is_left_out():
     found = set()
     for package in map(importlib.import_module, ["cgray.checks", "cgray.evaluation"]):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             classes = inspect.getmembers(importlib.import_module(module.name), inspect.isclass)
             found |= {x for _, x in classes if issubclass(x, Check | Objective)}
-    tested = [*BUILT_IN.values(), *(Goal.of(check=check).check for check in CHECKS)]
+    tested = [*BUILT_IN.values(), *(Goal.of(check=check).check for check in CHECKS), ImageCheck()]
     assert {x for x in found if not inspect.isabstract(x)} == set(map(type, tested))
 
 

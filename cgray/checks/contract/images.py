@@ -22,18 +22,19 @@ _NOT_RUN = "only check= can run an image"
 class ImageCheck(Check):
     def start(self, baseline: Artifact) -> None:
         assert isinstance(baseline.benchmark, ImageBenchmark)
-        self.use(ImageCompiler(baseline.benchmark))
+        self._benchmark = baseline.benchmark
 
     def use(self, compiler: ImageCompiler) -> None:
         """Start it with a compiler that may already have joined the units."""
-        self._compiler, self._image = compiler, compiler.benchmark.image
+        self._compiler, self._benchmark = compiler, compiler.benchmark
 
     def check(self, candidate: Artifact) -> Verdict:
-        names = {unit.place: unit.name for unit in self._image.units}
+        image = self._benchmark.image
+        names = {unit.place: unit.name for unit in image.units}
         found = [
             f"in {names[place]}, {breach}"
             for place, code in candidate._parts.items()
-            for breach in objects.breaches(self._image.object(place), code, LINKED)
+            for breach in objects.breaches(image.object(place), code, LINKED)
         ]
         if candidate.bitcode:
             duties, not_inlined = read_module(candidate.bitcode)
@@ -43,6 +44,11 @@ class ImageCheck(Check):
         if found:
             return Verdict("invalid", "; ".join(found[:_MOST_BREACHES]))
         return Verdict("unchecked", _NOT_RUN)
+
+    @functools.cached_property
+    def _compiler(self) -> ImageCompiler:
+        """Made when it is needed, as a started check must pickle."""
+        return ImageCompiler(self._benchmark)
 
     @functools.cached_property
     def _source(self) -> modules.Duties:

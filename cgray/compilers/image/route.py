@@ -81,8 +81,10 @@ class AsBuilt(Route):
     defaults = Layout(gc_sections=False)
 
     def make(self, recipe: Recipe) -> Made:
-        if recipe.parameters.keys() - {COLLECT, SORT, "debug"} or not _has_no_passes(recipe):
-            raise UsageError(f"The action {AS_BUILT} takes only {COLLECT} and {SORT}.")
+        others = recipe.parameters.keys() - {COLLECT, SORT, "debug"}
+        if others or not _has_no_passes(recipe):
+            given = min(others, default="passes")
+            raise UsageError(f"The action {AS_BUILT} takes {COLLECT} and {SORT}, and not {given}.")
         layout = self.defaults.changed(recipe.parameters)[0]._replace(debug=False)
         is_plain = layout == self.defaults
         return Made(self._linker.as_built() if is_plain else self._linker.link(layout, {}))
