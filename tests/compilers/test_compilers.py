@@ -78,7 +78,7 @@ def test_no_compiler_is_left_out(tmp_path, image_benchmark):
     assert tested == concrete(Compiler)
 
 
-def test_what_a_recipe_gives_depends_on_no_earlier_one(compiler, recipes):
+def assert_order_changes_nothing(compiler, recipes):
     def results(one, order):
         return {x: (one.screen(x, "size"), one.build(x).code) for x in order}
 
@@ -89,6 +89,10 @@ def test_what_a_recipe_gives_depends_on_no_earlier_one(compiler, recipes):
     assert len({code for _, code in found.values()}) > 2
     for screened, code in found.values():
         assert screened.cost == pytest.approx(sizes(code).total, rel=0.05)
+
+
+def test_what_a_recipe_gives_depends_on_no_earlier_one(compiler, recipes):
+    assert_order_changes_nothing(compiler, recipes)
 
 
 def test_spelling_out_the_defaults_changes_nothing(compiler):
@@ -112,20 +116,12 @@ def test_a_recipe_that_makes_no_sense_is_refused(compiler):
 
 
 def test_what_a_recipe_gives_an_image_depends_on_no_earlier_one(image_benchmark):
-    def results(order):
-        one = compiler_for(image_benchmark)
-        return {x: (one.screen(x, "size"), one.build(x).code) for x in order}
-
     image, rng = compiler_for(image_benchmark), random.Random(0)
     recipes = [image.baseline]
     for route in image.alternatives:
         changes = moves.random_moves(rng, {}, route.parameters, 20)
         recipes += route.baseline, moves.applied(route.baseline, route.parameters, changes)
-    found = results(recipes)
-    assert found == results(recipes[::-1])
-    assert len({code for _, code in found.values()}) > 2
-    for screened, code in found.values():
-        assert screened.cost == pytest.approx(sizes(code).total, rel=0.05)
+    assert_order_changes_nothing(image, recipes)
 
 
 def test_a_recipe_that_makes_no_sense_for_an_image_is_refused(image_benchmark):

@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from cgray.compilers.registry import compiler_for, stored_benchmark
+from cgray.compilers.registry import compiler_for
 from cgray.toolchain import elf
 from cgray.toolchain.objects import sizes
 from search import Recipe
@@ -358,13 +358,8 @@ def test_cmake_with_a_library_is_tuned_on_ray_workers(firmware):
     assert firmware.image == firmware.shipped
 
 
-def test_one_function_of_an_image_can_have_its_own_gcc_flags(tuned_by):
-    row = (tuned := tuned_by("own")).row
-    stored = tuned.run / row["input_file"]
-    benchmark = stored_benchmark(
-        stored.with_name("benchmark.json").read_text(), stored.read_bytes()
-    )
-    compiler, shared = compiler_for(benchmark), {"inline-functions-called-once": False}
+def test_one_function_of_an_image_can_have_its_own_gcc_flags(image_benchmark):
+    compiler, shared = compiler_for(image_benchmark), {"inline-functions-called-once": False}
     plain = compiler.screen(Recipe(["gcc"], parameters=shared, itemised=True), "size")
     name = max(plain.function_costs, key=plain.function_costs.get)
     assert name in compiler.gcc.space(is_run=True).functions
