@@ -2,15 +2,12 @@
 
 import ctypes
 import functools
-import sys
-import tempfile
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cgray.base.files import cached, digest
 from cgray.llvm.engine import Engine
-from cgray.toolchain import installations, triples, zig
+from cgray.toolchain import native, zig
 
 # In the order of the C API's LLVMOpcode. Numbers 0 and 6 are unused.
 OPCODES = """
@@ -84,19 +81,9 @@ def _table(llvm: Engine) -> Any:
 @functools.cache
 def _library() -> ctypes.CDLL:
     source = Path(__file__).with_suffix(".c").read_bytes()
-    key = f"walker-{digest(source, triples.host())}.so"
-    library = ctypes.CDLL(str(cached("runtime", key, lambda: _compile(source))))
+    flags = ["-nostdinc", f"-isystem{zig.home() / 'lib/include'}"]
+    library = ctypes.CDLL(str(native.library("walker", source, flags)))
     library.api_names.restype = library.tally_names.restype = c_char_p
     library.count.argtypes = (c_void_p, c_void_p, c_int, c_void_p)
     library.build_graph.argtypes = (c_void_p,) * 4
     return library
-
-
-def _compile(source: bytes) -> bytes:
-    with tempfile.TemporaryDirectory(prefix="cgray-") as scratch:
-        code, library = Path(scratch, "walker.o"), Path(scratch, "walker.so")
-        flags = ["-O2", "-fPIC", "-nostdinc", f"-isystem{zig.home() / 'lib/include'}"]
-        code.write_bytes(zig.compile_c(source, flags, "compile walker.c"))
-        linker = installations.find("system").clang if sys.platform == "darwin" else "ld.lld"
-        zig.run([linker, "-shared", code, "-o", library], doing="link walker.c")
-        return library.read_bytes()

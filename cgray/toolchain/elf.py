@@ -111,12 +111,13 @@ class Elf:
     @functools.cached_property
     def relocations(self) -> list[Relocation]:
         """The relocations of the sections that are loaded into memory."""
+        return self.relocations_of(*(x for x in self.sections if x.flags & ALLOCATED))
+
+    def relocations_of(self, *sections: Section) -> list[Relocation]:
         found, shift = [], 32 if self.is_wide else 8
+        wanted = {section.number: section for section in sections}
         for table in self.sections:
-            if (
-                table.kind in (REL, RELA)
-                and (section := self.sections[table.info]).flags & ALLOCATED
-            ):
+            if table.kind in (REL, RELA) and (section := wanted.get(table.info)):
                 fields = ("QQq" if self.is_wide else "IIi")[: 2 + (table.kind == RELA)]
                 for offset, info, *addend in self._layout(fields).iter_unpack(table.data):
                     kind, symbol = info & (1 << shift) - 1, self.symbols[info >> shift]

@@ -8,13 +8,10 @@ import os
 import shlex
 import shutil
 import struct
-import sys
 from collections.abc import Collection
 from pathlib import Path
 
-from cgray.base import scratch
-from cgray.base.files import cached, digest
-from cgray.toolchain import installations, triples, zig
+from cgray.toolchain import native
 
 _COUNTS = struct.Struct("=QQ")
 _FOLDER_CHARACTERS = 80
@@ -69,17 +66,4 @@ def _system_emulators() -> dict[str, str]:
 
 def _plugin() -> Path:
     source = Path(__file__).with_suffix(".c").read_bytes()
-    key = f"emulator-{digest(source, triples.host())}.so"
-    return cached("runtime", key, lambda: _compile(source))
-
-
-def _compile(source: bytes) -> bytes:
-    with scratch.folder() as folder:
-        code, library = folder / "count.o", folder / "count.so"
-        flags = ["-O2", "-fPIC", "-nostdinc", "-ffreestanding"]
-        code.write_bytes(zig.compile_c(source, flags, "compile emulator.c"))
-        linker: list[str | Path] = ["ld.lld"]
-        if sys.platform == "darwin":
-            linker = [installations.find("system").clang, "-Wl,-undefined,dynamic_lookup"]
-        zig.run([*linker, "-shared", code, "-o", library], doing="link emulator.c")
-        return library.read_bytes()
+    return native.library("emulator", source, ["-nostdinc", "-ffreestanding"])

@@ -1,0 +1,62 @@
+"""What a comparison is given, and what it finds. Importing this loads no emulator."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Depth(NamedTuple):
+    """The work that may be spent for each basic block of the reference, in instructions."""
+
+    learning: int
+    """Once, to find inputs."""
+    comparing: int
+    """On each candidate."""
+
+
+QUICK = Depth(20_000, 1_000)
+"""For a search, which checks every candidate that takes the lead."""
+THOROUGH = Depth(40_000, 20_000)
+
+
+class Material(NamedTuple):
+    code: bytes
+    """The reference."""
+    typed: tuple[bytes, ...] = ()
+    """The files whose debug information gives the types, if that is not the reference itself."""
+    witness: bytes = b""
+    """The same source, built to trap on undefined behaviour."""
+    pure: frozenset[str] = frozenset()
+    """The external functions that the source declares to have no side effect."""
+    foreign: frozenset[str] = frozenset()
+    """For an image, the functions that come from its libraries."""
+
+
+class Mismatch(NamedTuple):
+    function: str
+    input: tuple[str, ...]
+    reference: str
+    candidate: str
+    """With `reference`, what each build does, as a clause without its subject."""
+
+
+class Reach(NamedTuple):
+    reached: int
+    blocks: int
+    reason: str
+    """Why no block was reached."""
+    is_entry: bool
+
+
+class Report(NamedTuple):
+    functions: Mapping[str, Reach] = {}
+    """The reference's. It is empty if the comparison stopped at a difference."""
+    mismatches: tuple[Mismatch, ...] = ()
+
+    @property
+    def coverage(self) -> float:
+        total = sum(x.blocks for x in self.functions.values())
+        return sum(x.reached for x in self.functions.values()) / max(total, 1)
+
+    @property
+    def unreached(self) -> dict[str, str]:
+        return {name: x.reason for name, x in self.functions.items() if not x.reached}
