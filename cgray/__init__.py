@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from cgray import wrappers as wrappers
     from cgray.checks.check import Check as Check
     from cgray.checks.check import Verdict as Verdict
+    from cgray.checks.emulation.check import EmulationCheck as EmulationCheck
     from cgray.compilers.artifact import Artifact as Artifact
     from cgray.datasets.user_files import make_benchmark as make_benchmark
     from cgray.env.backend import EpisodeError as EpisodeError
@@ -32,6 +33,7 @@ _HOMES = {
     "Artifact": "compilers.artifact",
     "Benchmark": "programs.benchmark",
     "Check": "checks.check",
+    "EmulationCheck": "checks.emulation.check",
     "ClangInvocation": "programs.invocation",
     "EnvState": "env.state",
     "EpisodeError": "env.backend",

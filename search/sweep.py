@@ -42,6 +42,7 @@ def sweep(
     check: str | Check = "",
     check_local: bool = False,
     check_seconds: float = 600.0,
+    compare: bool = True,
     limit_seconds: float = 30.0,
     limit_memory_mb: int = 4096,
     workers: int | None = None,

@@ -8,7 +8,8 @@ from typing import Literal, get_args
 from cgray.base.errors import CgrayError, UsageError
 from cgray.compilers.artifact import Artifact
 
-Outcome = Literal["passed", "unchecked", "miscompile", "invalid"]
+Outcome = Literal["passed", "compared", "unchecked", "miscompile", "invalid"]
+_STRENGTHS = ("unchecked", "compared", "passed")
 
 
 @dataclass(frozen=True)
@@ -16,9 +17,12 @@ class Verdict:
     """What a check found."""
 
     outcome: Outcome
-    """`unchecked` means that it found nothing wrong, and did not show that the code works."""
+    """`compared` means that it agrees with the reference on generated inputs. `unchecked` means
+    that it found nothing wrong, and did not show that the code works."""
     note: str = ""
     """What was wrong, why it could not be checked, or why the check is weak."""
+    coverage: float | None = None
+    """For `compared`, the share of the reference's basic blocks that the inputs reached."""
 
     def __post_init__(self) -> None:
         # A misspelt failure must not count as a pass.
@@ -56,6 +60,7 @@ def combined(verdicts: Iterable[Verdict]) -> Verdict:
     for verdict in verdicts:
         if verdict.failed:
             return verdict
-        if verdict.outcome == "passed" or (best.outcome != "passed" and verdict.note):
+        gain = _STRENGTHS.index(verdict.outcome) - _STRENGTHS.index(best.outcome)
+        if gain > 0 or (gain == 0 and (verdict.outcome != "unchecked" or verdict.note)):
             best = verdict
     return best

@@ -21,6 +21,7 @@ _REMEMBERED_VERDICTS = 4096
 class RunCheck(Check):
     def start(self, baseline: Artifact) -> None:
         self._reference = Reference(baseline.benchmark)
+        self.can_run = self._reference.can_run
         self._reference.trust_baseline(baseline.code)
 
     def check(self, candidate: Artifact) -> Verdict:
@@ -35,6 +36,7 @@ class Reference:
         self._verdicts: LRUCache[str, Verdict] = LRUCache(_REMEMBERED_VERDICTS)
         self._expected: Expectation | None = None
         self._doubt = self._observe()
+        self.can_run = not self._doubt
 
     def trust_baseline(self, code: bytes) -> None:
         """Where the baseline differs too, the program is at fault, and not the candidate."""

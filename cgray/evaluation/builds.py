@@ -19,12 +19,17 @@ class Build:
     """A recipe replayed from clean input, verified, compiled and checked."""
 
     evaluation: Evaluation
-    validation: Literal["passed", "unchecked"] = "unchecked"
+    validation: Literal["passed", "compared", "unchecked"] = "unchecked"
     note: str = ""
     """Why it is unchecked, or why the check is weak."""
     bitcode: bytes = field(default=b"", repr=False)
     code: bytes = field(default=b"", repr=False)
     """The object."""
+    coverage: float | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict(self.validation, self.note, self.coverage)
 
     @property
     def is_ok(self) -> bool:
@@ -45,9 +50,11 @@ class Build:
         return Artifact(benchmark, told.recipe, self.bitcode, self.code, told.metrics or {})
 
     def judged(self, verdict: Verdict) -> "Build":
-        if verdict.outcome in ("passed", "unchecked"):
-            return dataclasses.replace(self, validation=verdict.outcome, note=verdict.note)
-        return self.failed(verdict.outcome, verdict.note)
+        if verdict.outcome in ("miscompile", "invalid"):
+            return self.failed(verdict.outcome, verdict.note)
+        return dataclasses.replace(
+            self, validation=verdict.outcome, note=verdict.note, coverage=verdict.coverage
+        )
 
     def failed(self, status: Status, error: str) -> "Build":
         return Build(Evaluation(self.evaluation.recipe, status, error=error))

@@ -26,7 +26,8 @@ from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.gcc import GccBenchmark
-from cgray.programs.program import Program, TranslationUnit
+from cgray.programs.program import Program
+from cgray.programs.unit import TranslationUnit
 
 _Spec = str | os.PathLike[str] | Benchmark
 _Start = Callable[[Measurer, Task], Task]
@@ -70,7 +71,7 @@ def check_check(check: str | Check, spec: _Spec) -> None:
         task, [*candidates, _trap(benchmark)], _start_check, _outcome, "verdict"
     )
     _require(
-        of_trap != "passed",
+        of_trap not in ("passed", "compared"),
         'It passes a program that only traps. If it does not show that code works, say "unchecked"',
     )
 

@@ -21,7 +21,7 @@ class Evaluator:
 
     def __init__(self, task: Task) -> None:
         self._compiler, self._screened_by = compiler_for(task.benchmark), task.goal.screened_by
-        self._compiler.offset = task.offset
+        self._compiler.offset, self._compares = task.offset, task.goal.compares
         self._metric = self._screened_by or self._compiler.quickest_metric
         # The supervisor keeps the time.
         self._limits = front_end.FrontEndLimits(memory=task.limits.memory_mb << 20)
@@ -74,7 +74,7 @@ class Evaluator:
 
     @functools.cached_property
     def _checks(self) -> BuiltInChecks:
-        checks = BuiltInChecks(self._may_win)
+        checks = BuiltInChecks(self._may_win, compares=self._compares)
         checks.start(self._compiler.build(self._compiler.baseline))
         return checks
 

@@ -54,6 +54,8 @@ class Goal:
     """Where the user's code runs, on the machines that have this folder."""
     is_for_image: bool = False
     """Whether the candidates are linked images, which have `IMAGE_METRICS`."""
+    compares: bool = True
+    """Whether the emulator checks a program that can't be run."""
 
     @classmethod
     def of(
@@ -66,6 +68,7 @@ class Goal:
         noisy: Collection[str] = (),
         baseline: str = "",
         check_local: bool = False,
+        compare: bool = True,
         check_seconds: float = DEFAULT_SECONDS,
         image: str = "",
     ) -> "Goal":
@@ -82,17 +85,19 @@ class Goal:
         if check_local and not (check or measure or name not in BUILT_IN):
             raise UsageError("check_local=true needs check=, measure= or an objective of your own.")
         seconds = float(check_seconds)
+        own_check = _check(check, seconds)
         goal = cls(
             name,
             chosen,
             level,
-            _check(check, seconds),
+            own_check,
             CandidateCommand(ShellCommand("measure", measure, seconds)) if measure else None,
             dict(at_most or {}),
             frozenset(noisy),
             check_local,
             seconds,
             is_for_image=bool(image),
+            compares=compare and not isinstance(own_check, CommandCheck),
         )
         if EXECUTED in goal.at_most and not (goal.counts_executed or measure):
             raise UsageError(

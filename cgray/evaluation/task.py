@@ -36,7 +36,14 @@ class Task:
     @functools.cached_property
     def evaluator_key(self) -> str:
         """The same before and after it is prepared, so that LLVM's caches stay warm."""
-        return digest(self.benchmark.key, self.goal.screened_by, self.limits)
+        goal = self.goal
+        return digest(
+            self.benchmark.key,
+            self.benchmark._types_key,
+            goal.screened_by,
+            goal.compares,
+            self.limits,
+        )
 
     @functools.cached_property
     def key(self) -> str:
@@ -45,6 +52,5 @@ class Task:
     def for_evaluator(self) -> "Task":
         """Without the user's code, which has no place in LLVM's process."""
         metric = MetricObjective(self.goal.screened_by)
-        return Task(
-            self.benchmark, Goal(metric.name, metric, self.goal.level), self.limits, self.offset
-        )
+        goal = Goal(metric.name, metric, self.goal.level, compares=self.goal.compares)
+        return Task(self.benchmark, goal, self.limits, self.offset)

@@ -47,7 +47,7 @@ class Tester:
             verdict = self._call(Measurer.check, task, build.artifact(task.benchmark))
         except MeasurementError as error:
             return build.failed(error.status, error.message)
-        return build.judged(combined([Verdict(build.validation, build.note), verdict]))
+        return build.judged(combined([build.verdict, verdict]))
 
     def measure(self, task: Task, build: Build) -> Build:
         """With its metrics, and its cost unless that is noisy."""

@@ -14,8 +14,9 @@ from cgray.kernels._names import dump, write_dump
 from cgray.llvm.module import Module
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.harness import compile_harness, is_for_host
-from cgray.programs.program import Program, TranslationUnit
+from cgray.programs.program import Program
 from cgray.programs.source import read_file
+from cgray.programs.unit import TranslationUnit
 from cgray.toolchain import clang, elf, zig
 from cgray.toolchain.execution import Execution
 

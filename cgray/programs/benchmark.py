@@ -24,6 +24,10 @@ class OwnBuild:
     code: bytes = field(repr=False)
     provided: tuple[str, ...] = ()
     """Patterns of further symbols that the project's link is known to have."""
+    typed: bytes = field(default=b"", repr=False, compare=False)
+    """The same with debug information. With it, `code` is also the emulator's reference."""
+    witness: bytes = field(default=b"", repr=False, compare=False)
+    """The same, built to trap on undefined behaviour."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,8 @@ class Benchmark:
     """The LLVM that compiled the module. Another might not read its bitcode, or its pipelines."""
     own_build: OwnBuild | None = field(default=None, repr=False)
     """The reference for the contract check. Without one, the baseline's object is the reference."""
+    _sources: bytes = field(default=b"", repr=False, compare=False)
+    """The preprocessed units, packed. IR has lost the types that the emulator needs."""
 
     def __str__(self) -> str:
         return self.name
@@ -64,6 +70,11 @@ class Benchmark:
         own = [self.own_build.code, self.own_build.provided] if self.own_build else []
         shared = self.bitcode, self.flags, self.level, self.libcxx, self.execution
         return digest(*shared, *engine, *own)
+
+    @functools.cached_property
+    def _types_key(self) -> str:
+        """A hash of what `key` leaves out, and only the emulator reads."""
+        return digest(self._sources, bool(self.own_build and self.own_build.typed))
 
     @property
     def compiler(self) -> str:
@@ -123,6 +134,10 @@ class Benchmark:
             del fields["target"]["options"]
         if not self.own_build:
             del fields["own_build"]
+        elif not self.own_build.typed:
+            del fields["own_build"]["typed"], fields["own_build"]["witness"]
+        if sources := fields.pop("_sources"):
+            fields["sources"] = sources
         return json.dumps(fields, indent=1, default=lambda data: base64.b64encode(data).decode())
 
     @classmethod
@@ -145,5 +160,7 @@ class Benchmark:
             caveat=run["caveat"],
         )
         if own := fields.get("own_build"):
-            fields["own_build"] = OwnBuild(base64.b64decode(own["code"]), tuple(own["provided"]))
+            code, *others = (base64.b64decode(own.get(x, "")) for x in ("code", "typed", "witness"))
+            fields["own_build"] = OwnBuild(code, tuple(own["provided"]), *others)
+        fields["_sources"] = base64.b64decode(fields.pop("sources", ""))
         return fields

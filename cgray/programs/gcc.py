@@ -14,8 +14,9 @@ from cgray.base import scratch
 from cgray.base.errors import CompileError, UsageError
 from cgray.base.files import digest
 from cgray.programs.benchmark import Benchmark
-from cgray.programs.program import Program, TranslationUnit
+from cgray.programs.program import Program
 from cgray.programs.source import Source, read_source
+from cgray.programs.unit import TranslationUnit
 from cgray.toolchain import clang, foreign, front_end, triples, zig
 from cgray.toolchain.command_line import parse, split_link_flags
 from cgray.toolchain.execution import Execution

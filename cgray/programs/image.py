@@ -12,7 +12,8 @@ from typing import Any, Literal
 from cgray.base.files import digest
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.link import Link
-from cgray.programs.program import Program, TranslationUnit
+from cgray.programs.program import Program
+from cgray.programs.unit import TranslationUnit
 from cgray.toolchain import zig
 from cgray.toolchain.execution import Execution
 from cgray.toolchain.gcc import Gcc

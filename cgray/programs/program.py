@@ -11,22 +11,12 @@ from cgray.llvm.engine import LlvmError
 from cgray.llvm.module import Module
 from cgray.llvm.system import substitutes
 from cgray.programs.benchmark import Benchmark, OwnBuild
+from cgray.programs.unit import TranslationUnit, pack
 from cgray.toolchain import clang, front_end, ptx, triples, zig
 from cgray.toolchain.execution import Execution
 from cgray.toolchain.preprocessed import without_layout
 
 _PRODUCER = re.compile(r"Producer: 'LLVM(\d+)[^']*' Reader: 'LLVM (\d+)")
-
-
-@dataclass(frozen=True)
-class TranslationUnit:
-    """One preprocessed source file, or one file of IR, with its flags."""
-
-    name: str
-    language: clang.Language | None
-    """None for IR, as text or bitcode."""
-    data: bytes = field(repr=False)
-    flags: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -81,6 +71,7 @@ class Program:
             execution=self.execution,
             engine=self.engine,
             own_build=self.own_build,
+            _sources=pack(self.units) if all(x.language for x in self.units) else b"",
         )
 
     def _compile_unit(self, unit: TranslationUnit, timeout: float) -> bytes:

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cgray.base.errors import BenchmarkInitError, CgrayError, UsageError
-from cgray.programs.program import Program, TranslationUnit
+from cgray.programs.program import Program
+from cgray.programs.unit import TranslationUnit
 from cgray.programs.weak_baselines import warn_if_never_inlined
 from cgray.toolchain import clang, front_end, zig
 from cgray.toolchain.command_line import split_link_flags

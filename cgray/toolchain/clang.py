@@ -116,6 +116,15 @@ def to_object(bitcode: bytes, flags: Sequence[str], level: Level | Literal["O0"]
     return zig.run(args, doing="generate code", stdin=bitcode).stdout
 
 
+def with_flags(
+    preprocessed: bytes, language: Language, flags: Sequence[str], added: Sequence[str]
+) -> bytes:
+    """An object from all of clang. `added` may choose another level, or debug information."""
+    kind = "cpp-output" if language == "c" else "c++-cpp-output"
+    args = [*_command(flags, "O0"), *added, "-c", "-x", kind, "-", "-o", "-"]
+    return zig.run(args, doing="compile it", stdin=preprocessed).stdout
+
+
 def compile_c(text: bytes, flags: Sequence[str]) -> bytes:
     """An object for the target in `flags`, from start-up code in C that includes no headers."""
     args = [*_command(flags, "Oz"), "-c", "-x", "c", "-", "-o", "-"]

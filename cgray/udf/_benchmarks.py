@@ -12,8 +12,9 @@ from cgray.base.errors import BenchmarkInitError, CompileError, UsageError
 from cgray.base.isolation import isolated
 from cgray.llvm.module import Module
 from cgray.programs.harness import is_for_host, with_harness
-from cgray.programs.program import Program, TranslationUnit
+from cgray.programs.program import Program
 from cgray.programs.source import Source, SourceFile, read_file, require_file
+from cgray.programs.unit import TranslationUnit
 from cgray.toolchain import clang, ptx
 from cgray.toolchain.command_line import split_link_flags
 from cgray.toolchain.execution import Execution

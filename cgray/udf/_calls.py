@@ -13,7 +13,7 @@ from typing import NamedTuple
 from cgray.base.errors import CompileError
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.harness import c_string, compile_harness, trial_object
-from cgray.programs.program import TranslationUnit
+from cgray.programs.unit import TranslationUnit
 from cgray.toolchain.execution import execute
 
 CALLS_PER_FUNCTION = 256

@@ -27,10 +27,10 @@ Score pairs made elsewhere. PAIRS is a .parquet, .csv, .tsv or .jsonl file with 
              With GCC: its flags (-Os -fno-ivopts), or a winner's recipe.
 
 The output has a row for each id: status, cost, initial_cost, baseline_cost, ratio, validation,
-error and fingerprint. It goes to PAIRS-scores.parquet by default, and resume=true continues it.
-It is text if out= ends in .csv, .tsv or .jsonl.
+error, fingerprint and coverage. It goes to PAIRS-scores.parquet by default, and resume=true
+continues it. It is text if out= ends in .csv, .tsv or .jsonl.
 Other keys are as for cgray sweep: objective, workers, cluster.address, copt, program.*, limits.*,
-compiler, target, cpu, sysroot, engine, check, measure and at_most.METRIC.
+compiler, target, cpu, sysroot, engine, check, compare, measure and at_most.METRIC.
 """
 _ONLY_FOR_SEARCHES = ("benchmark", "algorithm", "seed", "budget", "passes")
 _FLUSH_SECONDS = 3.0

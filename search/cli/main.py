@@ -20,6 +20,7 @@ _COMMANDS = {
     "mine": "Mine starting points for search.auto from your own programs",
     "report": "Write a run as one HTML page",
     "validate": "Replay and check a run's winners again",
+    "compare": "Run two objects' functions side by side in an emulator",
     "udf": "Compile C++ functions for the CPU and the GPU",
     "benchmarks": "List datasets and their benchmarks",
     "passes": "List the actions",

@@ -26,6 +26,8 @@ from search.store.writer import lock
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _TEXT = (*_DELIMITERS, ".jsonl")
 _NUMBERS = ("cost", "initial_cost", "baseline_cost", "ratio")
+_COVERAGE = "coverage"
+"""A column that a file may lack."""
 _TERMS = b"cgray.terms"
 _KEYS = {
     "limits": "other limits.* keys",
@@ -52,7 +54,7 @@ def columns_for(ids: pa.DataType, settings: Settings) -> pa.Schema:
     return pa.schema(
         {"id": ids, "benchmark": text, "passes": text, "status": text}
         | dict.fromkeys(_NUMBERS, pa.float64())
-        | {"validation": text, "error": text, "fingerprint": text},
+        | {"validation": text, "error": text, "fingerprint": text, _COVERAGE: pa.float64()},
         metadata={_TERMS: json.dumps(terms)},
     )
 
@@ -141,6 +143,8 @@ class ScoreFile:
         for key, value in json.loads(self._columns.metadata[_TERMS]).items():
             if earlier[key] != value:
                 raise UsageError(f"Can't resume: {key} was {earlier[key]}, not {value}.")
+        if _COVERAGE not in found.column_names:
+            found = found.append_column(_COVERAGE, pa.nulls(len(found), pa.float64()))
         if found.schema != self._columns:
             raise self._other_ids()
         return found
@@ -171,8 +175,10 @@ class ScoreFile:
             terms = [
                 dict(word.split("=") for word in x.split()) for x in {x["terms"] for x in rows}
             ]
+            for row in rows:
+                row.setdefault(_COVERAGE, None)
             columns = {name: [row[name] for row in rows] for name in self._columns.names}
-            for name in _NUMBERS:
+            for name in (*_NUMBERS, _COVERAGE):
                 columns[name] = [None if x is None else float(x) for x in columns[name]]
         except (ValueError, KeyError, TypeError, AttributeError, csv.Error):
             raise _foreign(self._out) from None
@@ -194,7 +200,8 @@ class ScoreFile:
                 return [json.loads(line) for line in file if line.strip()]
             allow_long_cells()
             reader = csv.DictReader(file, delimiter=_DELIMITERS[self._suffix])
-            if reader.fieldnames != [*self._columns.names, "terms"]:
+            expected = [x for x in (*self._columns.names, "terms") if x != _COVERAGE]
+            if [x for x in reader.fieldnames or () if x != _COVERAGE] != expected:
                 raise ValueError
             # An empty cell is a null, except where a pair may have given empty text.
             texts = ("passes", "id") if "" in self._ids.to_pylist() else ("passes",)

@@ -86,7 +86,6 @@ def _one_search(folder: Path, rows: list[Row], at_most: Mapping[str, float]) -> 
             best = of_best.get(name, theirs if row["ratio"] == 1 else None)
             table.append([name, "-", _number(theirs), _number(best), _gain(theirs, best)])
     recipe = Recipe.from_json(row["recipe"])
-    note = f": {row['validation_note']}" if row["validation_note"] else ""
     causes = [f"none. {cause}. {remedy}" for cause, remedy in shortfalls(folder, rows)]
     files = {"bitcode": "best_file", "object": "object_file", "command": "command_file"}
     return [
@@ -100,7 +99,7 @@ def _one_search(folder: Path, rows: list[Row], at_most: Mapping[str, float]) -> 
         *_bounds(at_most),
         _labelled("winner", " ".join(recipe.actions) or "no passes"),
         *([] if recipe.is_pipeline else [_labelled("and", _extras(recipe))]),
-        _labelled("check", row["validation"] + note),
+        _labelled("check", schema.validation_text(row)),
         *(f"{label:<9}{folder / row[column]}" for label, column in files.items() if row[column]),
     ]
 

@@ -16,7 +16,9 @@ def main(argv: list[str]) -> int:
     parser.add_argument("runs", nargs="+", metavar="RUN", help="a run folder")
     parser.add_argument("--benchmark", action="append", metavar="NAME", help="only this benchmark")
     parser.add_argument("--workers", type=int, metavar="N", help="the default is one for each CPU")
-    parser.add_argument("--strict", action="store_true", help="also fail if one can't be run")
+    parser.add_argument(
+        "--strict", action="store_true", help="also fail if one is only compared or unchecked"
+    )
     parser.add_argument("--skip-damaged", action="store_true", help="ignore unreadable shards")
     checks = parser.add_mutually_exclusive_group()
     checks.add_argument(
@@ -58,11 +60,13 @@ def main(argv: list[str]) -> int:
         print(one_line(f"{row.outcome}: {row.benchmark}: {row.note}"))
     for row in table[table["outcome"] == "failed"].itertuples():
         print(one_line(f"FAILED: {row.benchmark}, {row.algorithm}, seed {row.seed}: {row.note}"))
-    passed, unchecked, failed = (
-        int((table["outcome"] == outcome).sum()) for outcome in ("passed", "unchecked", "failed")
+    passed, compared, unchecked, failed = (
+        int((table["outcome"] == outcome).sum())
+        for outcome in ("passed", "compared", "unchecked", "failed")
     )
+    emulated = f"{compared:,} compared in the emulator, " * bool(compared)
     print(
-        f"{counted(len(table), 'winner')}: {passed:,} passed, {unchecked:,} replayed but "
-        f"unchecked, {failed:,} failed."
+        f"{counted(len(table), 'winner')}: {passed:,} passed, {emulated}"
+        f"{unchecked:,} replayed but unchecked, {failed:,} failed."
     )
-    return int(bool(failed or (options.strict and unchecked)))
+    return int(bool(failed or (options.strict and compared + unchecked)))

@@ -55,10 +55,13 @@ class Score:
     baseline_cost: float | None = None
     ratio: float | None = None
     validation: str | None = None
-    """`passed` if it was built, run and compared, or else `unchecked`. None if it failed."""
+    """`passed` if it was built, run and compared, `compared` if the emulator ran it, or else
+    `unchecked`. None if it failed."""
     error: str | None = None
     fingerprint: str | None = None
     """A hash of the preprocessed program and its test inputs. None if the pair was not built."""
+    coverage: float | None = None
+    """For `compared`, the share of the reference's basic blocks that were reached."""
 
 
 @dataclass(frozen=True)
@@ -205,4 +208,5 @@ def _to_score(benchmark: str, ready: _Ready, build: Build) -> Score:
         validation=build.validation if passed else None,
         error=told.error or None,
         fingerprint=ready.fingerprint,
+        coverage=build.coverage,
     )

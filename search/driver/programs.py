@@ -18,8 +18,9 @@ from cgray.datasets import count_sources, find_sources
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.gcc import GccBenchmark
 from cgray.programs.gcc import read as read_with_gcc
-from cgray.programs.program import Program, TranslationUnit
+from cgray.programs.program import Program
 from cgray.programs.source import LANGUAGES, Source, read_file
+from cgray.programs.unit import TranslationUnit
 from cgray.programs.weak_baselines import require_level
 from cgray.toolchain import cross, gcc, installations
 from cgray.toolchain.clang import Level

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cgray.checks.check import Verdict, combined
+from cgray.checks.check import combined
 from cgray.evaluation.builds import Alternative, Build, Survey
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.sampling import Rounds
@@ -73,7 +73,7 @@ async def prepare(
         with machines.scorer(task) as scorer:
             goal, verdict = await scorer.test(Tester.start_check, is_local=goal.is_local)
         task = _next(task, goal=goal)
-        baseline = baseline.judged(combined([Verdict(baseline.validation, baseline.note), verdict]))
+        baseline = baseline.judged(combined([baseline.verdict, verdict]))
     if goal.is_measured:
         with machines.scorer(task) as scorer:
             task, cost = await scorer.test(

@@ -24,6 +24,9 @@ class UserCheck:
         self._wanted, self._tester = wanted, Tester()
         self._started: dict[str, Task] = {}
 
+    def applies(self, manifest: Manifest) -> bool:
+        return bool(self._check(manifest))
+
     def judge(self, manifest: Manifest, task: Task, best: Build, baseline: Build) -> Build:
         """`best` with the check's verdict, or unchanged if no check was asked for."""
         if not (check := self._check(manifest)):

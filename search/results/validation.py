@@ -6,6 +6,7 @@ import queue
 import struct
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -30,13 +31,14 @@ from search.results.user_check import UserCheck
 from search.results.winners import Row, rows, stored_recipe, stored_task
 from search.store.folder import RunFolder
 
-_Outcome = tuple[str, str]
+_Outcome = tuple[str, str, float | None]
 _CAPTION = "Each winner, replayed and checked again."
 
 
 def validate(run: Run, *, workers: int | None = None, check: str | bool = False) -> pd.DataFrame:
-    """One row a finished search, with an `outcome` of passed, unchecked or failed, and a `note`.
+    """One row a finished search, with its `outcome`, a `note` and the `coverage`.
 
+    The outcome is passed, compared, unchecked or failed. Only `compared` has a coverage.
     This runs the programs stored in the folder, so trust it as you would a script. `check` is a
     value of `check=`, or True for the stored one. A time, a `measure` command and a user's
     objective are not measured again.
@@ -52,7 +54,8 @@ def validated(
     results = run._searches("whole_results")
     if run._is_all_skipped:
         note = "Every benchmark was left alone or skipped, so there is no winner to check."
-        return annotated(results[[*KEY, "objective"]].assign(outcome="", note=""), _CAPTION, [note])
+        empty = results[[*KEY, "objective"]].assign(outcome="", note="", coverage=math.nan)
+        return annotated(empty, _CAPTION, [note])
     if results.empty:
         raise UsageError("No search of this run has finished yet, so there is nothing to check.")
     groups = [part for _, part in results.groupby(["run", "input_file", "objective"], dropna=False)]
@@ -80,8 +83,10 @@ def validated(
         pool.shutdown(cancel_futures=True)
         for supervisor in supervisors:
             supervisor.close()
-    found = pd.DataFrame.from_dict(outcomes, orient="index", columns=["outcome", "note"])
-    table = results[[*KEY, "objective"]].join(found)
+    found = pd.DataFrame.from_dict(
+        outcomes, orient="index", columns=["outcome", "note", "coverage"]
+    )
+    table = results[[*KEY, "objective"]].join(found.astype({"coverage": float}))
     notes = [*_changed_versions(run), *_not_measured(run), *user_check.notes(run.manifests)]
     return annotated(table, _CAPTION, notes)
 
@@ -119,18 +124,20 @@ class _Validator:
     def outcome(self, row: Row) -> _Outcome:
         try:
             task, recipe = stored_task(self._folder, row), stored_recipe(self._folder, row)
+            if self._user_check.applies(self._folder.manifest):
+                task = replace(task, goal=replace(task.goal, compares=False))
             best = self._build(task, recipe, check=True)
             if not best.is_ok:
-                return "failed", f"{best.evaluation.status}: {best.evaluation.error}"
+                return "failed", f"{best.evaluation.status}: {best.evaluation.error}", None
             baseline = self._build(task, Recipe((task.benchmark.baseline,)), check=False)
             if problems := list(self._problems(row, task, best, baseline)):
-                return "failed", "; ".join(problems)
+                return "failed", "; ".join(problems), None
             best = self._user_check.judge(self._folder.manifest, task, best, baseline)
             if not best.is_ok:
-                return "failed", best.evaluation.error
+                return "failed", best.evaluation.error, None
         except CgrayError as error:
-            return "failed", str(error)
-        return best.validation, best.note
+            return "failed", str(error), None
+        return best.validation, best.note, best.coverage
 
     def _build(self, task: Task, recipe: Recipe, *, check: bool) -> Build:
         if (key := (recipe.to_json(), check)) not in self._builds:

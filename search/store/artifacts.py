@@ -73,6 +73,7 @@ class Artifacts:
             "recipe": best.evaluation.recipe.to_json(),
             "validation": best.validation,
             "validation_note": best.note or None,
+            "coverage": best.coverage,
             "input_file": self._input,
             "baseline_object_file": self._baseline["object_file"],
             "metrics": list((best.evaluation.metrics or {}).items()),

@@ -162,6 +162,9 @@ class Keys:
     that is plugged into it needs."""
     check_seconds: float = _key(Kind.NUMBER, DEFAULT_SECONDS, OnResume.FREE)
     """The limit for one run of those."""
+    compare: bool = _key(Kind.FLAG, True, OnResume.FREE, is_optional=True)
+    """false leaves a winner that nothing runs unchecked. Otherwise its functions run beside the
+    reference's in an emulator."""
     limit_seconds: float = _key(Kind.NUMBER, 30.0, name="limits.seconds")
     """For one evaluation. A candidate that passes a limit is logged as timeout or oom."""
     limit_memory_mb: int = _key(Kind.WHOLE, 4096, name="limits.memory_mb")

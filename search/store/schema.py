@@ -1,5 +1,8 @@
 """The layout and columns of a run folder."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import pyarrow as pa
 
 FORMAT_VERSION = 1
@@ -84,6 +87,8 @@ RESULT_SCHEMA = _schema(
         "metrics": pa.map_(_TEXT, _NUMBER),
         # clang, or a GCC's name. Null stands for clang.
         "compiler": _TEXT,
+        # For `compared`, the share of the reference's basic blocks that were reached.
+        "coverage": _NUMBER,
     }
 )
 
@@ -92,3 +97,10 @@ BENCHMARK_SCHEMA = _schema({"benchmark": _TEXT, "fingerprint": _TEXT, "error": _
 
 # One row a search that an error ended.
 ERROR_SCHEMA = _schema({**_SEARCH, "error": _TEXT})
+
+
+def validation_text(result: Mapping[str, Any]) -> str:
+    """A row of the results' `validation`, with its coverage and note."""
+    share = f", {result['coverage']:.0%} of blocks" if result["coverage"] is not None else ""
+    note = f": {result['validation_note']}" if result["validation_note"] else ""
+    return f"{result['validation']}{share}{note}"

@@ -50,10 +50,11 @@ def record(writer: RunWriter, tried: Mapping[str, Unit], findings: Findings) -> 
         if (name := unit.name) in findings.dropped:
             rejected[_key(row)] = row
             note = {"validation": "unchecked", "validation_note": findings.dropped[name]}
-            writer.results.add(_as_baseline(writer.folder, row) | note)
+            writer.results.add(_as_baseline(writer.folder, row) | note | {"coverage": None})
         elif name in findings.passed:
             restored.append(_key(row))
-            writer.results.add(row | {"validation": "passed", "validation_note": None})
+            passed = {"validation": "passed", "validation_note": None, "coverage": None}
+            writer.results.add(row | passed)
     # Written in this order, a winner is in the results or the rejected file whenever a kill comes.
     _write(writer.folder, rejected)
     writer.close()

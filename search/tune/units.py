@@ -11,11 +11,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cgray.base.errors import UsageError
+from cgray.base.errors import CompileError, UsageError
 from cgray.base.terminal import encodable
 from cgray.cc import compiler, database, flags, recipes
 from cgray.cc.builder import stored_key
 from cgray.cc.compilation import Compilation
+from cgray.checks.emulation.check import EmulationCheck
+from cgray.checks.emulation.material import typed_and_witness
+from cgray.compilers.artifact import Artifact
+from cgray.compilers.recipe import Recipe
 from cgray.programs.benchmark import Benchmark, OwnBuild
 from cgray.programs.program import Program
 from cgray.programs.source import Source
@@ -94,7 +98,28 @@ class UnitSearch(ABC):
             self.flags, self.stored_key = read.flags, stored_key(program)
             # A source that uses `__TIME__` would otherwise change between two rounds.
             self._dated = program if self.record and recipes.holds_time(read.data) else None
-        return dataclasses.replace(program, own_build=self.unit.own_build)
+        own = self.unit.own_build
+        if own and self._dated:  # The two builds would differ in their strings.
+            own = OwnBuild(own.code, own.provided)
+        return dataclasses.replace(program, own_build=own)
+
+    def differences(self, settings: Settings, baseline: bytes) -> list[str]:
+        """How this compiler's baseline differs from the project's object, in the emulator."""
+        own, program = self.unit.own, self.read(settings)
+        if self._dated or not (own and settings.goal.compares):
+            return []
+        reference = self.unit.reference(settings.harmless)
+        if not reference.typed:
+            try:
+                typed, witness = typed_and_witness(
+                    lambda added: own.object(*added), own.flags, program.units[0].data
+                )
+            except CompileError:
+                return []
+            self.unit.own_build = dataclasses.replace(reference, typed=typed, witness=witness)
+        check = EmulationCheck()
+        check.start(built := Artifact(self.read(settings).compile(), Recipe(), b"", baseline, {}))
+        return [verdict.note] if (verdict := check.check(built)).failed else []
 
     @abstractmethod
     def measure(self, settings: Settings) -> list[str]:

@@ -105,6 +105,8 @@ class ClangSearch(UnitSearch):
         code = with_stack_note_of(reference.code, code)
         link = Link.of(benchmark.flags, reference.provided)
         reasons += [f"with clang, {x}" for x in linking.objections(own, reference.code, code, link)]
+        if not (reasons or is_refused):
+            reasons += [f"with clang, {x}" for x in self.differences(settings, code)]
         if carrying.may_shrink(own.command) and not (reasons or is_refused):
             smaller = own.object(SMALL, *carrying.for_smaller(own, read.data))
             self.unit.own_small_bytes = sizes(smaller).total

@@ -98,7 +98,9 @@ class GccSearch(UnitSearch):
             return reasons or ["it has no code"]
         self.vetted = own_gcc.stamp(own, harmless)
         flags = f"--target={own.defaults.triple}", *self.flags
-        breaches = objects.breaches(reference.code, code, Link.of(flags, reference.provided))
+        breaches = list(objects.breaches(reference.code, code, Link.of(flags, reference.provided)))
+        if not (reasons or breaches):
+            breaches = self.differences(settings, code)
         reasons += [f"with -{program.compile().baseline}, {x}" for x in breaches]
         if program.level == "Oz" and carrying.may_shrink(own.command) and not reasons:
             self.unit.own_small_bytes = sizes(code).total

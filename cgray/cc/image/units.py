@@ -25,8 +25,8 @@ from cgray.checks.contract.outline import Outline, source_name
 from cgray.compilers.gcc.compiler import HANDLER, GccCompiler
 from cgray.programs.gcc import GccProgram
 from cgray.programs.image import UnitText
-from cgray.programs.program import TranslationUnit
 from cgray.programs.source import Source
+from cgray.programs.unit import TranslationUnit
 from cgray.toolchain import clang, elf
 from cgray.toolchain.command_line import parse
 from cgray.toolchain.link_map import Linked

@@ -10,7 +10,7 @@ from pathlib import Path
 from cgray.base.errors import CompileError
 from cgray.cc.compilation import REPEATABLE, Compilation
 from cgray.cc.translation import Translation
-from cgray.programs.program import TranslationUnit
+from cgray.programs.unit import TranslationUnit
 from cgray.toolchain import clang, elf, headers, triples, zig
 from cgray.toolchain.preprocessed import regions
 

@@ -7,7 +7,8 @@ from typing import Self
 from cgray.checks.emulation import conventions, library
 from cgray.checks.emulation.conventions import Signature
 from cgray.checks.emulation.dwarf import DebugTypes
-from cgray.checks.emulation.processors import CannotCompare, Family
+from cgray.checks.emulation.processors import Family
+from cgray.checks.emulation.report import CannotCompare
 from cgray.checks.emulation.tables import (
     Address,
     EntryRow,

@@ -13,8 +13,8 @@ from cgray.checks.emulation.catalogue import Catalogue
 from cgray.checks.emulation.dwarf import DebugTypes
 from cgray.checks.emulation.engine import Finding, Tally, World, column
 from cgray.checks.emulation.loading import Binary
-from cgray.checks.emulation.processors import CannotCompare, Family, family_of
-from cgray.checks.emulation.report import Depth, Material, Reach, Report
+from cgray.checks.emulation.processors import Family, family_of
+from cgray.checks.emulation.report import CannotCompare, Depth, Material, Reach, Report
 from cgray.checks.emulation.tables import Effort, Stop, Trait
 from cgray.toolchain import elf
 
@@ -79,6 +79,8 @@ class Comparer:
 
     def compare(self, code: bytes, most: int = 1) -> Report:
         """It stops at `most` differences."""
+        if code == self._material.code:
+            return self.own_report
         with _reading():
             family, binary = _open(code)
             if family != self._family:

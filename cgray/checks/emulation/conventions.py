@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cgray.checks.emulation.processors import AARCH64, RISCV, CannotCompare, Family
+from cgray.checks.emulation.processors import AARCH64, RISCV, Family
+from cgray.checks.emulation.report import CannotCompare
 from cgray.checks.emulation.tables import Fill, Kind, Most, Piece, Trait
 from cgray.checks.emulation.types import RAW, Member, Parameter, Prototype, Type, pointer, scalar
 from cgray.toolchain import elf

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 import unicorn
 
 from cgray.checks.emulation import tables
-from cgray.checks.emulation.processors import CannotCompare
+from cgray.checks.emulation.report import CannotCompare
 from cgray.checks.emulation.tables import Cell, Difference, Effort, Most, Processor, Side, Step
 from cgray.toolchain import headers, native
 

@@ -113,7 +113,10 @@ def _x86(name: str, texts: list[str], _: int) -> Meaning:
             _values([found[1], found[3]]),
         )
     elif name == "test":
-        action, values = (action, [first, 0]) if first == texts[1] else (Action.NONE, values)
+        if first == texts[1]:
+            values = [first, 0]
+        else:
+            action = Action.NONE
     elif len(values) == 1:
         other: int | str = "eax" if name == "imul" else 1
         values = [0, first] if name == "neg" else [first, other]

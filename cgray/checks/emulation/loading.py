@@ -11,8 +11,9 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationSection
 
 from cgray.checks.emulation import relocations
-from cgray.checks.emulation.processors import CannotCompare, Family
+from cgray.checks.emulation.processors import Family
 from cgray.checks.emulation.relocations import Fixup, Relocator
+from cgray.checks.emulation.report import CannotCompare
 from cgray.checks.emulation.tables import Address
 from cgray.toolchain import elf
 

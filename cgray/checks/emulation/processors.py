@@ -10,17 +10,13 @@ import unicorn
 from elftools.elf.elffile import ELFFile
 from unicorn import arm64_const, arm_const, riscv_const, x86_const
 
-from cgray.base.errors import CgrayError
+from cgray.checks.emulation.report import CannotCompare
 from cgray.checks.emulation.tables import Processor, RegisterRow, Role
 from cgray.toolchain import elf
 
 AARCH64, RISCV = 183, 243
 _ARM_HARD_FLOAT, _ARM_V8_M = 1, (16, 17, 21)
 _RISCV_EMBEDDED = 8
-
-
-class CannotCompare(CgrayError):
-    """Its message is the reason, as a clause."""
 
 
 def _numbered(prefix: str, numbers: Iterable[int]) -> tuple[str, ...]:

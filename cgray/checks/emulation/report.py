@@ -3,6 +3,19 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from cgray.base.errors import CgrayError
+
+_LEAST_COVERAGE = 0.1
+_MOST_CLAUSES = 12
+
+
+class CannotCompare(CgrayError):
+    """Its message is the reason, as a clause."""
+
+
+class UnfitReference(CannotCompare):
+    """The reason is about the reference, so no candidate can be compared with it."""
+
 
 class Depth(NamedTuple):
     """The work that may be spent for each basic block of the reference, in instructions."""
@@ -38,6 +51,11 @@ class Mismatch(NamedTuple):
     candidate: str
     """With `reference`, what each build does, as a clause without its subject."""
 
+    def __str__(self) -> str:
+        given = self.input[:_MOST_CLAUSES] + ("more",) * (len(self.input) > _MOST_CLAUSES)
+        where = f"in {self.function}" + f", given {'; '.join(given)}" * bool(given)
+        return f"{where}, the reference {self.reference} but the candidate {self.candidate}"
+
 
 class Reach(NamedTuple):
     reached: int
@@ -60,3 +78,15 @@ class Report(NamedTuple):
     @property
     def unreached(self) -> dict[str, str]:
         return {name: x.reason for name, x in self.functions.items() if not x.reached}
+
+    @property
+    def shortfall(self) -> str:
+        """Why too little was reached for agreement to mean anything, or nothing."""
+        if self.coverage >= _LEAST_COVERAGE:
+            return ""
+        reached = f"only {self.coverage:.0%} of its blocks were reached"
+        missed = {x: self.functions[x] for x in self.unreached}
+        if not missed:
+            return reached
+        name = max(missed, key=lambda x: (missed[x].is_entry, missed[x].blocks))
+        return f"{reached} ({name}: {missed[name].reason})"

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from cgray.checks.emulation import instructions
 from cgray.checks.emulation.instructions import Flow, Meaning
 from cgray.checks.emulation.loading import Loaded, Section, Symbol
-from cgray.checks.emulation.processors import AARCH64, RISCV, CannotCompare, Family
+from cgray.checks.emulation.processors import AARCH64, RISCV, Family
+from cgray.checks.emulation.report import CannotCompare
 from cgray.checks.emulation.tables import Action, SiteRow, Start
 from cgray.toolchain import elf
 

@@ -81,7 +81,7 @@ def _lines(path: Path) -> Iterator[str]:
     builder = "clang" if uses_clang(recipe) else "GCC"
     builder = "the project's objects" if recipe.actions in ((), (AS_BUILT,)) else builder
     yield f"winner   {builder}, after {row['evaluations']:,} candidates"
-    yield f"check    {': '.join(filter(None, [row['validation'], row['validation_note']]))}"
+    yield f"check    {schema.validation_text(row)}"
     yield f"image    {path / found['file']}"
     yield f"run      {path}  (cgray report {shlex.quote(str(path))})"
 

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from cgray.checks.emulation import report
 from cgray.checks.emulation.comparison import Comparer
-from cgray.checks.emulation.processors import CannotCompare
+from cgray.checks.emulation.report import CannotCompare
 
 EVERY = 10_000
 
