@@ -17,6 +17,7 @@ def evaluate(
     objective: str = "instructions",
     copt: str = "",
     compiler: str = "clang",
+    compare: bool = True,
     limit_seconds: float = 30.0,
     limit_memory_mb: int = 4096,
     workers: int | None = None,
@@ -32,4 +33,5 @@ def evaluate(
     """
     limits = Limits(limit_seconds, limit_memory_mb)
     compiling = Compiling(copt, compiler=compiler)
-    return score_all(pairs, Terms(Goal.of(objective), limits, compiling, Cluster(workers, address)))
+    goal = Goal.of(objective, compare=compare)
+    return score_all(pairs, Terms(goal, limits, compiling, Cluster(workers, address)))

@@ -28,7 +28,7 @@ class BuiltInChecks(Check):
         for check in self._checks:
             check.start(baseline)
         if self._compares and (is_image or not self._run.can_run):
-            self._emulation = EmulationCheck()
+            self._emulation = EmulationCheck(quick=True)
             self._emulation.start(baseline)
 
     def check(self, candidate: Artifact) -> Verdict:

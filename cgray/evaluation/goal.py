@@ -15,6 +15,7 @@ from cgray.base.files import digest
 from cgray.base.shell import DEFAULT_SECONDS, ShellCommand
 from cgray.checks.check import Check
 from cgray.checks.command import PLACEHOLDER, CandidateCommand, CommandCheck
+from cgray.checks.emulation.check import EmulationCheck
 from cgray.evaluation.builds import Build
 from cgray.evaluation.objective import SCREENED_METRICS, MetricObjective, Objective
 from cgray.evaluation.runtime import Runtime
@@ -97,7 +98,7 @@ class Goal:
             check_local,
             seconds,
             is_for_image=bool(image),
-            compares=compare and not isinstance(own_check, CommandCheck),
+            compares=compare and not isinstance(own_check, CommandCheck | EmulationCheck),
         )
         if EXECUTED in goal.at_most and not (goal.counts_executed or measure):
             raise UsageError(

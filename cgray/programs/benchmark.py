@@ -25,7 +25,7 @@ class OwnBuild:
     provided: tuple[str, ...] = ()
     """Patterns of further symbols that the project's link is known to have."""
     typed: bytes = field(default=b"", repr=False, compare=False)
-    """The same with debug information. With it, `code` is also the emulator's reference."""
+    """The same with debug information. It is the emulator's reference."""
     witness: bytes = field(default=b"", repr=False, compare=False)
     """The same, built to trap on undefined behaviour."""
 

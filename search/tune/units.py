@@ -17,7 +17,7 @@ from cgray.cc import compiler, database, flags, recipes
 from cgray.cc.builder import stored_key
 from cgray.cc.compilation import Compilation
 from cgray.checks.emulation.check import EmulationCheck
-from cgray.checks.emulation.material import typed_and_witness
+from cgray.checks.emulation.material import witness_for
 from cgray.compilers.artifact import Artifact
 from cgray.compilers.recipe import Recipe
 from cgray.programs.benchmark import Benchmark, OwnBuild
@@ -111,13 +111,13 @@ class UnitSearch(ABC):
         reference = self.unit.reference(settings.harmless)
         if not reference.typed:
             try:
-                typed, witness = typed_and_witness(
-                    lambda added: own.object(*added), own.flags, program.units[0].data
-                )
+                typed = own.object("-g")
             except CompileError:
                 return []
+            source = program.units[0].data
+            witness = witness_for(typed, lambda added: own.object(*added), own.flags, source)
             self.unit.own_build = dataclasses.replace(reference, typed=typed, witness=witness)
-        check = EmulationCheck()
+        check = EmulationCheck(quick=True)
         check.start(built := Artifact(self.read(settings).compile(), Recipe(), b"", baseline, {}))
         return [verdict.note] if (verdict := check.check(built)).failed else []
 

@@ -27,13 +27,11 @@ class EmulationCheck(Check):
     """Runs each function beside the reference's in an emulator, on generated inputs.
 
     Its verdict is `compared`, with the coverage, or `miscompile`, or `unchecked` with the reason.
-    `thorough` spends as long on each candidate as `cgray compare` does.
+    It tries as long as `cgray compare` does. `quick` is for a tenth of that, as in a search.
     """
 
-    def __init__(self, *, thorough: bool = False) -> None:
-        self._depth, self._seconds = (
-            (THOROUGH, _THOROUGH_SECONDS) if thorough else (QUICK, _SECONDS)
-        )
+    def __init__(self, *, quick: bool = False) -> None:
+        self._depth, self._seconds = (QUICK, _SECONDS) if quick else (THOROUGH, _THOROUGH_SECONDS)
 
     def start(self, baseline: Artifact) -> None:
         self._verdicts: LRUCache[str, Verdict] = LRUCache(_REMEMBERED_VERDICTS)

@@ -46,6 +46,7 @@ class Comparer:
     def __init__(self, material: Material, depth: Depth, seed: int = 0) -> None:
         self._material, self._depth = material, depth
         self._skipped: dict[str, str] = {}
+        self._own_reasons: dict[str, str] = {}
         with _reading():
             self._family, binary = _open(material.code)
             debug = DebugTypes(*material.typed or [material.code], pure=material.pure)
@@ -60,11 +61,11 @@ class Comparer:
                     catalogue.add_import(name, is_called)
             self._reference = Build(binary, catalogue, 0, material.foreign)
             witness = Build(twin, catalogue, 1, material.foreign, is_reversed=True)
-            if not (material.witness or material.typed):
+            if not material.typed:
                 self._reference.add_locals(catalogue)
             self._add_variables(witness)
             self._add_entries(witness)
-            _refuse_inlined(catalogue, binary, twin)
+            self._refuse_inlined(catalogue, twin)
             first, second = self._reference.program(catalogue), witness.program(catalogue)
             self._pages = column(self._reference.device_pages())
             tables = [*catalogue.tables(), self._pages]
@@ -76,6 +77,7 @@ class Comparer:
             self._world.learn(self._effort(depth.learning), seed), self._reference, catalogue
         )
         """How far the reference alone was reached."""
+        self._own_reasons = self.own_report.unreached
 
     def compare(self, code: bytes, most: int = 1) -> Report:
         """It stops at `most` differences."""
@@ -92,7 +94,7 @@ class Comparer:
             catalogue = self._catalogue.copy()
             for name, is_called in binary.imports.items():
                 catalogue.add_import(name, is_called)
-            _refuse_inlined(catalogue, self._reference.binary, binary)
+            self._refuse_inlined(catalogue, binary)
             candidate = Build(binary, catalogue, 2, self._material.foreign)
             self._keep_private(catalogue, candidate)
             mismatches = (
@@ -117,7 +119,19 @@ class Comparer:
 
     def _effort(self, each_block: int) -> Effort:
         blocks = min(self._blocks, 1500) + 100
-        return Effort(total=each_block * blocks, each=each_block * 600, patience=each_block * 20)
+        return Effort(
+            total=each_block * blocks,
+            each=each_block * 600,
+            patience=each_block * 20,
+            long_runs=each_block * 800,
+        )
+
+    def _refuse_inlined(self, catalogue: Catalogue, other: Binary) -> None:
+        """A call of a function can't be compared with that function's body."""
+        for name in self._reference.binary.imports.keys() ^ other.imports.keys():
+            is_inline = name in self._material.inline or catalogue.debug.is_inline(name)
+            if name in catalogue.stubs and (is_inline or library.may_be_inlined(name)):
+                catalogue.refuse(name)
 
     def _add_variables(self, witness: Build) -> None:
         """A compiler may change how it keeps a static variable, unless that is volatile."""
@@ -162,6 +176,8 @@ class Comparer:
         for name, (stop, address) in zip(catalogue.entries, tally.obstacles, strict=False):
             if name not in candidate.entries:
                 reasons[name] = "the builds do not both have it with the same interface"
+            elif stop == Stop.RUNNING and name in self._own_reasons:  # It was not tried again.
+                reasons[name] = self._own_reasons[name]
             elif stop == Stop.UNSUPPORTED:
                 reasons[name] = explaining.obstacle(address, reference, candidate)
             else:
@@ -186,12 +202,6 @@ def _open(code: bytes) -> tuple[Family, Binary]:
     if not binary.defined[1:] and binary.elf.find(".gnu.lto_.opts"):
         raise CannotCompare("it has no machine code, as it was built with -flto")
     return family, binary
-
-
-def _refuse_inlined(catalogue: Catalogue, first: Binary, second: Binary) -> None:
-    for name in first.imports.keys() ^ second.imports.keys():
-        if name in catalogue.stubs and library.may_be_inlined(name):
-            catalogue.refuse(name)
 
 
 @contextlib.contextmanager

@@ -67,6 +67,9 @@ class DebugTypes:
     def has_function(self, name: str) -> bool:
         return name in self._functions
 
+    def is_inline(self, name: str) -> bool:
+        return name in self._functions and bool(_value(self._functions[name], "inline"))
+
     def prototype(self, name: str) -> Prototype | None:
         return self._prototype(entry) if (entry := self._functions.get(name)) else None
 

@@ -136,7 +136,7 @@ class _Names:
             type, is_argument = self._catalogue.types[cell.type], cell.area >> 48 == Space.ARGUMENT
             if cell in self._makers.values():
                 continue
-            if cell.value or is_argument or type.kind == Kind.POINTER:
+            if cell.value or type.kind == Kind.POINTER or (is_argument and not cell.offset):
                 shown.append(cell)
             else:
                 zeros = True

@@ -20,8 +20,6 @@ from cgray.toolchain.gcc import Gcc
 _Compile = Callable[[Sequence[str]], bytes]
 """Builds the source with further flags."""
 
-# Clang describes the functions that a unit only calls if it optimises.
-_TYPED = ("-O1", "-g")
 _OVERFLOWS = ("signed-integer-overflow", "pointer-overflow")
 _UNDEFINED = (
     *("shift-exponent", "integer-divide-by-zero", "float-cast-overflow", "bounds", "vla-bound"),
@@ -47,10 +45,11 @@ def material_of(baseline: Artifact) -> Material:
             return _of_image(benchmark, baseline.code)
         source = _source(benchmark)
         if own and own.typed:
-            return Material(own.code, (own.typed,), own.witness, _pure(source))
+            return with_source(own.typed, own.witness, source)
         if source:
-            typed, witness = typed_and_witness(_compiler(benchmark), benchmark.flags, source)
-            return Material(baseline.code, (typed,), witness, _pure(source))
+            compile = _compiler(benchmark)
+            typed = compile((f"-{benchmark.baseline}", "-g"))
+            return with_source(typed, witness_for(typed, compile, benchmark.flags, source), source)
     except (CompileError, ChildDied) as error:
         raise UnfitReference(f"it does not compile with -g ({error})"[:300]) from None
     if not elf.Elf(baseline.code).find(".debug_info"):
@@ -58,14 +57,14 @@ def material_of(baseline: Artifact) -> Material:
     return Material(baseline.code)
 
 
-def typed_and_witness(
-    compile: _Compile, flags: Sequence[str], source: bytes
-) -> tuple[bytes, bytes]:
-    """A build with debug information, and if it compiles, one that traps on undefined behaviour."""
-    typed = compile(_TYPED)
+def with_source(code: bytes, witness: bytes, source: bytes) -> Material:
+    return Material(code, witness=witness, pure=_pure(source), inline=_inline(source))
+
+
+def witness_for(code: bytes, compile: _Compile, flags: Sequence[str], source: bytes) -> bytes:
+    """A build that traps on undefined behaviour, or nothing if the compiler makes none."""
     checks = _UNDEFINED + _OVERFLOWS * _WRAPPING.isdisjoint(flags)
     trapping = (f"-fsanitize={','.join(checks)}", "-fsanitize-undefined-trap-on-error")
-    inline = {x.decode() for head in _INLINE.findall(source) for x in _CALLED.findall(head)}
     # At -O0 a variable with no value is read from the stack, which shows. But some inline assembly
     # does not compile then, and C's inline functions become calls of external ones.
     for level in ("-O0", "-O1"):
@@ -73,9 +72,9 @@ def typed_and_witness(
             witness = compile((level, *trapping))
         except CompileError:
             continue
-        if inline.isdisjoint(_imports(witness) - _imports(typed)):
-            return typed, witness
-    return typed, b""
+        if _inline(source).isdisjoint(_imports(witness) - _imports(code)):
+            return witness
+    return b""
 
 
 def _imports(code: bytes) -> set[str]:
@@ -90,6 +89,10 @@ def _source(benchmark: Benchmark) -> bytes:
     if isinstance(benchmark, GccBenchmark):
         return benchmark.source
     return b"\n".join(x.data for x in _units(benchmark))
+
+
+def _inline(source: bytes) -> frozenset[str]:
+    return frozenset(x.decode() for head in _INLINE.findall(source) for x in _CALLED.findall(head))
 
 
 def _pure(source: bytes) -> frozenset[str]:
@@ -144,7 +147,7 @@ def _of_image(benchmark: ImageBenchmark, code: bytes) -> Material:
     image = benchmark.image
     units = [(x.place, x.gcc.read) for x in image.units if x.gcc and x.role != "unused"]
     typed = tuple(
-        _with_gcc(image.link.gcc, x.data, x.language, (*x.flags, *_TYPED))
+        _with_gcc(image.link.gcc, x.data, x.language, (*x.flags, "-O1", "-g"))
         for _, x in units
         if x.language
     )

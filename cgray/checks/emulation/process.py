@@ -57,8 +57,8 @@ class _Emulator:
 
     def learn(self, material: Material, depth: Depth, seed: int) -> str:
         """Returns the reference's key."""
-        code, typed, witness, pure, foreign = material
-        key = digest(code, *typed, witness, sorted(pure), sorted(foreign), depth, seed)
+        code, typed, witness, *names = material
+        key = digest(code, *typed, witness, *map(sorted, names), depth, seed)
         if self._comparers.get(key) is None:
             try:
                 self._comparers[key] = self._make(material, depth, seed)

@@ -26,20 +26,22 @@ class Depth(NamedTuple):
     """On each candidate."""
 
 
-QUICK = Depth(20_000, 1_000)
+QUICK = Depth(20_000, 2_000)
 """For a search, which checks every candidate that takes the lead."""
-THOROUGH = Depth(40_000, 20_000)
+THOROUGH = Depth(200_000, 40_000)
 
 
 class Material(NamedTuple):
     code: bytes
     """The reference."""
     typed: tuple[bytes, ...] = ()
-    """The files whose debug information gives the types, if that is not the reference itself."""
+    """For an image, the objects whose debug information gives the types."""
     witness: bytes = b""
     """The same source, built to trap on undefined behaviour."""
     pure: frozenset[str] = frozenset()
     """The external functions that the source declares to have no side effect."""
+    inline: frozenset[str] = frozenset()
+    """The functions that the source defines inline, which a build may yet call as external ones."""
     foreign: frozenset[str] = frozenset()
     """For an image, the functions that come from its libraries."""
 

@@ -424,6 +424,8 @@ class Effort(NamedTuple):
     """For one function."""
     patience: int
     """How long a function may go without anything new."""
+    long_runs: int
+    """Beside the total, for the functions that need very long runs."""
 
 
 ENUMS = (

@@ -17,15 +17,24 @@ from pathlib import Path
 
 from cgray.checks.emulation import report
 from cgray.checks.emulation.comparison import Comparer
+from cgray.checks.emulation.material import with_source
 from cgray.checks.emulation.report import CannotCompare
 
 EVERY = 10_000
 
 
-def compare_unit(path, depth):
+def comparer_for(path, options):
+    material = report.Material(path.read_bytes())
+    if options.with_source:
+        beside = (path.with_suffix(x).read_bytes() for x in (".witness", ".i"))
+        material = with_source(material.code, *beside)
+    return Comparer(material, getattr(report, options.depth.upper()))
+
+
+def compare_unit(path, options):
     start = time.process_time()
     try:
-        comparer = Comparer(report.Material(path.read_bytes()), depth)
+        comparer = comparer_for(path, options)
         other = path.with_name(path.name.replace(".gcc.", ".clang."))
         return path, comparer.compare(other.read_bytes(), EVERY), time.process_time() - start
     except CannotCompare as reason:
@@ -33,10 +42,10 @@ def compare_unit(path, depth):
         return path, report.Report(), 0
 
 
-def alarms(pool, folder, options, depth):
+def alarms(pool, folder, options):
     paths = sorted(folder.glob(f"units/{options.split}/{options.target}/{options.only}.gcc.o"))
     by_target = collections.defaultdict(list)
-    for path, found, seconds in pool.map(compare_unit, paths, [depth] * len(paths)):
+    for path, found, seconds in pool.map(compare_unit, paths, [options] * len(paths)):
         by_target[path.parent.name].append((found, seconds))
         by_target["all"].append((found, seconds))
         if options.verbose:
@@ -59,8 +68,8 @@ def alarms(pool, folder, options, depth):
         )
 
 
-def find_mutants(folder, depth):
-    comparer = Comparer(report.Material((folder / "reference.o").read_bytes()), depth)
+def find_mutants(folder, options):
+    comparer = comparer_for(folder / "reference.o", options)
 
     def differing(name, most):
         return {x.function for x in comparer.compare((folder / name).read_bytes(), most).mismatches}
@@ -75,11 +84,11 @@ def find_mutants(folder, depth):
     return folder, mutants
 
 
-def mutants(pool, folder, options, depth):
+def mutants(pool, folder, options):
     pattern = f"mutants/{options.split}/{options.target}/{options.only}/mutants.json"
     folders = sorted(x.parent for x in folder.glob(pattern))
     counts = collections.defaultdict(list)
-    for unit, rows in pool.map(find_mutants, folders, [depth] * len(folders)):
+    for unit, rows in pool.map(find_mutants, folders, [options] * len(folders)):
         for x in rows:
             for group in (unit.name.partition("-")[0], unit.parent.name, "all"):
                 counts[group].append(x["found"])
@@ -98,6 +107,7 @@ def main():
     parser.add_argument("measure", choices=("alarms", "mutants"))
     parser.add_argument("--split", default="train", choices=("train", "test"))
     parser.add_argument("--depth", default="quick", choices=("quick", "thorough"))
+    parser.add_argument("--with-source", action="store_true", help="as in a search")
     parser.add_argument("--target", default="*")
     parser.add_argument("--only", default="*", help="a pattern of units")
     parser.add_argument("--workers", type=int, default=2)
@@ -105,7 +115,7 @@ def main():
     options = parser.parse_args()
     with ProcessPoolExecutor(options.workers) as pool:
         measure = alarms if options.measure == "alarms" else mutants
-        measure(pool, options.folder, options, getattr(report, options.depth.upper()))
+        measure(pool, options.folder, options)
 
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ from units import (
     corpus_units,
     gcc,
     image_units,
+    write_witness,
 )
 
 COMPILERS = ("gcc", "clang")
@@ -150,6 +151,7 @@ class Subject:
         for unit, mutants in kept.items():
             (folder := out / self.target / unit.name).mkdir(parents=True)
             assert build(unit, self.target, "gcc", folder / "reference.o", "-c", "-g")
+            write_witness(unit, self.target, folder / "reference.o")
             for compiler in COMPILERS:
                 shutil.copyfile(self.object(unit, compiler), folder / f"{compiler}.o")
             listed = []

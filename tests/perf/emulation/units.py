@@ -19,6 +19,9 @@ from typing import NamedTuple
 
 from elftools.elf.elffile import ELFFile
 
+from cgray.base.errors import CompileError
+from cgray.checks.emulation.material import witness_for
+
 HERE = Path(__file__).absolute().parent
 sys.path.insert(0, str(HERE.parent))
 from corpus import ENTRIES, names, source_file  # noqa: E402
@@ -144,6 +147,20 @@ def exported_functions(path):
         }
 
 
+def write_witness(unit, target, reference):
+    """What a search has beside the reference: its source, and a build that traps."""
+    source, witness = (reference.with_suffix(x) for x in (".i", ".witness"))
+    assert build(unit, target, "gcc", source, "-E")
+
+    def compile(added):
+        if not build(unit, target, "gcc", witness, "-c", *added):
+            raise CompileError("It does not compile.")
+        return witness.read_bytes()
+
+    flags = (*COMMON, *unit.flags)
+    witness.write_bytes(witness_for(reference.read_bytes(), compile, flags, source.read_bytes()))
+
+
 def write_pair(unit, target, folder):
     """How many functions both objects export. A pair with none is not kept."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -151,6 +168,7 @@ def write_pair(unit, target, folder):
     built = build(unit, target, "gcc", first, "-c", "-g")
     built = built and build(unit, target, "clang", second, "-c")
     if built and (shared := exported_functions(first) & exported_functions(second)):
+        write_witness(unit, target, first)
         return len(shared)
     first.unlink(missing_ok=True)
     second.unlink(missing_ok=True)

@@ -144,12 +144,13 @@ static bool pointee_differs(Parties p, const SignatureRow *signature, i64 number
     u64 length = read_value(p.reference, value + 1);
     if (length <= MOST_CONTENT) size = length, is_text = false;
   }
-  if (size == 1 && !is_constant) return false;
+  i64 single = size == 1 && !is_constant ? 0 : size;
+  size = is_text ? size : MAX(single, local_array_bytes(p.reference, x, target));
   for (i64 i = 0; i < (is_text ? MOST_CONTENT : MIN(size, MOST_CONTENT)); i++) {
     bool is_set = p.reference->shadow[x + i] & WRITTEN;
     if (is_text && !is_set) break;
     Leaf leaf = leaf_at(target, i);
-    if (!is_constant || (leaf.mask && !leaf.size && TYPE(target)->size)) is_set = p.reference->shadow[x + i] & UNREAD;
+    if (!is_constant || (i >= single && !is_text) || (leaf.mask && !leaf.size && TYPE(target)->size)) is_set = p.reference->shadow[x + i] & UNREAD;
     if (is_set && !same_byte(p.reference, x + i, p.other, y + i, leaf, i, 1)
         && (!p.witness || same_byte(p.reference, x + i, p.witness, w + i, leaf, i, 1)))
       return differ_in_memory(p, ASPECT_ARGUMENT_MEMORY, number, 0, x + i, y + i, i, leaf);

@@ -132,7 +132,7 @@ typedef struct {
 } Guide;
 
 typedef struct { Input *input; i64 entry, cost; bool is_finished, is_essential; } Specimen;
-typedef struct { i64 spent, last_gain, finished, long_runs, fuel; u64 reads, writes; } Progress;
+typedef struct { i64 spent, long_spent, last_gain, finished, long_runs, fuel; u64 reads, writes; } Progress;
 
 // A reference, and the inputs that were found for it.
 typedef struct {
@@ -147,7 +147,7 @@ typedef struct {
   Vote votes[VOTES];
   u8 is_device_page[1 << 16];
   Specimen *corpus;
-  i64 corpus_count, corpus_bytes, work, long_work_left;
+  i64 corpus_count, corpus_bytes, work, long_work, most_long_work;
   Progress *progress;
   u8 *covered;  // For each of the reference's sites.
   u32 *site_stamps, *run_sites, run_site_count;

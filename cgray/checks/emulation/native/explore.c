@@ -1,9 +1,11 @@
 // The search for inputs that reach new code, and the functions that Python calls.
 
 enum {
-  FIRST_FUEL = 6000, LONG_FUEL = 200000, LONG_RUNS = 3, LONG_WORK = 3000000,
-  TURN_WORK = 20000, MUTANTS = 24, MOST_SPECIMENS = 1 << 15, MOST_CORPUS_BYTES = 96 << 20,
+  FIRST_FUEL = 6000, LONG_RUNS = 5, TURN_WORK = 20000, MUTANTS = 24, MOST_SPECIMENS = 1 << 15, MOST_CORPUS_BYTES = 96 << 20,
 };
+
+// A function whose runs do not finish gets a few longer ones. Elliptic curves need the longest.
+static const i64 LONG_FUELS[LONG_RUNS] = {200000, 200000, 2000000, 2000000, 16000000};
 
 static bool covers_more(void) {
   bool is_more = false;
@@ -30,22 +32,30 @@ static void note_obstacle(i64 entry) {
   if (obstacle[0] != STOP_UNSUPPORTED) obstacle[0] = m->run.stop, obstacle[1] = m->run.pc;
 }
 
+static bool has_long_run(const Progress *progress) {
+  return progress->long_runs < LONG_RUNS && world->long_work + LONG_FUELS[progress->long_runs] <= world->most_long_work;
+}
+
+static bool deserves_long_run(const Progress *progress) {
+  const Run *run = &world->reference->run;
+  bool is_cut_short = run->stop == STOP_OUT_OF_TIME && run->fuel < 0 && input.style == STYLE_SMALL;
+  return is_cut_short && has_long_run(progress) && (!progress->finished || covers_more());
+}
+
 // Run the input in hand, and keep it if it shows something new.
 static Judgement try_input(i64 entry) {
   Progress *progress = &world->progress[entry];
   Machine *reference = world->reference;
   i64 before = world->work;
   Judgement judgement = run_repaired(world->candidate);
-  bool is_promising = !progress->finished || covers_more();
-  if (world->is_learning && reference->run.stop == STOP_OUT_OF_TIME && reference->run.fuel < 0 && is_promising
-      && progress->long_runs < LONG_RUNS && input.style == STYLE_SMALL && world->long_work_left > 0) {
-    progress->long_runs++;
-    // The longest run is a last resort, unless there is no other input to try.
-    input.fuel = progress->long_runs == LONG_RUNS || !cells_used ? MAX(world->long_work_left / 2, LONG_FUEL) : LONG_FUEL;
-    judgement = run_repaired(NULL), world->long_work_left -= world->work - before;
+  if (world->is_learning && deserves_long_run(progress)) {
+    i64 start = world->work;
+    input.fuel = MAX(LONG_FUELS[progress->long_runs++], 2 * input.fuel);
+    judgement = run_repaired(NULL);
     if (judgement == DISCARDED) input.fuel = progress->fuel;
     else input.fuel = 2 * (input.fuel - reference->run.fuel), reference->run.fuel = input.fuel / 2;
     if (!progress->finished) progress->fuel = input.fuel;
+    progress->long_spent += world->work - start, world->long_work += world->work - start;
   }
   if (judgement == DIFFERED && (judgement = confirm()) != AGREED) return judgement;
   i64 cost = input.fuel - reference->run.fuel + TRIAL_WORK;
@@ -61,7 +71,8 @@ static Judgement try_input(i64 entry) {
       is_novel(true, true), mark_covered(), keep(entry, cost, true, is_essential);
       progress->finished++;
       // What is new only in its comparisons earns less time than new code does.
-      progress->last_gain = is_essential ? progress->spent + world->work - before : MIN(progress->spent, progress->last_gain + 4 * cost);
+      i64 spent = progress->spent - progress->long_spent;
+      progress->last_gain = is_essential ? spent + world->work - before : MIN(spent, progress->last_gain + 4 * cost);
       return AGREED;
     }
     if (judgement == DIFFERED) return DISCARDED;
@@ -110,16 +121,17 @@ static bool take_turn(i64 entry) {
 
 // The functions take turns, so that a total that runs out is shared evenly.
 static bool explore(Effort effort) {
-  i64 limit = world->work + effort.total;
+  i64 limit = world->work - world->long_work + effort.total;
   for (i64 round = 1, is_active = true; is_active; round++) {
     is_active = false;
     for (i64 entry = 0; entry < world->tables.entry_count; entry++) {
       const Progress *progress = &world->progress[entry];
-      bool is_stale = progress->spent > 2 * progress->last_gain + effort.patience || progress->spent > effort.each;
+      i64 spent = progress->spent - progress->long_spent;
+      bool is_stale = spent > 2 * progress->last_gain + effort.patience || spent > effort.each;
       bool is_absent = world->candidate && !world->candidate->program.entries[entry];
-      if (is_stale || is_absent || (world->work > limit && (round > 1 || !world->is_learning))) continue;
+      if (is_stale || is_absent || (world->work - world->long_work > limit && (round > 1 || !world->is_learning))) continue;
       is_active = true;
-      if (progress->spent < round * TURN_WORK && take_turn(entry)) return true;
+      if (spent < round * TURN_WORK && take_turn(entry)) return true;
     }
   }
   return false;
@@ -134,6 +146,7 @@ static bool replay(i64 work) {
       if (!specimen->is_finished || specimen->is_essential != is_essential) continue;
       copy_input(&input, specimen->input);
       Judgement judgement = judge();
+      if (specimen->cost > TURN_WORK) world->progress[specimen->entry].spent += 2 * specimen->cost;
       if (judgement == DIFFERED) return true;
       if (judgement == AGREED) is_novel(true, true), mark_covered(); else note_obstacle(specimen->entry);
     }
@@ -174,7 +187,7 @@ World *open_world(const Processor *processor, const Tables *tables, const Progra
 void learn(World *chosen, const Effort *effort, u64 seed, u8 *covered, i64 *obstacles) {
   world = chosen;
   world->guide.random = seed, world->covered = covered, world->obstacles = obstacles, world->is_learning = true;
-  world->long_work_left = LONG_WORK + effort->total / 2;
+  world->most_long_work = effort->long_runs;
   explore(*effort);
   world->is_learning = false;
 }
@@ -191,7 +204,7 @@ int compare(World *chosen, const Tables *tables, const Program *candidate, const
   world->tables = *tables, world->covered = covered, world->obstacles = obstacles;
   if (!(world->candidate = open_machine(candidate, content, 2))) return world->tables = own, -1;
   guide = world->guide, world->progress = calloc(count + 1, sizeof(Progress));
-  for (i64 i = 0; i < count; i++) world->progress[i] = learnt[i], world->progress[i].spent = 1;
+  for (i64 i = 0; i < count; i++) world->progress[i] = learnt[i], world->progress[i].spent = 1, world->progress[i].long_spent = 0;
   // A function that took long to explore has more to go wrong.
   for (i64 i = 0; i < count; i++) world->progress[i].last_gain = learnt[i].finished ? learnt[i].last_gain / 4 : -effort->patience / 2;
   bool differs = replay(effort->total) || explore(*effort);

@@ -188,8 +188,8 @@ static bool is_allowed(Machine *m, Place place, u64 address, i64 size, bool is_w
   return place.zone != ZONE_NOWHERE && !(is_write && place.zone == ZONE_CONSTANT);
 }
 
-// Which of the reference's local arrays holds an address, or 0.
-static u32 local_home(Machine *m, u64 address) {
+// The reference's local variable with an array that holds an address, and the offset in it.
+static const LocalRow *local_at(Machine *m, u64 address, u64 *offset) {
   const LocalRow *rows = m->program.locals, *end = rows + m->program.local_count;
   i64 depth = top_frame(m) - m->frames;
   while (depth > 0 && m->frames[depth].entry_sp <= address) depth--;
@@ -198,10 +198,32 @@ static u32 local_home(Machine *m, u64 address) {
     if ((u64)rows[count / 2].function < frame->function) rows += count / 2 + 1, count -= count / 2 + 1; else count /= 2;
   for (; rows < end && (u64)rows->function == frame->function; rows++) {
     if (rows->base && depth == m->run.frame_count - 1) frame->base = read_register(m, rows->base);
-    u64 offset = address - rows->offset - (rows->base ? frame->base : frame->entry_sp + (world->processor.link ? 0 : WORD));
-    if (offset < (u64)TYPE(rows->type)->size) return mix(rows - m->program.locals, leaf_within(rows->type, 0, offset).array) | 1;
+    *offset = address - rows->offset - (rows->base ? frame->base : frame->entry_sp + (world->processor.link ? 0 : WORD));
+    if (*offset < (u64)TYPE(rows->type)->size) return rows;
   }
-  return 0;
+  return NULL;
+}
+
+// Which of the reference's local arrays holds an address, or 0.
+static u32 local_home(Machine *m, u64 address) {
+  u64 offset;
+  const LocalRow *local = local_at(m, address, &offset);
+  return local ? mix(local - m->program.locals, leaf_within(local->type, 0, offset).array) | 1 : 0;
+}
+
+// How many bytes are left of the local array of `element` at an address. Variables of different
+// scopes may share a place, so it is the least of those that start there.
+static i64 local_array_bytes(Machine *m, u64 address, i64 element) {
+  u64 offset;
+  const LocalRow *local = is_on_stack(m, address) ? local_at(m, address, &offset) : NULL;
+  i64 size = local ? TYPE(local->type)->size - offset : 0;
+  for (const LocalRow *x = local; size && x < m->program.locals + m->program.local_count && x->function == local->function; x++) {
+    if (x->offset != local->offset) continue;
+    const TypeRow *type = TYPE(x->type);
+    bool fits = type->kind == KIND_ARRAY && (!TYPE(element)->size || TYPE(type->target)->size == TYPE(element)->size);
+    size = fits ? MIN(size, MAX(type->size - (i64)offset, 0)) : 0;
+  }
+  return size;
 }
 
 static void vote_on_access(Machine *m, u32 home) {

@@ -137,10 +137,11 @@ static bool add_step(void) {
 // New data along much the same path, as wrong arithmetic may not show on the values in hand.
 static void refresh_data(void) {
   i64 kept = 0, odds = 1 + RANDOM(4);
+  bool with_arguments = input.cell_count < 4 || !RANDOM(4);
   input.style = RANDOM(2) ? STYLE_RANDOM : STYLE_MIXED;
   for (i64 i = 0; i < input.cell_count; i++) {
     Cell *cell = &input.cells[i];
-    bool is_data = TYPE(cell->type)->kind <= KIND_FLOAT && (SPACE_OF(cell->area) != SPACE_ARGUMENT || !RANDOM(4));
+    bool is_data = TYPE(cell->type)->kind <= KIND_FLOAT && (SPACE_OF(cell->area) != SPACE_ARGUMENT || with_arguments);
     if (!is_data || RANDOM(odds)) input.cells[kept++] = *cell;
   }
   input.cell_count = kept;
@@ -150,7 +151,7 @@ static void refresh_data(void) {
 static void mutate(const Hint *known, i64 count) {
   input.seed = next_random();
   index_cells();
-  if (!RANDOM(5) && add_step()) return;
+  if (!RANDOM(5) && add_step() && RANDOM(2)) return;
   if (!RANDOM(40)) input.has_busy_callees ^= true;
   if (!input.cell_count) { input.keeps_initial_values = false; return; }
   if (!RANDOM(world->is_learning ? 16 : 4)) return refresh_data();

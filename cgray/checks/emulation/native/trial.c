@@ -40,14 +40,17 @@ static Judgement run_together(Machine *candidate, Machine *witness, i64 other_fu
   bool has_constructors = false, has_differed = false;
   Difference difference;
   Side sides[2];
+  // A witness that traps is not optimised.
+  i64 fuels[] = {input.fuel, other_fuel * (world->witness_traps ? 4 : 1), other_fuel};
   run_stamp++, world->work += TRIAL_WORK + input.cell_count / 2;
   clear_feedback(), index_cells();
   for (int i = 0; i < 3; i++)
-    if (all[i]) reset_machine(all[i], i ? other_fuel : input.fuel), has_constructors |= all[i]->program.constructor_count;
+    if (all[i]) reset_machine(all[i], fuels[i]), has_constructors |= all[i]->program.constructor_count;
   input.keeps_initial_values |= has_constructors;
   has_constructors &= !world->tables.entries[input.steps[0].entry].is_reset;
   for (i64 step = has_constructors ? -1 : 0; step < input.step_count; step++) {
     const SignatureRow *signature = step < 0 ? NULL : &world->tables.signatures[world->tables.entries[input.steps[step].entry].signature];
+    if (step > 0) add_feature(mix(input.steps[step - 1].entry, ~input.steps[step].entry), 1);
     for (int i = 0; i < 3; i++)
       if (all[i] && !start_step(all[i], step)) return DISCARDED;
     for (;;) {
