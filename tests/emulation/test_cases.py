@@ -45,7 +45,8 @@ def build(target, source, flags, *, is_reference):
     text = clang.preprocess(
         Path("unit.c"), "c", command, "Oz", text=source.encode(), system_includes=False
     )
-    return clang.with_flags(text, "c", command, flags)
+    plain = ["-Xclang", "-fexperimental-assignment-tracking=disabled"]
+    return clang.with_flags(text, "c", command, [*flags, *plain])
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,7 @@ class Comparer:
         return Effort(
             total=each_block * blocks,
             each=each_block * 600,
-            patience=each_block * 20,
+            patience=min(each_block * 20, 1_500_000),
             long_runs=each_block * 800,
         )
 

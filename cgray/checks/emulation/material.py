@@ -48,7 +48,7 @@ def material_of(baseline: Artifact) -> Material:
             return with_source(own.typed, own.witness, source)
         if source:
             compile = _compiler(benchmark)
-            typed = compile((f"-{benchmark.baseline}", "-g"))
+            typed = compile((f"-{benchmark.baseline}", "-g", *_plain_places(benchmark)))
             return with_source(typed, witness_for(typed, compile, benchmark.flags, source), source)
     except (CompileError, ChildDied) as error:
         raise UnfitReference(f"it does not compile with -g ({error})"[:300]) from None
@@ -75,6 +75,15 @@ def witness_for(code: bytes, compile: _Compile, flags: Sequence[str], source: by
         if _inline(source).isdisjoint(_imports(witness) - _imports(code)):
             return witness
     return b""
+
+
+def _plain_places(benchmark: Benchmark) -> tuple[str, ...]:
+    """Flags that give each local array one place in the debug information."""
+    if isinstance(benchmark, GccBenchmark):
+        return ()
+    with using(benchmark.engine):
+        is_tracked = int(clang.version().partition(".")[0]) >= 17
+    return ("-Xclang", "-fexperimental-assignment-tracking=disabled") * is_tracked
 
 
 def _imports(code: bytes) -> set[str]:

@@ -59,7 +59,8 @@ class Family:
     @property
     def processor(self) -> Processor:
         names = "stack_pointer", "link", "thread_pointer", "global_pointer", "alternate_link"
-        special = (self.number(self.special.get(name, "")) for name in names)
+        counter = self.number("rip" if self.machine == elf.X86_64 else "pc")
+        special = (counter, *(self.number(self.special.get(name, "")) for name in names))
         alignment = (
             8
             if self.machine == elf.ARM
@@ -129,7 +130,7 @@ def _thumb(file: ELFFile) -> Family:
         scratch=("r12",),
         special={"stack_pointer": "sp", "link": "lr", "thread_pointer": "c13_c0_3"},
         set_up=set_up,
-        filler=0xDE00_DE00,
+        filler=0xBE00_BE00,
         debug_registers={7: "r7", 11: "r11", 13: "sp"},
     )
 
@@ -159,7 +160,7 @@ def _riscv(word: int, flags: int) -> Family:
             "alternate_link": "t0",
         },
         set_up={"mstatus": 0x6000},
-        filler=0x0010_0073,
+        filler=0x0000_0073,
         debug_registers={2: "sp", 8: "s0"},
     )
 

@@ -294,6 +294,7 @@ class Processor(NamedTuple):
     mode: int
     model: int
     word: int
+    program_counter: int
     stack_pointer: int
     link: int
     """0 where a call pushes its return address."""

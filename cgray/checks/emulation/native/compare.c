@@ -90,6 +90,17 @@ static bool is_visible(Parties p, Place place, bool is_last) {
   return is_last || !(traits & (TRAIT_RESTRICT | TRAIT_FRESH));
 }
 
+// Whether the witness disagrees on any byte of the number at a place.
+static bool is_left_open(Parties p, Place place, Leaf leaf) {
+  i64 start = leaf.size ? leaf.start : place.offset & -4, end = start + (leaf.size ?: 4);
+  for (i64 at = start; at < end; at++) {
+    u64 x = address_of(p.reference, place.area, at), w = address_of(p.witness, place.area, at);
+    bool counts = at == place.offset || p.reference->shadow[x] & p.witness->shadow[w] & WRITTEN;
+    if (counts && !same_byte(p.reference, x, p.witness, w, leaf_at(place.type, at), at, POINTER_DEPTH)) return true;
+  }
+  return false;
+}
+
 static bool line_differs(Parties p, Machine *writer, u64 line, bool is_last) {
   Machine *a = p.reference, *b = p.other;
   for (u64 address = line; address < line + LINE_BYTES; address++) {
@@ -103,7 +114,7 @@ static bool line_differs(Parties p, Machine *writer, u64 line, bool is_last) {
     if (leaf.traits & TRAIT_VOLATILE || same_byte(a, x, b, y, leaf, place.offset, POINTER_DEPTH)) continue;
     const Block *block = SPACE_OF(place.area) == SPACE_REGION ? &a->blocks[place.area] : NULL;
     if (block && block->is_allocated && is_block_padding(block->size, place.offset)) continue;
-    if (p.witness && !same_byte(a, x, p.witness, address_of(p.witness, place.area, place.offset), leaf, place.offset, POINTER_DEPTH)) continue;
+    if (p.witness && is_left_open(p, place, leaf)) continue;
     return differ_in_memory(p, ASPECT_MEMORY, 0, place.area, x, y, place.offset, leaf);
   }
   return false;

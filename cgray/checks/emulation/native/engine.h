@@ -101,6 +101,7 @@ typedef struct {
   u32 *site_at;
   u64 low, high, text_start, text_bytes, stack_top, salt, resets;
   Junk junk;
+  bool is_starting;
   Run run;
   u32 lines[MOST_LINES];
   Event events[MOST_EVENTS];
@@ -142,6 +143,7 @@ typedef struct {
   bool witness_traps;  // Whether the witness was built to trap on undefined behaviour.
   bool has_volatile_types;
   bool is_learning;    // Whether the reference is being explored without a candidate.
+  bool is_confirming;  // Whether a run that differed is being repeated.
   bool watches_arithmetic;  // It is slow, so only a run that differs is repeated with it.
   Guide guide;
   Vote votes[VOTES];

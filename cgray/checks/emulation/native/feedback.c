@@ -63,6 +63,11 @@ static bool is_voting(const Machine *m) {
   return m == world->reference && !world->witness_traps && (world->watches_arithmetic || world->is_learning);
 }
 
+// A witness does not trap when a pointer leaves a local array.
+static bool is_voting_on_stack(const Machine *m) {
+  return m == world->reference && (world->is_confirming || world->is_learning);
+}
+
 static Frame *top_frame(Machine *m) {
   u64 sp = stack_pointer(m);
   while (m->run.frame_count > 1 && m->frames[m->run.frame_count - 1].entry_sp < sp) m->run.frame_count--;
@@ -88,4 +93,10 @@ static bool is_unusual(Machine *m, u64 deed, bool may_go_wrong) {
   if (all == UINT32_MAX / 4) return false;
   if (may_go_wrong) votes_for(mix(site, 0));
   return !world->is_learning && 3 * alike < all && 3 * votes_for(mix(site, 0)) > all;
+}
+
+// Whether the instruction in hand has ever done what may go wrong, from the same callers.
+static bool has_gone_near(Machine *m) {
+  u32 votes = votes_for(mix(mix(top_frame(m)->callers, m->run.pc), 0));
+  return votes && votes != UINT32_MAX / 4;
 }

@@ -77,6 +77,7 @@ static void on_instruction(uc_engine *uc, u64 address, u32 size, void *machine) 
   Machine *m = machine;
   Run *run = &m->run;
   const SiteRow *pending = run->pending;
+  if (m->is_starting) return;
   if (pending) {  // An operand in memory is known only once its instruction has run.
     run->pending = NULL;
     bool is_left = pending->left == OPERAND_LOADED;
@@ -111,6 +112,8 @@ static bool on_bad_access(uc_engine *uc, uc_mem_type type, u64 address, int size
 }
 
 static void on_exception(uc_engine *uc, u32 number, void *machine) {
+  Machine *m = machine;
+  if (m->is_starting) return m->is_starting = false, write_register(m, world->processor.program_counter, m->run.pc | world->processor.code_bit);
   uc_arch architecture = world->processor.architecture;
   bool is_illegal = architecture == UC_ARCH_X86 ? number == 6 : architecture == UC_ARCH_RISCV ? number == 2
     : number == 1 || number == 17;  // Arm's undefined instruction, and its missing coprocessor.
@@ -207,7 +210,10 @@ static void advance(Machine *m) {
   Run *run = &m->run;
   i64 fuel = run->fuel;
   while (!run->stop) {
-    uc_err error = uc_emu_start(m->uc, run->pc | world->processor.code_bit, 0, 0, 0);
+    // Unicorn 2.1 works out the program counter for each access to memory, which is slow, unless an
+    // exception's hook has set it. So a run starts at a trap, whose hook jumps to the real start.
+    m->is_starting = true;
+    uc_err error = uc_emu_start(m->uc, (ADDRESS_RETURN + 8) | world->processor.code_bit, 0, 0, 0);
     run->fuel -= START_WORK;
     if (error == UC_ERR_INSN_INVALID && !has_left_thumb(m)) halt(m, STOP_UNSUPPORTED);
     else if (error) fault(m, run->pc);

@@ -230,6 +230,12 @@ static void vote_on_access(Machine *m, u32 home) {
   m->run.is_suspect |= is_unusual(m, home, home);
 }
 
+// An instruction that was ever seen in a local array has no business outside all of them.
+static void vote_on_local(Machine *m, u32 home) {
+  vote_on_access(m, home);
+  m->run.is_suspect |= !home && !world->is_learning && has_gone_near(m);
+}
+
 static void access_stack(Machine *m, u64 address, i64 size, bool is_write) {
   Run *run = &m->run;
   if (is_write && address + size > run->entry_sp + run->argument_bytes) fault(m, address);
@@ -240,7 +246,7 @@ static void access_stack(Machine *m, u64 address, i64 size, bool is_write) {
   } else {
     touch_all(m, address, size), mark_read(m, address, size);
   }
-  if (m->program.local_count && is_voting(m) && run->pc != run->push_pc) vote_on_access(m, local_home(m, address));
+  if (m->program.local_count && is_voting_on_stack(m) && run->pc != run->push_pc) vote_on_local(m, local_home(m, address));
 }
 
 // Whether an address came from a word of the input that has no type, and so is no device's.

@@ -131,7 +131,9 @@ static bool is_null_unchecked(void) {
 
 static Judgement run_with_junk(Junk of_reference, Junk of_witness, i64 fuel) {
   world->reference->junk = of_reference, world->witness->junk = of_witness, world->watches_arithmetic = !world->witness_traps;
+  world->is_confirming = true;
   Judgement judgement = run_together(world->candidate, world->witness, fuel);
+  world->is_confirming = false;
   world->reference->junk = JUNK_RANDOM, world->witness->junk = JUNK_ZEROS, world->watches_arithmetic = false;
   return judgement;
 }
