@@ -218,7 +218,9 @@ class DebugTypes:
             found, name = self._type_of(child), _text(_value(child, "name"))
             if name in _VA_LIST and found.size == 4:
                 found = Type(Kind.ENUM, 4, values=tuple(_VA_LIST[name]), alignment=4)
-            is_by_reference |= found.is_by_reference or name.startswith("_vptr")
+            if name.startswith("_vptr"):
+                found, is_by_reference = found.having(Trait.VIRTUAL), True
+            is_by_reference |= found.is_by_reference
             if width := _value(child, "bit_size"):
                 for bit in range(start := _first_bit(child, offset, width), start + width):
                     masks[bit // 8] |= 1 << bit % 8

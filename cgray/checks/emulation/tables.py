@@ -62,6 +62,8 @@ class Trait(IntFlag):
     """A pointer to memory that the caller never reads again."""
     FRESH = auto()
     """A pointer to memory that holds nothing yet."""
+    VIRTUAL = auto()
+    """A pointer to a table of virtual functions."""
 
 
 class TypeRow(NamedTuple):

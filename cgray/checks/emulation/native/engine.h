@@ -89,7 +89,7 @@ typedef struct {
   u64 pc, push_pc, unsaved_words, fault_address, entry_sp, lowest_stack, last_load, last_block, last_call, path;
   u64 failed_allocations, output_hash, stream, pending_left, pending_right, state_read, state_written;
   const SiteRow *pending;
-  bool overflowed, shifted_far, is_suspect, is_undefined, overlapped, has_blocks;
+  bool overflowed, shifted_far, is_suspect, is_undefined, has_read_junk, overlapped, has_blocks;
   char output[MOST_TEXT];
 } Run;
 

@@ -238,6 +238,7 @@ static void vote_on_local(Machine *m, u32 home) {
 
 static void access_stack(Machine *m, u64 address, i64 size, bool is_write) {
   Run *run = &m->run;
+  bool is_junk = !is_write && !(m->shadow[address] & DEFINED) && !escape_below(m, address);
   if (is_write && address + size > run->entry_sp + run->argument_bytes) fault(m, address);
   if (is_write) {
     u8 shadow = run->pc != run->push_pc ? DEFINED | WRITTEN | UNREAD : run->unsaved_words ? (run->unsaved_words--, 0) : DEFINED | PUSHED;
@@ -246,7 +247,9 @@ static void access_stack(Machine *m, u64 address, i64 size, bool is_write) {
   } else {
     touch_all(m, address, size), mark_read(m, address, size);
   }
-  if (m->program.local_count && is_voting_on_stack(m) && run->pc != run->push_pc) vote_on_local(m, local_home(m, address));
+  if (!m->program.local_count || !is_voting_on_stack(m) || run->pc == run->push_pc) return;
+  u32 home = local_home(m, address);
+  vote_on_local(m, home), run->has_read_junk |= is_junk && home;
 }
 
 // Whether an address came from a word of the input that has no type, and so is no device's.
