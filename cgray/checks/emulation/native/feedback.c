@@ -50,6 +50,7 @@ static void note_comparison(Machine *m, u64 site, u64 left, u64 right, i64 width
   Relation relation = !gap ? EQUAL : gap == -1 ? JUST_BELOW : gap == 1 ? JUST_ABOVE : left < right ? BELOW : ABOVE;
   if ((left < right) != (extended(left, width) < extended(right, width))) relation = SIGN_MATTERS;
   u64 feature = mix(site, relation);
+  m->run.path = m->run.path * 31 + !gap;
   // A loop gives the same relation many times, and a few of those are enough to aim at.
   if (!hits[feature % FEATURES] || mix(input.seed, left ^ cells_used) % 16 == 0) {
     i64 place = hint_count < MOST_HINTS ? hint_count++ : (i64)(mix(site, left) % MOST_HINTS);

@@ -110,19 +110,17 @@ static bool make_small(i64 least, i64 most, bool is_signed_only) {
   return has_changed;
 }
 
-// The source may use a null pointer on a path where the reference happens not to. That shows as a
-// reference which takes the same path when the pointer is valid.
+// The source may add to a null pointer, or use it on a path where the reference happens not to.
+// That shows as a reference which takes the same path when the pointer is valid.
 static bool is_null_unchecked(void) {
   static Input original;
-  const Run *run = &world->candidate->run;
-  if (world->sides[1].stop != STOP_FAULTED || run->fault_address >= NULL_ZONE) return false;
   u64 path = world->reference->run.path;
   bool is_unchecked = false;
   copy_input(&original, &input);
-  for (i64 i = 0; i < original.cell_count && !is_unchecked; i++) {
+  for (i64 i = 0, tries = 0; i < original.cell_count && tries < MOST_REPAIRS && !is_unchecked; i++) {
     Cell *cell = &input.cells[i];
     if (cell->value || !is_pointer(cell->type)) continue;
-    cell->value = new_region(cell->type, cell->area);
+    cell->value = new_region(cell->type, cell->area), tries++;
     is_unchecked = run_together(world->candidate, NULL, usual_fuel()) == AGREED && world->reference->run.path == path;
     copy_input(&input, &original);
   }
