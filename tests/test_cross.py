@@ -57,7 +57,8 @@ def test_the_size_is_that_of_the_targets_object(compiled, tmp_path, target, cpu,
         pytest.skip("needs llvm-size-22")
     benchmark = compiled(SOURCE, target=target, cpu=cpu)
     build = Evaluator(Task(benchmark, Goal.of("size"))).build(Recipe(("Oz",)))
-    assert (build.validation, build.note[:22]) == ("unchecked", "this machine can't run")
+    expected = ("compared", "") if "elf" in kind else ("unchecked", "this machine can't run")
+    assert (build.validation, build.note[:22]) == expected
     (path := tmp_path / "a.o").write_bytes(build.code)
     assert kind in subprocess.check_output(["llvm-readobj-22", path], text=True).lower()
     printed = subprocess.check_output(["llvm-size-22", path], text=True).splitlines()[1].split()
@@ -189,5 +190,5 @@ def test_a_run_keeps_its_target(command, tmp_path):
     assert "cpu was 'cortex-m4'" in command(*resume, "cpu=cortex-m3").stderr
     assert command(*resume, "budget.evaluations=9").returncode == 0
     (row,) = pd.read_parquet(out / "results.parquet").to_dict("records")
-    assert (row["validation"], row["evaluations"]) == ("unchecked", 9)
+    assert (row["validation"], row["evaluations"]) == ("compared", 9)
     assert sizes((out / row["object_file"]).read_bytes()).total == row["best_bytes"]

@@ -65,6 +65,8 @@ def _as_arguments(key: Key, value: Any) -> dict[str, str]:
         if value == list(range(value[0], value[0] + len(value))):
             return {"seed": str(value[0]), key.name: str(len(value))}
         return {key.name: _literal(value)}
+    if key.kind is Kind.FLAG:
+        return {} if value in (None, key.default) else {key.name: str(value)}
     return {key.name: join_list(value) if isinstance(value, list) else str(value)} if value else {}
 
 

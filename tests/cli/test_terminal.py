@@ -35,7 +35,7 @@ def test_no_command_prints_a_names_escapes(command, tmp_path, monkeypatch):
     Path(f"src/{NAME}-broken.c").write_text("int f(")
     quick = ["budget.evaluations=2", "workers=0"]
     for line in (
-        ["search", "random", "benchmark=src", f"out={NAME}", *quick],
+        ["search", "random", "benchmark=src", f"out={NAME}", "target=wasm32-wasi", *quick],
         ["search", "random", f"benchmark=src/{NAME}-broken.c", *quick],
         ["tune", f"src/{NAME}-missing.c"],
         ["validate", NAME],

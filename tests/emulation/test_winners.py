@@ -68,6 +68,8 @@ def test_a_library_is_compared_in_the_search_and_again_from_the_run(keys, comman
 
 def test_it_can_be_switched_off_and_a_run_without_types_says_so(command):
     command("search", "random", "benchmark=library.c", *QUICKLY, "compare=false")
+    command("search", "random", "out=run", "resume=true", "workers=0", "budget.evaluations=14")
+    assert result()["evaluations"] == 14
     assert result()["validation"] == "unchecked" and pd.isna(result()["coverage"])
     assert "1 compared" in command("validate", "run").stdout
     (stored,) = Path("run").rglob("benchmark.json")

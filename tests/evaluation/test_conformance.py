@@ -34,7 +34,13 @@ int main(int count, char **words) { printf("%d\\n", square(count + 6)); }
 """
 MEASURE = 'echo "{\\"file\\": $(wc -c < {}.o)}"'
 OBJECTIVES = {**dict.fromkeys(BUILT_IN, ""), "file": MEASURE}
-CHECKS = [ContractCheck(), RunCheck(), BuiltInChecks(), "{} | grep 49"]
+CHECKS = [
+    ContractCheck(),
+    RunCheck(),
+    BuiltInChecks(),
+    cgray.EmulationCheck(quick=True),
+    "{} | grep 49",
+]
 
 
 @pytest.fixture(scope="module")

@@ -79,7 +79,7 @@ def test_cortex_m_objects_keep_gccs_abi(shop):
     database = shop.describe([*gcc, "-ffreestanding", "-mthumb-interwork"], ["src/calc.c"])
     assert shop.tune(database, "objective=instructions") == 0
     assert {"-fshort-enums", "-mfloat-abi=soft"} < set(shop.units()["calc.c"]["flags"])
-    assert pd.read_parquet("run/results.parquet")["validation"].item() == "unchecked"
+    assert pd.read_parquet("run/results.parquet")["validation"].item() == "compared"
 
     shop.sh("cgray-cc", *gcc, "-ffreestanding", "-mthumb-interwork", "-c", "src/calc.c", run="run")
     code = (shop.root / "calc.o").read_bytes()

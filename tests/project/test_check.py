@@ -18,7 +18,9 @@ def test_the_unit_at_fault_falls_back_and_the_rest_are_shipped(shop, command):
         + source.read_text().replace("low = 1", "low = get(set(1), set(2))")
     )
     database = shop.describe(GCC, ["src/pack.c", "src/sum.c"])
-    assert shop.tune(database, "objective=instructions", evaluations=20) == 0
+    found = command("tune", database, "objective=instructions", "workers=0", "budget.evaluations=1")
+    assert "src/sum.c: with clang, in " in found.stdout
+    assert shop.tune(database, "objective=instructions", "compare=false", evaluations=20) == 0
     assert shop.units()["sum.c"]["recipe"]
 
     done = command("tune", "resume=true", "out=run", "workers=0", "check=make CC=cgray-cc test")

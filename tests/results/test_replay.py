@@ -122,10 +122,10 @@ def test_damaged_input_and_another_llvm_are_named(edited_run):
         assert validate(load(folder))["note"].str.endswith("input.bc is missing.").all()
 
 
-def test_a_library_is_replayed_but_unchecked(tmp_path, capsys):
-    (tmp_path / "lib.c").write_text("int twice(int x) { return 2 * x; }\n")
+def test_a_library_without_types_is_replayed_but_unchecked(tmp_path, capsys):
+    (tmp_path / "lib.ll").write_text("define i32 @same(i32 %x) { ret i32 %x }\n")
     options = {"objective": "size", "evaluations": 2, "workers": 0, "progress": False}
-    folder = sweep(tmp_path / "lib.c", "random", out=tmp_path / "run", **options)
+    folder = sweep(tmp_path / "lib.ll", "random", out=tmp_path / "run", **options)
     assert main([str(folder), "--strict"]) == 1
     assert "no main function" in capsys.readouterr().out
     assert main([str(folder)]) == 0

@@ -28,6 +28,7 @@ from cgray.toolchain import elf
 
 _SUFFIXES = re.compile(r"(\.(lto_priv|llvm|__uniq)?\.?\d+)+$")
 # Compilers differ in what a deleting destructor returns, and in whether an abstract class has one.
+_TRAP_BYTES = 16
 _DELETING = re.compile(r"_Z(Th\w+?)?N.*D0Ev")
 _MOST_CONSTANT_BYTES = 1 << 16
 
@@ -101,9 +102,16 @@ class Build:
             for x in self.functions
             if x.binding != elf.LOCAL or x.start + bit in taken or x.start == start
             if names[plain_name(x)] == 1
-            and not _DELETING.fullmatch(x.name)
+            and not (_DELETING.fullmatch(x.name) or self._is_of_abstract_class(x))
             and x.start not in self.loaded.constructors
         }
+
+    def _is_of_abstract_class(self, function: Symbol) -> bool:
+        """No whole object of such a class exists, so clang's destructor for one only traps."""
+        if not (function.name.endswith("D1Ev") and function.size <= _TRAP_BYTES):
+            return False
+        sites = map(self.code.sites.get, range(function.start, function.start + function.size))
+        return any(x and x.action == Action.TRAP for x in sites)
 
     @functools.cached_property
     def variables(self) -> dict[str, Symbol]:

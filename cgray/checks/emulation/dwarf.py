@@ -40,6 +40,7 @@ _C_LANGUAGES = (0x01, 0x02, 0x0C, 0x1D, 0x2C, 0x3E)
 _RELOCATED = ("debug_info", "debug_str_offsets", "debug_types", "debug_addr")
 _FROM_FRAME, _CALL_FRAME, _FIRST_REGISTER = 0x91, 0x9C, 0x50
 # GCC declares one constructor or destructor, numbered 4, for the several that it defines.
+_FROM_REGISTERS = range(0x70, 0x90)
 _UNIFIED = re.compile(r"(?<=[CD])4(?=[EI])")
 _CONSTRUCTOR, _DESTRUCTOR = re.compile(r"_ZN.*C[12][EI]"), re.compile(r"_ZN.*D[012]Ev")
 
@@ -102,17 +103,15 @@ class DebugTypes:
                 place = _value(entry, "location")
                 if entry.tag in ("DW_TAG_lexical_block", "DW_TAG_inlined_subroutine"):
                     scopes.append(entry)
-                elif (
-                    isinstance(place, list)
-                    and place[:1] == [_FROM_FRAME]
-                    and _has_array(found := self._type_of(entry))
-                ):
+                elif isinstance(place, list) and _is_offset(place):
+                    if not _has_array(found := self._type_of(entry)):
+                        continue
                     offset = _unsigned(place[1:]) - (place[-1] >> 6 << 7 * (len(place) - 1))
-                    yield (
-                        None if base == [_CALL_FRAME] else base[0] - _FIRST_REGISTER,
-                        offset,
-                        found,
-                    )
+                    if place[0] != _FROM_FRAME:
+                        yield place[0] - _FROM_REGISTERS[0], offset, found
+                    else:
+                        register = None if base == [_CALL_FRAME] else base[0] - _FIRST_REGISTER
+                        yield register, offset, found
 
     def _index(self, scope: _Entry) -> None:
         for entry in scope.iter_children():
@@ -255,6 +254,12 @@ def _starts(file: Elf) -> dict[int, int]:
     return dict(
         zip((x.number for x in code), itertools.accumulate(sizes, initial=16), strict=False)
     )
+
+
+def _is_offset(place: list[int]) -> bool:
+    """Whether a location is one offset from a register or the frame, and nothing more."""
+    is_relative = len(place) > 1 and (place[0] == _FROM_FRAME or place[0] in _FROM_REGISTERS)
+    return is_relative and all(x & 128 for x in place[1:-1])
 
 
 def _has_array(type: Type) -> bool:
