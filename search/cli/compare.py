@@ -89,7 +89,7 @@ def _coverage(report: Report, *, is_full: bool) -> Iterator[str]:
 
 def _conclusion(report: Report) -> str:
     if count := len(report.mismatches):
-        more = "" if report.functions else ", and stopped there"
+        more = "" if report.functions else ", and looked no further"
         return f"Found {count} difference{'s' * (count > 1)}{more}."
     total, blocks = len(report.functions), sum(x.blocks for x in report.functions.values())
     return (

@@ -17,13 +17,14 @@ from cgray.checks.emulation.sites import Code
 from cgray.checks.emulation.tables import (
     Action,
     Address,
+    Kind,
     LocalRow,
     Operation,
     SectionRow,
     SiteRow,
     SymbolRow,
 )
-from cgray.checks.emulation.types import RAW
+from cgray.checks.emulation.types import RAW, Type
 from cgray.toolchain import elf
 
 _SUFFIXES = re.compile(r"(\.(lto_priv|llvm|__uniq)?\.?\d+)+$")
@@ -72,17 +73,16 @@ class Build:
         self.sites = list((self.code.sites | stubs).values())
 
     def add_locals(self, catalogue: Catalogue) -> None:
-        """From its own debug information, so that an index that is out of bounds may be noticed."""
+        """From its own debug information, so that it is known where each one ends."""
         by_name, names = {x.name: x.start for x in self.functions}, self._family.debug_registers
         for symbol in self.binary.defined:
             for base, offset, type in (
-                catalogue.debug.arrays(symbol) if symbol.name in by_name else ()
+                catalogue.debug.locals(symbol) if symbol.name in by_name else ()
             ):
                 if base is None or base in names:
                     register = 0 if base is None else self._family.number(names[base])
-                    self._locals.append(
-                        LocalRow(by_name[symbol.name], register, offset, catalogue.type(type))
-                    )
+                    row = register, offset, catalogue.type(type), _has_array(type)
+                    self._locals.append(LocalRow(by_name[symbol.name], *row))
         self._locals.sort()
 
     @functools.cached_property
@@ -211,3 +211,7 @@ def _is_replaced(name: str) -> bool:
     known = library.find(name)
     operation = known.operation if known else Operation.UNKNOWN
     return operation != Operation.UNKNOWN and operation < Operation.THREAD_POINTER
+
+
+def _has_array(type: Type) -> bool:
+    return type.kind == Kind.ARRAY or any(_has_array(x.type) for x in type.members)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from elftools.common.exceptions import DWARFError, ELFError
 from elftools.construct import ConstructError
 
-from cgray.checks.emulation import explaining, library
+from cgray.checks.emulation import explaining, library, symbols
 from cgray.checks.emulation.builds import Build, plain_name
 from cgray.checks.emulation.catalogue import Catalogue
 from cgray.checks.emulation.dwarf import DebugTypes
@@ -33,6 +33,8 @@ _DAMAGE = (
     NotImplementedError,
     OSError,
 )
+_POOR_COVERAGE = 0.3
+_UNREADABLE = "its debug information is damaged, or is not that of a plain -g"
 _UNFINISHED: dict[int, str] = {
     Stop.FAULTED: "it faults on every input that was tried",
     Stop.TRAPPED: "it traps on every input that was tried",
@@ -49,7 +51,8 @@ class Comparer:
         self._own_reasons: dict[str, str] = {}
         with _reading():
             self._family, binary = _open(material.code)
-            debug = DebugTypes(*material.typed or [material.code], pure=material.pure)
+            with _reading(_UNREADABLE):
+                debug = DebugTypes(*material.typed or [material.code], pure=material.pure)
             if not debug:
                 raise CannotCompare(
                     "it has no debug information for its functions, so build it with -g"
@@ -98,7 +101,7 @@ class Comparer:
             candidate = Build(binary, catalogue, 2, self._material.foreign)
             self._keep_private(catalogue, candidate)
             mismatches = (
-                [] if binary.is_image else list(explaining.in_symbols(self._reference, candidate))
+                [] if binary.is_image else list(symbols.mismatches(self._reference, candidate))
             )
         left_out: set[str] = set()
         while len(mismatches) < most:
@@ -193,20 +196,36 @@ class Comparer:
         return Report(functions)
 
 
+def comparer_for(material: Material, depth: Depth, seed: int = 0) -> Comparer:
+    """Without the witness if that rules out most of the code, which would then go unchecked.
+
+    A witness may split a volatile access another way, or trap on what works with this compiler.
+    """
+    first = Comparer(material, depth, seed)
+    if not material.witness or first.own_report.coverage >= _POOR_COVERAGE:
+        return first
+    second = Comparer(material._replace(witness=b""), depth, seed)
+    return second if second.own_report.coverage > 2 * first.own_report.coverage else first
+
+
 def _open(code: bytes) -> tuple[Family, Binary]:
+    if code.startswith(b"!<arch>"):
+        raise CannotCompare("it is an archive, so compare its members")
+    if code.startswith(b"BC\xc0\xde"):
+        raise CannotCompare("it is LLVM bitcode, so build it without -flto")
     if not elf.is_elf(code):
         raise CannotCompare("it is not an ELF file")
     family, binary = family_of(code), Binary(code)
     if not binary.elf.symbols:
-        raise CannotCompare("it has no symbols")
+        raise CannotCompare("it has no symbol table, as it was stripped")
     if not binary.defined[1:] and binary.elf.find(".gnu.lto_.opts"):
         raise CannotCompare("it has no machine code, as it was built with -flto")
     return family, binary
 
 
 @contextlib.contextmanager
-def _reading() -> Iterator[None]:
+def _reading(reason: str = "it is damaged") -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
-        raise CannotCompare(f"it is damaged ({type(error).__name__}: {error})"[:200]) from error
+        raise CannotCompare(f"{reason} ({type(error).__name__}: {error})"[:200]) from error

@@ -11,6 +11,7 @@ from typing import Any
 from elftools.elf.elffile import ELFFile
 
 from cgray.checks.emulation.relocations import absolute_width
+from cgray.checks.emulation.report import CannotCompare
 from cgray.checks.emulation.tables import Kind, Trait
 from cgray.checks.emulation.types import (
     RAW,
@@ -40,6 +41,8 @@ _C_LANGUAGES = (0x01, 0x02, 0x0C, 0x1D, 0x2C, 0x3E)
 _RELOCATED = ("debug_info", "debug_str_offsets", "debug_types", "debug_addr")
 _FROM_FRAME, _CALL_FRAME, _FIRST_REGISTER = 0x91, 0x9C, 0x50
 # GCC declares one constructor or destructor, numbered 4, for the several that it defines.
+_SHIFTED_FRAME = _CALL_FRAME, 0x11, 0x22
+"""The first two bytes and the last of a frame that is a constant away from the call's."""
 _FROM_REGISTERS = range(0x70, 0x90)
 _UNIFIED = re.compile(r"(?<=[CD])4(?=[EI])")
 _CONSTRUCTOR, _DESTRUCTOR = re.compile(r"_ZN.*C[12][EI]"), re.compile(r"_ZN.*D[012]Ev")
@@ -60,6 +63,7 @@ class DebugTypes:
         for file in files:
             self._starts = _starts(Elf(file))
             for unit in _units(file, self._starts):
+                _require_types(unit.get_top_DIE())
                 self._index(unit.get_top_DIE())
 
     def __bool__(self) -> bool:
@@ -87,31 +91,35 @@ class DebugTypes:
     def variable(self, name: str) -> Type | None:
         return self._type_of(entry) if (entry := self._variables.get(name)) else None
 
-    def arrays(self, function: Symbol) -> Iterator[tuple[int | None, int, Type]]:
-        """The variables with arrays on a function's stack: a register, an offset from it, a type.
+    def locals(self, function: Symbol) -> Iterator[tuple[int | None, int, Type]]:
+        """The variables on a function's stack: a register, an offset from it, a type.
 
         None stands for the stack pointer before the call. The symbol is one of the last file's.
         """
         start = function.section and self._starts.get(function.section.number)
         body = start and self._bodies.get(start + function.offset)
         base = body and _value(body, "frame_base")
+        shift = 0
+        if isinstance(base, list) and (*base[:2], *base[-1:]) == _SHIFTED_FRAME:
+            base, shift = base[:1], _signed(base[2:-1])
         if not (isinstance(base, list) and len(base) == 1):
             return
         scopes: list[_Entry] = [body]
         while scopes:
             for entry in scopes.pop().iter_children():
                 place = _value(entry, "location")
+                if isinstance(place, int) and self._type_of(entry).kind >= Kind.RECORD:
+                    place = _place_in_list(entry, place)
                 if entry.tag in ("DW_TAG_lexical_block", "DW_TAG_inlined_subroutine"):
                     scopes.append(entry)
                 elif isinstance(place, list) and _is_offset(place):
-                    if not _has_array(found := self._type_of(entry)):
-                        continue
-                    offset = _unsigned(place[1:]) - (place[-1] >> 6 << 7 * (len(place) - 1))
+                    found = self._type_of(entry)
+                    offset = _signed(place[1:])
                     if place[0] != _FROM_FRAME:
                         yield place[0] - _FROM_REGISTERS[0], offset, found
                     else:
                         register = None if base == [_CALL_FRAME] else base[0] - _FIRST_REGISTER
-                        yield register, offset, found
+                        yield register, offset + shift, found
 
     def _index(self, scope: _Entry) -> None:
         for entry in scope.iter_children():
@@ -256,14 +264,30 @@ def _starts(file: Elf) -> dict[int, int]:
     )
 
 
+def _require_types(unit: _Entry) -> None:
+    if _value(unit, "dwo_name") or _value(unit, "GNU_dwo_name"):
+        raise CannotCompare("its types are in a .dwo file, so build it without -gsplit-dwarf")
+    levels = re.findall(r" -g(?:gdb)?(\d?)(?= |$)", _text(_value(unit, "producer")))
+    if levels[-1:] == ["1"]:
+        raise CannotCompare("-g1 gives no types, so build it with -g")
+
+
+def _place_in_list(entry: _Entry, offset: int) -> list[int] | None:
+    """Clang lists where a variable's parts are at each point, and among those is its own place."""
+    if entry.cu["version"] < 5:  # Older lists can't be read without their relocations.
+        return None
+    rows = entry.dwarfinfo.location_lists().get_location_list_at_offset(offset, die=entry)
+    return next(filter(_is_offset, (getattr(x, "loc_expr", []) for x in rows)), None)
+
+
 def _is_offset(place: list[int]) -> bool:
     """Whether a location is one offset from a register or the frame, and nothing more."""
     is_relative = len(place) > 1 and (place[0] == _FROM_FRAME or place[0] in _FROM_REGISTERS)
     return is_relative and all(x & 128 for x in place[1:-1])
 
 
-def _has_array(type: Type) -> bool:
-    return type.kind == Kind.ARRAY or any(_has_array(x.type) for x in type.members)
+def _signed(digits: list[int]) -> int:
+    return _unsigned(digits) - (digits[-1] >> 6 << 7 * len(digits))
 
 
 def _unsigned(digits: list[int]) -> int:

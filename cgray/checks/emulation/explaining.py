@@ -1,7 +1,8 @@
 """Putting a difference into words: the function, its input, and what each build does."""
 
+import itertools
 import json
-import re
+import operator
 import struct
 from collections.abc import Iterator
 
@@ -22,11 +23,9 @@ from cgray.checks.emulation.tables import (
     Stop,
 )
 from cgray.checks.emulation.types import RAW, Type
-from cgray.toolchain import elf
 
 _MOST_CELLS = 24
-_OPTIONAL = re.compile(r"_ZN.*(C1[EI].*|D[01]Ev)")
-"""An abstract class need not have these constructors and destructors."""
+_CONTEXT = 32
 _NUMBER = (1 << 48) - 1
 _ENDINGS: dict[int, str] = {
     Stop.RETURNED: "returns",
@@ -39,51 +38,19 @@ _ENDINGS: dict[int, str] = {
 
 def explain(finding: Finding, catalogue: Catalogue, reference: Build, candidate: Build) -> Mismatch:
     names, step = _Names(finding, catalogue, reference), finding.difference.step
-    function = catalogue.entries[finding.steps[step].entry] if step >= 0 else "the constructors"
+    function = catalogue.entries[finding.steps[step].entry] if step >= 0 else "the start-up code"
     outcomes = (names.outcome(side, build) for side, build in enumerate((reference, candidate)))
     return Mismatch(function, tuple(names.input()), *outcomes)
-
-
-def in_symbols(reference: Build, candidate: Build) -> Iterator[Mismatch]:
-    """What differs before anything runs: a missing function, or a global variable's first value."""
-    theirs = {
-        x.name: x
-        for x in candidate.symbols
-        if x.binding != elf.LOCAL and x.name not in candidate.loaded.stubs
-    }
-    has_constructors = reference.loaded.constructors or candidate.loaded.constructors
-    for own in (x for x in reference.symbols if x.binding == elf.GLOBAL):
-        if not (other := theirs.get(own.name)):
-            if not _OPTIONAL.fullmatch(own.name):
-                yield Mismatch(own.name, (), "defines it", "does not")
-        elif not (own.is_function or has_constructors):
-            first, second = (
-                _without_addresses(reference, *own[1:3]),
-                _without_addresses(candidate, *other[1:3]),
-            )
-            if first.rstrip(b"\0") != second.rstrip(b"\0"):
-                pairs = zip(first + bytes(len(second)), second + bytes(len(first)), strict=True)
-                at, values = next((at, x) for at, x in enumerate(pairs) if x[0] != x[1])
-                yield Mismatch(
-                    own.name, (), *(f"starts it with {x:#04x} at byte {at}" for x in values)
-                )
 
 
 def obstacle(address: int, *builds: Build) -> str:
     """Why a run could not go on at this address."""
     for build in builds:
         if (symbol := build.symbol_at(address)) and symbol.name in build.loaded.stubs:
-            return f"it calls {symbol.name}, which can't be emulated"
+            return f"it calls {symbol.name}, which the other build lacks or can't be emulated"
         if text := build.code.text_at(address):
             return f"the emulator lacks its instruction `{text}`"
     return "it does something that the emulator lacks"
-
-
-def _without_addresses(build: Build, start: int, size: int) -> bytes:
-    data, word = bytearray(build.loaded.read(start, size)), 8 if build.binary.elf.is_wide else 4
-    for place in (x - start for x in build.loaded.relocated if 0 <= x - start < size):
-        data[place : place + word] = bytes(len(data[place : place + word]))
-    return bytes(data)
 
 
 def _within(type: Type, offset: int) -> tuple[str, int]:
@@ -135,6 +102,8 @@ class _Names:
         for cell in self._finding.cells:
             type, is_argument = self._catalogue.types[cell.type], cell.area >> 48 == Space.ARGUMENT
             if cell in self._makers.values():
+                if cell.area >> 48 == Space.VARIABLE:
+                    yield f"{self._place(cell.area, cell.offset)} points at a block of its own"
                 continue
             if cell.value or type.kind == Kind.POINTER or (is_argument and not cell.offset):
                 shown.append(cell)
@@ -162,17 +131,14 @@ class _Names:
             known = self._signature(own.stub).parameters[difference.number : difference.number + 1]
             name = known[0].name if known else f"argument {difference.number + 1}"
             if aspect == Aspect.ARGUMENT_MEMORY:
-                name, part = (
-                    _path(name, known[0].type.target, difference.offset, is_pointer=True),
-                    "",
-                )
+                target = known[0].type.target if known else RAW
+                name, part = _path(name, target, difference.offset, is_pointer=True), ""
             return f"calls {self._stub(own.stub)} with {name} = {value}{part}"
         if aspect == Aspect.DEVICE:
             access = self._access(own, build)
             return f"as its access number {difference.number + 1} to a device, {access}"
         if aspect == Aspect.OUTPUT:
-            text = self._finding.texts[side][: own.value].decode(errors="backslashreplace")
-            return f"prints {'...' * (own.value > Most.TEXT)}{json.dumps(text)}"
+            return self._output(side) + " to another stream" * (side and difference.number)
         if aspect == Aspect.FREED:
             return (
                 f"frees {value}"
@@ -190,6 +156,17 @@ class _Names:
             )
             return moved if own.value else "keeps the stack as the convention says"
         return self._ending(own, build)
+
+    def _output(self, side: int) -> str:
+        """From shortly before the first byte that differs."""
+        sides, texts = self._finding.sides, self._finding.texts
+        both = [text[: x.value] for text, x in zip(texts, sides, strict=True)]
+        alike = sum(1 for _ in itertools.takewhile(bool, map(operator.eq, *both)))
+        start = max(0, alike - _CONTEXT)
+        text = both[side][start : alike + _CONTEXT].decode(errors="backslashreplace")
+        is_cut = start > 0 or sides[side].value > Most.TEXT
+        rest = "..." * (len(both[side]) > alike + _CONTEXT)
+        return f"prints {'...' * is_cut}{json.dumps(text)}{rest}"
 
     def _ending(self, own: Side, build: Build) -> str:
         if own.stop == Stop.CALLING:

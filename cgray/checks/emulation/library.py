@@ -84,12 +84,8 @@ _OUTPUT: tuple[_Row, ...] = (
     ("fwrite", Op.WRITE, "z:pzzp", 0),
 )
 _RUNTIME: tuple[_Row, ...] = (
-    (
-        "abort __assert_fail __assert_func __assert __stack_chk_fail _ZSt9terminatev",
-        Op.ABORT,
-        "v:",
-        0,
-    ),
+    ("__stack_chk_fail _ZSt9terminatev", Op.ABORT, "v:", 0),
+    ("abort __assert_fail __assert_func __assert", Op.LEAVE, "v:", 0),
     ("exit _exit _Exit quick_exit", Op.LEAVE, "v:i", 0),
     ("longjmp _longjmp siglongjmp __longjmp_chk", Op.LEAVE, "v:pi", 0),
     ("__cxa_throw", Op.LEAVE, "v:pp", 0),
@@ -143,7 +139,7 @@ _OTHER_HELPER = re.compile(
 )
 _INLINED_AT_SOME_LEVELS = re.compile(
     r"_Z(NK?)?S[tasbdio].*|_ZNK?9__gnu_cxx.*|__ctype_to.*|to(lower|upper)|ato(i|l|ll|f)|strto(l|ll|d)"
-    r"|bsearch|vf?printf|putchar|getc(har)?|\w+_unlocked|__(uflow|overflow|getdelim)|getline"
+    r"|bsearch|vf?printf|getc(har)?|\w+_unlocked|__(uflow|overflow|getdelim)|getline"
 )
 
 

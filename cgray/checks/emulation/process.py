@@ -50,9 +50,9 @@ def _reason(death: ChildDied, seconds: float) -> str:
 
 class _Emulator:
     def __init__(self) -> None:
-        from cgray.checks.emulation.comparison import Comparer
+        from cgray.checks.emulation.comparison import Comparer, comparer_for
 
-        self._make = Comparer
+        self._make = comparer_for
         self._comparers: LRUCache[str, Comparer] = LRUCache(_REMEMBERED_REFERENCES)
 
     def learn(self, material: Material, depth: Depth, seed: int) -> str:

@@ -282,13 +282,14 @@ class SiteRow(NamedTuple):
 
 
 class LocalRow(NamedTuple):
-    """A variable on the stack that holds an array. Rows are in the order of their functions."""
+    """A variable on the stack. Rows are in the order of their functions."""
 
     function: int
     base: int
     """The register that its offset is from, or 0 for the stack pointer before the call."""
     offset: int
     type: int
+    has_array: int
 
 
 class Processor(NamedTuple):

@@ -16,25 +16,25 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from cgray.checks.emulation import report
-from cgray.checks.emulation.comparison import Comparer
+from cgray.checks.emulation.comparison import comparer_for
 from cgray.checks.emulation.material import with_source
 from cgray.checks.emulation.report import CannotCompare
 
 EVERY = 10_000
 
 
-def comparer_for(path, options):
+def learn(path, options):
     material = report.Material(path.read_bytes())
     if options.with_source:
         beside = (path.with_suffix(x).read_bytes() for x in (".witness", ".i"))
         material = with_source(material.code, *beside)
-    return Comparer(material, getattr(report, options.depth.upper()))
+    return comparer_for(material, getattr(report, options.depth.upper()))
 
 
 def compare_unit(path, options):
     start = time.process_time()
     try:
-        comparer = comparer_for(path, options)
+        comparer = learn(path, options)
         other = path.with_name(path.name.replace(".gcc.", ".clang."))
         return path, comparer.compare(other.read_bytes(), EVERY), time.process_time() - start
     except CannotCompare as reason:
@@ -69,7 +69,7 @@ def alarms(pool, folder, options):
 
 
 def find_mutants(folder, options):
-    comparer = comparer_for(folder / "reference.o", options)
+    comparer = learn(folder / "reference.o", options)
 
     def differing(name, most):
         return {x.function for x in comparer.compare((folder / name).read_bytes(), most).mismatches}

@@ -97,7 +97,7 @@ static bool is_result_address(const ValueRow *value) { return TYPE(value->type)-
 
 // What an external function may store through one of its arguments.
 static void write_through(Machine *m, u64 address, i64 type, i64 area) {
-  if (is_on_stack(m, address)) mark_read(m, address, MIN(TYPE(type)->size, 4096));
+  if (is_on_stack(m, address)) mark_read(m, address, MIN(TYPE(type)->size ?: TYPE(local_type(m, address))->size, 4096));
   if (TYPE(type)->traits & TRAIT_CONST) return;
   Place place = locate(m, address);
   if (place.zone == ZONE_STACK) {
@@ -139,11 +139,12 @@ static void answer_call(Machine *m) {
     if (world->reference->run.argument_mask >> i & 1)
       write_through(m, read_register(m, reg), RAW_TYPE, AREA(SPACE_OUTPUT, call << 8 | (MOST_PARAMETERS + i)));
   // Code that keeps a global variable in a register across the call must show.
-  i64 variable = mix(input.has_busy_callees, call) % (world->tables.variable_count + 1) - 1;
-  if (is_shared(variable) && m->program.variables[variable] && !input.keeps_initial_values) {
-    i64 type = world->tables.variables[variable].type;
-    if (is_plain_number(type))
-      store_from_input(m, m->program.variables[variable], AREA(SPACE_OUTPUT, (call << 8 | 255)), type);
+  i64 count = input.has_busy_callees && !input.keeps_initial_values ? world->tables.variable_count : 0;
+  for (i64 i = 0, changed = 0; i < MIN(count, 64) && changed < 3; i++) {
+    i64 variable = (mix(call, 0) % count + i) % count, type = world->tables.variables[variable].type;
+    bool is_in_use = is_shared(variable) && is_plain_number(type) && world->reference->shadow[world->reference->program.variables[variable]] & DEFINED;
+    if (is_in_use && m->program.variables[variable])
+      store_from_input(m, m->program.variables[variable], AREA(SPACE_OUTPUT, (call << 8 | (255 - changed++))), type);
   }
   return_to_caller(m);
   fill_with_junk(m, ROLE_SCRATCH);

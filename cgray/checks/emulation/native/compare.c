@@ -170,6 +170,18 @@ static bool pointee_differs(Parties p, const SignatureRow *signature, i64 number
   return false;
 }
 
+// A callee that takes `void *`, or any arguments, may read the whole of a local variable.
+static bool local_differs(Parties p, i64 number, u64 x, u64 y, u64 w) {
+  i64 type = local_type(p.reference, x);
+  for (i64 i = 0; is_on_stack(p.other, y) && i < MIN(TYPE(type)->size, MOST_CONTENT); i++) {
+    Leaf leaf = leaf_at(type, i);
+    bool is_meant = p.reference->shadow[x + i] & UNREAD && leaf.size;
+    if (is_meant && !same_byte(p.reference, x + i, p.other, y + i, leaf, i, 1) && (!p.witness || same_byte(p.reference, x + i, p.witness, w + i, leaf, i, 1)))
+      return differ_in_memory(p, ASPECT_ARGUMENT_MEMORY, number, 0, x + i, y + i, i, leaf);
+  }
+  return false;
+}
+
 static bool call_differs(Parties p) {
   const SignatureRow *signature = signature_of(p.reference->run.stub);
   for (i64 i = 0; i < signature->parameters; i++)
@@ -182,6 +194,15 @@ static bool call_differs(Parties p) {
   if (p.other == world->witness) return false;
   for (i64 i = 0; i < signature->parameters; i++)
     if (is_pointer(parameter_of(signature, i)->type) && pointee_differs(p, signature, i)) return true;
+  for (i64 i = 0; i < signature->parameters; i++) {
+    const ValueRow *value = parameter_of(signature, i);
+    bool is_untyped = is_pointer(value->type) && !TYPE(TYPE(value->type)->target)->size;
+    if (is_untyped && local_differs(p, i, read_value(p.reference, value), read_value(p.other, value), p.witness ? read_value(p.witness, value) : 0)) return true;
+  }
+  for (i64 i = signature->integers, reg; signature->is_open && (reg = register_for(ROLE_INTEGER_ARGUMENT, i)); i++) {
+    u64 x = read_register(p.reference, reg), y = read_register(p.other, reg), w = p.witness ? read_register(p.witness, reg) : 0;
+    if (p.reference->run.argument_mask >> i & 1 && local_differs(p, signature->parameters + i - signature->integers, x, y, w)) return true;
+  }
   i64 alignment = world->processor.stack_alignment;
   u64 x = (p.reference->run.entry_sp - stack_pointer(p.reference)) % alignment;
   u64 y = (p.other->run.entry_sp - stack_pointer(p.other)) % alignment;
@@ -216,7 +237,9 @@ static bool machines_differ(Parties p, const SignatureRow *signature) {
   bool is_other_call = x->stub != y->stub || (x->pc != y->pc && MIN(x->pc, y->pc) - ADDRESS_RETURN < ADDRESS_IMPORTS - ADDRESS_RETURN);
   if (x->stop != y->stop || (x->stop == STOP_CALLING && is_other_call)) return differ(ASPECT_STOP, 0, 0, 0, RAW_TYPE, 0, 0);
   if (x->stop == STOP_BUSY) return false;
-  if (x->output_hash != y->output_hash) return differ(ASPECT_OUTPUT, 0, 0, 0, RAW_TYPE, x->output_length, y->output_length);
+  // One build may name the standard output where the other calls a function that implies it.
+  bool is_elsewhere = x->streamed == y->streamed && x->stream_hash != y->stream_hash;
+  if (x->output_hash != y->output_hash || is_elsewhere) return differ(ASPECT_OUTPUT, x->output_hash == y->output_hash, 0, 0, RAW_TYPE, x->output_length, y->output_length);
   if (x->stop == STOP_CALLING ? call_differs(p) : return_differs(p, signature)) return true;
   return p.other != world->witness && signature && memory_differs(p, x->stop != STOP_CALLING);
 }

@@ -87,7 +87,7 @@ typedef struct {
   i64 stop, fuel, stub, constructor, line_count, event_count, events_compared, escape_count;
   i64 frame_count, call_count, block_count, output_length, argument_mask, argument_bytes;
   u64 pc, push_pc, unsaved_words, fault_address, entry_sp, lowest_stack, last_load, last_block, last_call, path;
-  u64 failed_allocations, output_hash, stream, pending_left, pending_right, state_read, state_written;
+  u64 failed_allocations, output_hash, stream, stream_hash, streamed, tables_read, slots_read, pending_left, pending_right, state_read, state_written;
   const SiteRow *pending;
   bool overflowed, shifted_far, is_suspect, is_undefined, has_read_junk, overlapped, has_blocks;
   char output[MOST_TEXT];
@@ -143,6 +143,8 @@ typedef struct {
   bool witness_traps;  // Whether the witness was built to trap on undefined behaviour.
   bool has_volatile_types;
   bool is_learning;    // Whether the reference is being explored without a candidate.
+  bool is_image;
+  bool may_be_devirtualised;  // Whether the builds that last differed had read other virtual tables.
   bool is_confirming;  // Whether a run that differed is being repeated.
   bool watches_arithmetic;  // It is slow, so only a run that differs is repeated with it.
   Guide guide;

@@ -172,6 +172,7 @@ World *open_world(const Processor *processor, const Tables *tables, const Progra
   world = calloc(1, sizeof *world);
   world->processor = *processor, world->tables = *tables, world->witness_traps = witness_traps;
   for (i64 i = 0; i < tables->device_page_count; i++) world->is_device_page[tables->device_pages[i]] = true;
+  for (i64 i = 0; i < tables->entry_count; i++) world->is_image |= tables->entries[i].is_reset;
   for (i64 i = 0; i < tables->type_count; i++) world->has_volatile_types |= tables->types[i].traits & TRAIT_VOLATILE;
   world->corpus = calloc(MOST_SPECIMENS, sizeof(Specimen)), world->progress = calloc(tables->entry_count + 1, sizeof(Progress));
   world->site_stamps = calloc(reference->site_count + 1, 4), world->run_sites = calloc(reference->site_count + 1, 4);

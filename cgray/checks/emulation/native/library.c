@@ -1,27 +1,13 @@
 // The library functions that compilers add, remove or replace, with their real meanings.
 
-#define UNBOUNDED ((u64)-1)
-
 static u64 length_of(Machine *m, u64 text, u64 most) {
   u64 length = 0;
   while (length < most && load(m, text + length, 1)) length++;
+  require_room(m, text, length + (length != most));
   return length;
 }
 
 static i64 chunk_at(u64 address, u64 left) { return address % WORD || left < (u64)WORD ? 1 : WORD; }
-
-// No sanitiser that only traps sees a library function overrun a variable.
-static void require_room(Machine *m, u64 address, u64 size) {
-  if (m != world->reference || !size) return;
-  const SymbolRow *symbol = symbol_at(m, address);
-  u64 offset, room = symbol ? symbol->start + symbol->size - address : UNBOUNDED;
-  const LocalRow *local = is_on_stack(m, address) ? local_at(m, address, &offset) : NULL;
-  if (local) room = 0;
-  // Variables of different scopes may share a place.
-  for (const LocalRow *x = local; x && x < m->program.locals + m->program.local_count && x->function == local->function; x++)
-    if (x->offset <= local->offset + (i64)offset) room = MAX((i64)room, x->offset + TYPE(x->type)->size - local->offset - (i64)offset);
-  m->run.is_undefined |= size > room;
-}
 
 static void move_bytes(Machine *m, u64 to, u64 from, u64 size) {
   require_room(m, to, size), require_room(m, from, size);

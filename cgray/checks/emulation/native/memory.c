@@ -188,7 +188,7 @@ static bool is_allowed(Machine *m, Place place, u64 address, i64 size, bool is_w
   return place.zone != ZONE_NOWHERE && !(is_write && place.zone == ZONE_CONSTANT);
 }
 
-// The reference's local variable with an array that holds an address, and the offset in it.
+// The reference's local variable that holds an address, and the offset in it.
 static const LocalRow *local_at(Machine *m, u64 address, u64 *offset) {
   const LocalRow *rows = m->program.locals, *end = rows + m->program.local_count;
   i64 depth = top_frame(m) - m->frames;
@@ -208,7 +208,17 @@ static const LocalRow *local_at(Machine *m, u64 address, u64 *offset) {
 static u32 local_home(Machine *m, u64 address) {
   u64 offset;
   const LocalRow *local = local_at(m, address, &offset);
-  return local ? mix(local - m->program.locals, leaf_within(local->type, 0, offset).array) | 1 : 0;
+  return local && local->has_array ? mix(local - m->program.locals, leaf_within(local->type, 0, offset).array) | 1 : 0;
+}
+
+// The type of the local variable that starts at an address, if all that share the place have it.
+static i64 local_type(Machine *m, u64 address) {
+  u64 offset;
+  const LocalRow *local = is_on_stack(m, address) ? local_at(m, address, &offset) : NULL;
+  if (!local || offset) return RAW_TYPE;
+  for (const LocalRow *x = local; x < m->program.locals + m->program.local_count && x->function == local->function; x++)
+    if (x->offset == local->offset && x->type != local->type) return RAW_TYPE;
+  return local->type;
 }
 
 // How many bytes are left of the local array of `element` at an address. Variables of different
@@ -224,6 +234,21 @@ static i64 local_array_bytes(Machine *m, u64 address, i64 element) {
     size = fits ? MIN(size, MAX(type->size - (i64)offset, 0)) : 0;
   }
   return size;
+}
+
+#define UNBOUNDED ((u64)-1)
+
+// No sanitiser that only traps sees a library function overrun a variable.
+static void require_room(Machine *m, u64 address, u64 size) {
+  if (m != world->reference || !size) return;
+  const SymbolRow *symbol = symbol_at(m, address);
+  u64 offset, room = symbol ? symbol->start + symbol->size - address : UNBOUNDED;
+  const LocalRow *local = is_on_stack(m, address) ? local_at(m, address, &offset) : NULL;
+  if (local) room = 0;
+  // Variables of different scopes may share a place.
+  for (const LocalRow *x = local; x && x < m->program.locals + m->program.local_count && x->function == local->function; x++)
+    if (x->offset <= local->offset + (i64)offset) room = MAX((i64)room, x->offset + TYPE(x->type)->size - local->offset - (i64)offset);
+  m->run.is_undefined |= size > room;
 }
 
 static void vote_on_access(Machine *m, u32 home) {
@@ -271,8 +296,14 @@ static void before_access(Machine *m, u64 address, i64 size, bool is_write, u64 
   if (!is_write && place.zone != ZONE_CONSTANT && place.zone != ZONE_PRIVATE) touch_all(m, address, size);
   if (is_write) mark_written(m, address, size);
   if (m->run.stop) return;
-  bool needs_leaf = is_voting(m) || (place.zone == ZONE_INPUT && world->has_volatile_types);
+  bool needs_leaf = is_voting(m) || (place.zone == ZONE_INPUT && (world->has_volatile_types || world->is_confirming));
   Leaf leaf = needs_leaf ? leaf_at(place.type, place.offset) : (Leaf){0};
+  // A compiler knows the class of a member or a variable, and in an image all the classes that
+  // there are, so it may call a virtual function without reading the table that the input made.
+  bool is_class_known = world->is_image || place.offset || SPACE_OF(place.area) != SPACE_REGION;
+  if (!is_write && is_class_known && TYPE(leaf.type)->traits & TRAIT_VIRTUAL) m->run.tables_read += mix(place.area, place.offset);
+  bool is_slot = place.zone == ZONE_INPUT && SPACE_OF(place.area) == SPACE_REGION && input.regions[place.area].traits & TRAIT_VIRTUAL;
+  if (is_slot) m->run.slots_read += mix(place.area, place.offset);
   bool is_own = place.symbol || place.zone == ZONE_PRIVATE || place.zone == ZONE_CONSTANT;
   u32 owner = place.symbol ? place.symbol->start : is_own ? section_at(m, address)->start : 0;
   bool is_record = TYPE(place.type)->kind == KIND_RECORD || TYPE(place.type)->kind == KIND_UNION;

@@ -7,7 +7,8 @@ typedef struct { i64 integers, floats, stack; } Cursor;
 static void put(Machine *m, Sink *sink, u8 character) {
   if (--m->run.fuel < 0) halt(m, STOP_OUT_OF_TIME);
   if (!sink->is_buffer) {
-    m->run.output_hash = mix(m->run.output_hash, m->run.stream << 8 | character);
+    m->run.output_hash = mix(m->run.output_hash, character);
+    if (m->run.stream) m->run.streamed++, m->run.stream_hash = mix(m->run.stream_hash, m->run.stream);
     m->run.output[m->run.output_length++ % MOST_TEXT] = character;
   } else if (sink->length + 1 < sink->room) {
     store(m, sink->buffer + sink->length, 1, character);
@@ -41,6 +42,7 @@ static int read_count(Machine *m, u64 *at, Cursor *cursor) {
 static void put_padded(Machine *m, Sink *sink, u64 text, int width, int most) {
   int length = 0;
   while (length != most && load(m, text + length, 1)) length++;
+  require_room(m, text, length + (length != most));
   for (int i = length; i < width; i++) put(m, sink, ' ');
   for (int i = 0; i < length; i++) put(m, sink, load(m, text + i, 1));
   for (int i = length; i < -width; i++) put(m, sink, ' ');

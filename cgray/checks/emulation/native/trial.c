@@ -5,6 +5,8 @@ enum { TRIAL_WORK = 100, LARGE = 1 << 15, MOST_REPAIRS = 24, HANG_FUEL = 4000000
 static void record_difference(i64 step) {
   Machine *both[] = {world->reference, world->candidate};
   world->difference.step = step;
+  const Run *x = &world->reference->run, *y = &world->candidate->run;
+  world->may_be_devirtualised = x->tables_read != y->tables_read || (x->tables_read && x->slots_read != y->slots_read);
   for (int side = 0; side < 2; side++) {
     const Run *run = &both[side]->run;
     world->sides[side].stop = run->stop, world->sides[side].stub = run->stub;
@@ -127,20 +129,6 @@ static bool is_null_unchecked(void) {
   return is_unchecked;
 }
 
-// Whether a machine has stopped at a virtual function that a compiler could have known better than
-// the input does. It knows the class of a member, and in an image, all the classes that there are.
-static bool may_be_devirtualised(const Side *side) {
-  bool is_image = false;
-  for (i64 i = 0; i < world->tables.entry_count; i++) is_image |= world->tables.entries[i].is_reset;
-  for (const Cell *slot = input.cells; side->stop == STOP_CALLING && slot < input.cells + input.cell_count; slot++) {
-    bool is_called = TYPE(slot->type)->kind == KIND_CALLBACK && (u64)(slot->value ^ side->address) <= 1;
-    if (!is_called || SPACE_OF(slot->area) != SPACE_REGION || !(input.regions[slot->area].traits & TRAIT_VIRTUAL)) continue;
-    for (const Cell *table = input.cells; table < input.cells + input.cell_count; table++)
-      if (is_pointer(table->type) && region_of(table->value) == slot->area && (is_image || table->offset || SPACE_OF(table->area) != SPACE_REGION)) return true;
-  }
-  return false;
-}
-
 static Judgement run_with_junk(Junk of_reference, Junk of_witness, i64 fuel) {
   world->reference->junk = of_reference, world->witness->junk = of_witness, world->watches_arithmetic = !world->witness_traps;
   world->is_confirming = true;
@@ -168,8 +156,7 @@ static Judgement confirm(void) {
   if (candidate->stop == STOP_FAULTED && candidate->fault_address >> 48 && make_small(INT32_MIN, UINT32_MAX, false)) return confirm();
   if (candidate->shifted_far && make_small(0, LARGE, true)) return confirm();
   if (reference->is_suspect || reference->failed_allocations != candidate->failed_allocations) return DISCARDED;
-  for (int side = 0; side < 2 && world->difference.aspect == ASPECT_STOP; side++)
-    if (may_be_devirtualised(&world->sides[side])) return DISCARDED;
+  if (world->may_be_devirtualised) return DISCARDED;
   if (candidate->overlapped) return DISCARDED;  // The reference may have inlined that `memcpy`.
   // An element that was never set may hold anything, so both builds must find the same there.
   for (Junk junk = JUNK_ZEROS, has_read = reference->has_read_junk; has_read && junk <= JUNK_ONES; junk++) {
