@@ -49,7 +49,9 @@ def _other_pointers(shared: set[str], *pairs: tuple[Build, Symbol]) -> Iterator[
         ours, theirs = _targets(reference, own.start + at), _targets(candidate, other.start + at)
         # A function or a constant may have been merged with its twin, and lost its name.
         is_known = all(x & shared or min(x, default="").startswith('"') for x in (ours, theirs))
-        if is_known and ours.isdisjoint(theirs):
+        # GCC leaves an abstract class's destructors out of its table of virtual functions.
+        is_left_out = own.name.startswith("_ZT") and "NULL" in ours | theirs
+        if is_known and ours.isdisjoint(theirs) and not is_left_out:
             yield [f"a pointer to {min(x)} at byte {at}" for x in (ours, theirs)]
 
 
