@@ -23,7 +23,7 @@ from cgray.compilers.recipe import Recipe
 from cgray.programs.benchmark import Benchmark, OwnBuild
 from cgray.programs.program import Program
 from cgray.programs.source import Source
-from cgray.toolchain import clang, front_end, triples
+from cgray.toolchain import clang, front_end, triples, zig
 from cgray.toolchain.command_line import Command, parse
 from cgray.toolchain.objects import sizes
 from search.driver.programs import Compiling, list_sources, own_file, sources_in
@@ -112,7 +112,7 @@ class UnitSearch(ABC):
         if not reference.typed:
             try:
                 typed = own.object("-g")
-            except CompileError:
+            except (CompileError, zig.TookTooLong):
                 return []
             source = program.units[0].data
             witness = witness_for(typed, lambda added: own.object(*added), own.flags, source)

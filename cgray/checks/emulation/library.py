@@ -43,6 +43,7 @@ _MEMORY: tuple[_Row, ...] = (
     ("strcasecmp", Op.COMPARE_STRINGS, "i:pp", 1),
     ("strncasecmp", Op.COMPARE_STRINGS, "i:ppz", 1),
     ("strlen", Op.LENGTH, "z:p", 0),
+    ("wcslen", Op.LENGTH, "z:p", 4),
     ("strnlen", Op.LENGTH, "z:pz", 0),
     ("memchr", Op.FIND_BYTE, "p:piz", 0),
     ("memrchr", Op.FIND_BYTE, "p:piz", 1),

@@ -30,7 +30,7 @@ _WRAPPING = frozenset({"-fwrapv", "-fno-strict-overflow"})
 _FAMILIES = re.compile(r"x86_64|thumb|arm|aarch64|riscv")
 _STATEMENT_END = re.compile(rb"[;{}]")
 _PURE = re.compile(rb"(__attribute__\s*\(\(([^()]*[ ,])?|gnu::)_*(pure|const)_*\s*[],)]")
-_CALLED = re.compile(rb"(\w+)\s*\)?\s*\(")
+_CALLED = re.compile(rb"\b(\w+)\s*\)?\s*\(")
 _INLINE = re.compile(rb"inline(?:__)?\b([^;{}]{1,400})\{")
 
 
@@ -50,7 +50,7 @@ def material_of(baseline: Artifact) -> Material:
             compile = _compiler(benchmark)
             typed = compile((f"-{benchmark.baseline}", "-g", *_plain_places(benchmark)))
             return with_source(typed, witness_for(typed, compile, benchmark.flags, source), source)
-    except (CompileError, ChildDied) as error:
+    except (CompileError, zig.TookTooLong, ChildDied) as error:
         raise UnfitReference(f"it does not compile with -g ({error})"[:300]) from None
     if not elf.Elf(baseline.code).find(".debug_info"):
         raise UnfitReference("it has no types, as it was given or stored as IR without -g")
@@ -70,7 +70,7 @@ def witness_for(code: bytes, compile: _Compile, flags: Sequence[str], source: by
     for level in ("-O0", "-O1"):
         try:
             witness = compile((level, *trapping))
-        except CompileError:
+        except (CompileError, zig.TookTooLong):
             continue
         if _inline(source).isdisjoint(_imports(witness) - _imports(code)):
             return witness
@@ -161,5 +161,7 @@ def _of_image(benchmark: ImageBenchmark, code: bytes) -> Material:
         if x.language
     )
     own = {x.name for place, _ in units for x in elf.Elf(image.object(place)).symbols if x.section}
-    foreign = frozenset(x.name for x in elf.Elf(code).symbols) - own
+    foreign = frozenset(
+        x.name for x in elf.Elf(code).symbols if own.isdisjoint((x.name, x.name.partition(".")[0]))
+    )
     return Material(code, typed, foreign=foreign)

@@ -150,14 +150,16 @@ static bool pointee_differs(Parties p, const SignatureRow *signature, i64 number
   u64 x = read_value(p.reference, value), y = read_value(p.other, value), w = p.witness ? read_value(p.witness, value) : 0;
   if (is_result_address(value) || !is_local(p.reference, x) || !is_local(p.other, y)) return false;
   i64 target = TYPE(value->type)->target, size = TYPE(target)->size;
+  i64 room = MIN((u64)MOST_CONTENT, room_at(p.reference, x));
   bool is_constant = TYPE(target)->traits & TRAIT_CONST, is_text = size == 1 && is_constant;
   if (size <= 1 && is_constant && number + 1 < signature->parameters && is_integer(value[1].type) && TYPE(value[1].type)->size >= 2) {
     u64 length = read_value(p.reference, value + 1);
-    if (length <= MOST_CONTENT) size = length, is_text = false;
+    // The number may count bits, or be no length at all.
+    if (length <= (u64)room) size = length, is_text = false;
   }
   i64 single = size == 1 && !is_constant ? 0 : size;
   size = is_text ? size : MAX(single, local_array_bytes(p.reference, x, target));
-  for (i64 i = 0; i < (is_text ? MOST_CONTENT : MIN(size, MOST_CONTENT)); i++) {
+  for (i64 i = 0; i < (is_text ? room : MIN(size, MOST_CONTENT)); i++) {
     bool is_set = p.reference->shadow[x + i] & WRITTEN;
     if (is_text && !is_set) break;
     Leaf leaf = leaf_at(target, i);

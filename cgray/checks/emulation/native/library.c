@@ -140,7 +140,9 @@ static u64 perform(Machine *m, const StubRow *stub, const u64 *x) {
   case OPERATION_FILL: fill_bytes(m, x[0], count > 2 ? x[3 - detail] : 0, x[detail]); return x[0];
   case OPERATION_COMPARE_BYTES: return compare_bytes(m, x[0], x[1], x[2], false, false);
   case OPERATION_COMPARE_STRINGS: return compare_bytes(m, x[0], x[1], third, true, detail);
-  case OPERATION_LENGTH: return length_of(m, x[0], second);
+  case OPERATION_LENGTH:
+    for (at = 0; detail && load(m, x[0] + detail * at, detail);) at++;
+    return detail ? at : length_of(m, x[0], second);
   case OPERATION_FIND_BYTE: return find_byte(m, x[0], x[1], x[2], detail);
   case OPERATION_FIND_CHARACTER: return find_character(m, x[0], x[1], detail);
   case OPERATION_FIND_STRING:

@@ -222,6 +222,8 @@ static void advance(Machine *m) {
     if (run->stop == STOP_RETURNED && run->constructor < m->program.constructor_count)
       enter(m, m->program.constructors[run->constructor++], NULL, 0);
   }
+  // What follows a function's end is no instruction that the emulator lacks.
+  if (run->stop == STOP_UNSUPPORTED && !symbol_at(m, run->pc)) run->stop = STOP_FAULTED, run->fault_address = run->pc;
   if (is_input_full) run->stop = STOP_OUT_OF_TIME;
   world->work += fuel - run->fuel;
 }

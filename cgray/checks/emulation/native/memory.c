@@ -238,9 +238,8 @@ static i64 local_array_bytes(Machine *m, u64 address, i64 element) {
 
 #define UNBOUNDED ((u64)-1)
 
-// No sanitiser that only traps sees a library function overrun a variable.
-static void require_room(Machine *m, u64 address, u64 size) {
-  if (m != world->reference || !size) return;
+// The bytes that are left of the variable at an address, as far as that is known.
+static u64 room_at(Machine *m, u64 address) {
   const SymbolRow *symbol = symbol_at(m, address);
   u64 offset, room = symbol ? symbol->start + symbol->size - address : UNBOUNDED;
   const LocalRow *local = is_on_stack(m, address) ? local_at(m, address, &offset) : NULL;
@@ -248,7 +247,12 @@ static void require_room(Machine *m, u64 address, u64 size) {
   // Variables of different scopes may share a place.
   for (const LocalRow *x = local; x && x < m->program.locals + m->program.local_count && x->function == local->function; x++)
     if (x->offset <= local->offset + (i64)offset) room = MAX((i64)room, x->offset + TYPE(x->type)->size - local->offset - (i64)offset);
-  m->run.is_undefined |= size > room;
+  return room;
+}
+
+// No sanitiser that only traps sees a library function overrun a variable.
+static void require_room(Machine *m, u64 address, u64 size) {
+  m->run.is_undefined |= m == world->reference && size && size > room_at(m, address);
 }
 
 static void vote_on_access(Machine *m, u32 home) {

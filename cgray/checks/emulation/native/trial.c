@@ -155,7 +155,9 @@ static Judgement confirm(void) {
   // Unicorn ignores the top bits of an address, so the reference may have missed the same fault.
   if (candidate->stop == STOP_FAULTED && candidate->fault_address >> 48 && make_small(INT32_MIN, UINT32_MAX, false)) return confirm();
   if (candidate->shifted_far && make_small(0, LARGE, true)) return confirm();
-  if (reference->is_suspect || reference->failed_allocations != candidate->failed_allocations) return DISCARDED;
+  // A run on the program's own data is what the program does, however unusual that looks.
+  bool is_own = input.keeps_initial_values && !cells_used;
+  if ((reference->is_suspect && !is_own) || reference->failed_allocations != candidate->failed_allocations) return DISCARDED;
   if (world->may_be_devirtualised) return DISCARDED;
   if (candidate->overlapped) return DISCARDED;  // The reference may have inlined that `memcpy`.
   // An element that was never set may hold anything, so both builds must find the same there.
