@@ -59,7 +59,7 @@ def main():
     parser.add_argument("--searches", type=int, default=6)
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()
-    units = [x for x in corpus_units(options.split) if x.language == "c"]
+    units = [x for x in corpus_units(options.split) if x.path.suffix == ".c"]
     chosen = random.Random(0).sample(units, options.searches)
     ways = itertools.cycle(itertools.product(TARGETS, ("clang", "gcc")))
     for unit, (target, compiler) in zip(chosen, ways, strict=False):
