@@ -14,6 +14,7 @@ from cgray.base.errors import CompileError
 from cgray.cc import compiler
 from cgray.cc.compiler import Defaults
 from cgray.toolchain.command_line import Argument, Command, Language
+from cgray.toolchain.front_end import PREPROCESSED
 
 # With these, two compilations of one source give the same code, wherever and whenever they run.
 REPEATABLE = tuple(
@@ -65,8 +66,7 @@ class Compilation:
 
     def object_of(self, text: str, *added: str, is_preprocessed: bool = True) -> bytes:
         """From other text in the place of its source."""
-        kinds = {"c": "cpp-output", "c++": "c++-cpp-output"}
-        kind = kinds[self.language] if is_preprocessed else self.language
+        kind = PREPROCESSED[self.language] if is_preprocessed else self.language
         return self.outputs(*added, "-x", kind, "-", stdin=text)[".o"]
 
     def outputs(self, *args: str, stdin: str = "") -> dict[str, bytes]:

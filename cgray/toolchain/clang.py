@@ -99,7 +99,7 @@ def to_bitcode(
     debug: Sequence[str] = (),
 ) -> bytes:
     """The IR before any pass runs at `level`. -O0 would add `optnone` and leave out `minsize`."""
-    kind = "cpp-output" if language == "c" else "c++-cpp-output"
+    kind = front_end.PREPROCESSED[language]
     args = [*_command(flags, level), *_NO_PASSES, "-emit-llvm", "-c", "-x", kind, "-", "-o", "-"]
     if debug:  # Otherwise the debugger would know the source as "-".
         shown = f"./{name}" if name.startswith("@") else name
@@ -120,7 +120,7 @@ def with_flags(
     preprocessed: bytes, language: Language, flags: Sequence[str], added: Sequence[str]
 ) -> bytes:
     """An object from all of clang. `added` may choose another level, or debug information."""
-    kind = "cpp-output" if language == "c" else "c++-cpp-output"
+    kind = front_end.PREPROCESSED[language]
     args = [*_command(flags, "O0"), *added, "-c", "-x", kind, "-", "-o", "-"]
     return zig.run(args, doing="compile it", stdin=preprocessed).stdout
 

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from cgray.base.errors import BenchmarkInitError
 
+PREPROCESSED = {"c": "cpp-output", "c++": "c++-cpp-output"}
+"""What `-x` calls each language once it is preprocessed, in both compilers."""
 MAX_SOURCE_BYTES = 64 << 20
 """The limit for a C or C++ file, both as written and once its macros and includes are expanded."""
 MAX_IR_BYTES = 128 << 20

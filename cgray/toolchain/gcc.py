@@ -14,7 +14,6 @@ from cgray.base.errors import CgrayError, CompileError, UsageError
 from cgray.toolchain import front_end, triples, zig
 
 OLDEST = 10
-PREPROCESSED = {"c": "cpp-output", "c++": "c++-cpp-output"}
 
 _DIAGNOSTIC_LINES = 12
 # The limit also holds for the compiler proper, which the driver starts. Its help is read in

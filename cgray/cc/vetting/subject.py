@@ -12,10 +12,10 @@ from cgray.cc.compilation import REPEATABLE, Compilation
 from cgray.cc.translation import Translation
 from cgray.programs.unit import TranslationUnit
 from cgray.toolchain import clang, elf, headers, triples, zig
+from cgray.toolchain.front_end import PREPROCESSED
 from cgray.toolchain.preprocessed import regions
 
 _SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
-_PREPROCESSED = {"c": "cpp-output", "c++": "c++-cpp-output"}
 _WARNING = re.compile(r"^(.*?):\d+:\d+: warning: (.*) \[-W[\w-]+\]$", re.MULTILINE)
 
 
@@ -49,7 +49,7 @@ class Subject:
     def clang(self, *args: str) -> tuple[bytes, str]:
         """What clang prints for the preprocessed unit: its output, and its warnings."""
         flags = [f"--target={triples.host()}", *self.unit.flags, f"-{self.level}", *args]
-        source = ["-Qunused-arguments", "-x", _PREPROCESSED[self.own.language], "-", "-o", "-"]
+        source = ["-Qunused-arguments", "-x", PREPROCESSED[self.own.language], "-", "-o", "-"]
         command = [clang.program(), *flags, *source]
         done = zig.run(command, doing=f"compile {self.unit.name}", stdin=self.unit.data)
         return done.stdout, done.stderr.decode(errors="replace")

@@ -29,9 +29,9 @@ from cgray.toolchain import elf
 
 _SUFFIXES = re.compile(r"(\.(lto_priv|llvm|__uniq)?\.?\d+)+$")
 # Compilers differ in what a deleting destructor returns, and in whether an abstract class has one.
-_TRAP_BYTES = 16
 _DELETING = re.compile(r"_Z(Th\w+?)?N.*D0Ev")
 _MOST_CONSTANT_BYTES = 1 << 16
+_TRAP_BYTES = 16
 
 
 def plain_name(symbol: Symbol) -> str:

@@ -40,10 +40,10 @@ _VA_LIST |= {"__gr_offs": range(-64, 1, 8), "__vr_offs": range(-128, 1, 16)}
 _C_LANGUAGES = (0x01, 0x02, 0x0C, 0x1D, 0x2C, 0x3E)
 _RELOCATED = ("debug_info", "debug_str_offsets", "debug_types", "debug_addr")
 _FROM_FRAME, _CALL_FRAME, _FIRST_REGISTER = 0x91, 0x9C, 0x50
-# GCC declares one constructor or destructor, numbered 4, for the several that it defines.
 _SHIFTED_FRAME = _CALL_FRAME, 0x11, 0x22
 """The first two bytes and the last of a frame that is a constant away from the call's."""
 _FROM_REGISTERS = range(0x70, 0x90)
+# GCC declares one constructor or destructor, numbered 4, for the several that it defines.
 _UNIFIED = re.compile(r"(?<=[CD])4(?=[EI])")
 _CONSTRUCTOR, _DESTRUCTOR = re.compile(r"_ZN.*C[12][EI]"), re.compile(r"_ZN.*D[012]Ev")
 

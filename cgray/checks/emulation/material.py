@@ -15,6 +15,7 @@ from cgray.programs.gcc import GccBenchmark
 from cgray.programs.image import ImageBenchmark
 from cgray.programs.unit import TranslationUnit, unpack
 from cgray.toolchain import clang, elf, triples, zig
+from cgray.toolchain.front_end import PREPROCESSED
 from cgray.toolchain.gcc import Gcc
 
 _Compile = Callable[[Sequence[str]], bytes]
@@ -140,8 +141,7 @@ def _joined(modules: list[bytes]) -> bytes:
 
 
 def _with_gcc(gcc: Gcc, text: bytes, language: clang.Language, flags: Sequence[str]) -> bytes:
-    kind = "cpp-output" if language == "c" else "c++-cpp-output"
-    args = [*flags, "-w", "-fno-lto", "-x", kind, "-"]
+    args = [*flags, "-w", "-fno-lto", "-x", PREPROCESSED[language], "-"]
     return _cached(
         lambda: gcc.outputs(args, doing="compile it", stdin=text)[".o"], str(gcc), args, text
     )

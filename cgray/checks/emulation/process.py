@@ -9,7 +9,7 @@ from cgray.base.files import digest
 from cgray.base.isolation import Child, ChildDied
 from cgray.checks.emulation.report import CannotCompare, Depth, Material, Report, UnfitReference
 
-MOST_BYTES = 4 << 30
+_MOST_BYTES = 4 << 30
 _REMEMBERED_REFERENCES = 4
 _local = threading.local()
 
@@ -36,7 +36,7 @@ def compare(
 
 def _child() -> "Child[_Emulator]":
     if getattr(_local, "owner", None) != os.getpid() or not _local.child.alive:
-        _local.child, _local.owner = Child(_Emulator, memory=MOST_BYTES), os.getpid()
+        _local.child, _local.owner = Child(_Emulator, memory=_MOST_BYTES), os.getpid()
     return _local.child
 
 
@@ -44,7 +44,7 @@ def _reason(death: ChildDied, seconds: float) -> str:
     if death.cause == "timeout":
         return f"the emulator needs more than {seconds:g} s for it"
     if death.cause == "oom":
-        return f"the emulator needs more than {MOST_BYTES >> 30} GiB for it"
+        return f"the emulator needs more than {_MOST_BYTES >> 30} GiB for it"
     return death.message.replace("LLVM", "the emulator", 1).rstrip(".")
 
 

@@ -18,7 +18,7 @@ from cgray.compilers.gcc.options import Options
 from cgray.compilers.parameters import Parameter, Value, read_setting
 from cgray.compilers.recipe import Recipe
 from cgray.programs.gcc import GccBenchmark
-from cgray.toolchain.gcc import PREPROCESSED
+from cgray.toolchain.front_end import PREPROCESSED
 from cgray.toolchain.objects import sizes
 
 _REMEMBERED_BYTES = 32 << 20

@@ -10,7 +10,7 @@ from cgray.compilers.gcc.options import LEVEL
 from cgray.compilers.recipe import Recipe
 from cgray.env.gcc.spec import ABSENT, Choices, Option
 from cgray.programs.gcc import GccBenchmark
-from cgray.toolchain.gcc import PREPROCESSED
+from cgray.toolchain.front_end import PREPROCESSED
 
 _BASELINES = {"s": "Os", "z": "Os", "2": "O3", "3": "O3"}
 _FILES = ("-c", "src.c", "-o", "obj.o")
