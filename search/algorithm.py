@@ -33,9 +33,17 @@ class Problem:
     are_parameters_optional: bool = False
     """True with clang unless the user gave the key. Only `auto` then searches them."""
     function_parameters: tuple[str, ...] = ()
-    """Those that `Recipe.functions` may set for one function, as `name=value`."""
+    """Those that `Recipe.functions` may set for one function, as `name=value`.
+
+    With clang they hold while that function's own actions run."""
     target: str = ""
     """The triple that the code is for."""
+    _function_codegen: Mapping[str, Parameter] = field(default_factory=dict)
+    """The settings of code generation that `Recipe.functions` may give one function."""
+    _readers: Mapping[str, str] = field(default_factory=dict)
+    """For a parameter of one function, an action that reads it."""
+    _features: tuple[float, ...] = ()
+    """What a prior knows of the program."""
     _alternatives: tuple["Problem", ...] = ()
     """For an image, what each compiler offers. Their baselines' costs are not yet known."""
     _starts: tuple[Recipe, ...] = ()
@@ -67,6 +75,20 @@ class Algorithm(ABC):
 
     def tell(self, evaluation: Evaluation) -> None:  # noqa: B027
         """The score of the oldest candidate that is still owed one."""
+
+    @property
+    def _most_workers(self) -> int:
+        """About how many workers one search keeps busy."""
+        return max(1, self.lookahead // 2)
+
+    @property
+    def _inputs(self) -> dict[str, str]:
+        """A hash of each file that decides what it asks, for the run to record."""
+        return {}
+
+    def _conclusion(self) -> Recipe | None:
+        """What to build as the time runs out, if it expects that to beat all that was built."""
+        return None
 
     def _restart(self, best: Evaluation, rng: Random) -> None:
         """Forget all that is owed and learned, and search on from `best`."""

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING
 
 from cgray.base.errors import UsageError
 from cgray.base.files import digest
-from cgray.compilers.llvm import codegen
-from cgray.compilers.llvm.replay import require_function_actions
+from cgray.compilers.llvm import codegen, function_choices
 from cgray.compilers.parameters import Parameter, Value, read_setting, require_within
 from cgray.llvm.passes import default_passes, find_pass, is_pipeline_text
 from search import Algorithm, Choice, Evaluation, Flag, Integer, Problem, Recipe
@@ -25,6 +24,7 @@ __all__ = ["check_algorithm", "check_check", "check_objective"]
 
 _FAILURES = ("crash", "timeout", "oom", "invalid", "miscompile")
 _FUNCTIONS = ("main", "helper")
+_TARGET = "x86_64-unknown-linux-gnu"
 _LANDSCAPES = ("ordinary", "flat", "narrow", "zero", "failing")
 _PARAMETERS: Mapping[str, Parameter] = {
     "hoist": Flag(True),
@@ -107,6 +107,7 @@ def _problems(with_parameters: bool) -> Iterator[tuple[str, Problem]]:
         functions=dict.fromkeys((*_FUNCTIONS, "inlined"), 80),
         calls=(("main", "helper", 0), ("main", "helper", 1), ("helper", "inlined", 0)),
         codegen=tuple(codegen.OPTIONS),
+        _function_codegen=function_choices.offered(_TARGET),
     )
     yield "passes", dataclasses.replace(llvm, objective="instructions")
     yield "passes", llvm
@@ -168,7 +169,8 @@ def _require_passes(recipe: Recipe) -> None:
     for action in recipe.actions:
         if not is_pipeline_text(action):
             find_pass(action)
-    require_function_actions(recipe)
+    for name, choices in recipe.functions:
+        function_choices.read(name, choices, _TARGET)
     codegen.flags(recipe.codegen)
 
 
@@ -199,4 +201,7 @@ def _score(recipe: Recipe, landscape: str) -> Evaluation:
         return Evaluation(recipe, chance.choice(_FAILURES), error="Made up")  # type: ignore[arg-type]
     cost = {"flat": 100, "zero": chance.randint(0, 3)}.get(landscape, chance.randint(80, 140))
     parts = dict.fromkeys(_FUNCTIONS, cost // len(_FUNCTIONS)) if recipe.itemised else None
+    if recipe._purpose == "trial":
+        parts = {name: chance.randint(0, cost) for name in dict(recipe.functions) or _FUNCTIONS}
+        return Evaluation(recipe, "ok", function_costs=parts)
     return Evaluation(recipe, "ok", cost, state=str(cost), function_costs=parts)

@@ -106,6 +106,10 @@ class WorkQueue(Generic[W, C]):
         """How many workers are this queue's share."""
         return self._dispatcher.workers_per_queue
 
+    @property
+    def _is_slow(self) -> bool:
+        return self._seconds_each > _BATCH_SECONDS or not self._waiting[0].is_item
+
     def _add(
         self, rank: int, method: Callable[..., Any], args: tuple[Any, ...], *, is_item: bool
     ) -> asyncio.Future[Any]:
@@ -191,7 +195,8 @@ class Dispatcher(Generic[W]):
         return min(self._workers.values(), key=burden, default=None)
 
     def _choose_queue(self, worker: _WorkerState, is_home: bool) -> WorkQueue[W, Any] | None:
-        ready = [queue for queue in self._queues if queue._has_work()]
+        # Behind a slow item, the next would wait while another worker could have taken it.
+        ready = [x for x in self._queues if x._has_work() and not (worker.busy and x._is_slow)]
         if own := [queue for queue in ready if queue._home is worker]:
             return min(own, key=lambda queue: queue._running)
         if not is_home and worker.last in ready:

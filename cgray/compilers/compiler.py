@@ -20,10 +20,14 @@ class Space:
     calls: tuple[tuple[str, str, int], ...] = ()
     codegen: tuple[str, ...] = ()
     function_parameters: tuple[str, ...] = ()
+    function_codegen: Mapping[str, Parameter] = field(default_factory=dict)
+    readers: Mapping[str, str] = field(default_factory=dict)
+    features: tuple[float, ...] = ()
 
 
 class Screened(NamedTuple):
-    cost: float
+    cost: float | None
+    """None for a trial, which has only `function_costs`."""
     state: str
     """Recipes that share it make the same program."""
     function_costs: Mapping[str, int] | None = None

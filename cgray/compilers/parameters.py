@@ -140,8 +140,13 @@ def require_within(name: str, value: Value, parameter: Parameter) -> None:
 
 
 def setting(name: str, value: Value) -> str:
-    """A value as text, such as `tree-pre=false`. `Recipe.functions` holds these for GCC."""
+    """A value as text, such as `tree-pre=false`. `Recipe.functions` may hold these."""
     return f"{name}={json.dumps(value) if isinstance(value, bool) else value}"
+
+
+def is_setting(text: str) -> bool:
+    """Whether an entry of `Recipe.functions` sets a value. A pipeline may hold `=` too."""
+    return "=" in text and "(" not in text and "<" not in text
 
 
 def read_setting(text: str) -> tuple[str, Value]:

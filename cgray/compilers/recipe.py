@@ -1,17 +1,20 @@
 """`Recipe`: the choices that make one candidate, and their stored form."""
 
+import dataclasses
 import itertools
 import json
 import operator
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from cgray.base.errors import UsageError
 from cgray.compilers.parameters import Value, Values
 
 RECIPE_VERSION = 2
 MAX_ACTIONS = 10_000
+
+Purpose = Literal["", "estimate", "trial", "build"]
 
 
 class Inlining(NamedTuple):
@@ -38,15 +41,20 @@ class Recipe:
     For GCC it holds only the level, such as `Os`."""
     inlining: tuple[Inlining, ...] = field(default=(), kw_only=True)
     functions: tuple[tuple[str, tuple[str, ...]], ...] = field(default=(), kw_only=True)
-    """Pairs of a function's name and further actions for it alone. Repeats are joined, in order.
+    """Pairs of a function's name and further choices for it alone. Repeats are joined, in order.
 
-    For GCC each action sets a parameter, as in `tree-pre=false`."""
+    A choice is an action, or sets a value, as in `tree-pre=false`. GCC has only the latter."""
     codegen: tuple[str, ...] = field(default=(), kw_only=True)
     """Names of code generation options."""
     parameters: Mapping[str, Value] = field(default=Values(), kw_only=True)
     """Values for the compiler's options, by name. The rest keep their defaults."""
     itemised: bool = field(default=False, kw_only=True)
     """Asks for `Evaluation.function_costs`. It does not change the code."""
+    _purpose: Purpose = field(default="", kw_only=True, repr=False)
+    """How a search is to treat it. It does not change the code.
+
+    An estimate is screened and never built. A trial is only measured function by function: those
+    in `functions`, or else all. A build is built and checked, without being screened."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "actions", _names(self.actions, "actions"))
@@ -73,6 +81,7 @@ class Recipe:
             "codegen": self.codegen,
             "parameters": dict(self.parameters),
             "itemised": self.itemised,
+            "purpose": self._purpose,
         }
         given = {key: value for key, value in extras.items() if value}
         # A reader of version 1 would drop the parameters without a word.
@@ -101,6 +110,7 @@ class Recipe:
             codegen=fields.get("codegen", ()),
             parameters=fields.get("parameters", ()),
             itemised=fields.get("itemised", False),
+            _purpose=fields.get("purpose", ""),
         )
 
 
@@ -139,6 +149,11 @@ def _by_function(given: Any) -> tuple[tuple[str, tuple[str, ...]], ...]:
             raise UsageError(f"functions holds pairs of a name and actions, not {pair!r:.200}.")
         joined[pair[0]] = joined.get(pair[0], ()) + _names(pair[1], "actions")
     return tuple(joined.items())
+
+
+def plain(recipe: Recipe) -> Recipe:
+    """Only the choices that make the code, without what a search asked to know of it."""
+    return dataclasses.replace(recipe, itemised=False, _purpose="")
 
 
 def count_parts(recipe: Recipe) -> int:

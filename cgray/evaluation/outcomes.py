@@ -7,6 +7,9 @@ from typing import Literal, NamedTuple
 
 from cgray.compilers.recipe import Recipe
 
+WHOLE = ""
+"""The key in `function_costs` of an estimate that would have taken the lead, had it been built."""
+
 Status = Literal["ok", "crash", "timeout", "oom", "invalid", "miscompile"]
 
 
@@ -17,7 +20,7 @@ class Evaluation:
     recipe: Recipe
     status: Status
     cost: float | None = None
-    """Lower is better. None unless `status` is `ok`."""
+    """Lower is better. None unless `status` is `ok`, and for some of what `auto` asks."""
     error: str = ""
     state: str = ""
     """A hash of the optimised code. Recipes that share it made the same program."""

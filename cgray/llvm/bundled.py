@@ -11,7 +11,7 @@ import platform
 import struct
 from ctypes import CFUNCTYPE, c_char_p, c_size_t, c_uint, c_void_p
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cgray.base.errors import CgrayError
 from cgray.base.files import cached, digest
@@ -23,9 +23,10 @@ _PARSE_PIPELINE = (
     "_ZN4llvm11PassBuilder17parsePassPipelineERNS_11PassManagerINS_6ModuleENS_"
     "15AnalysisManagerIS2_JEEEJEEENS_9StringRefE"
 )
+_PARSE_FUNCTION_PIPELINE = _PARSE_PIPELINE.replace("6Module", "8Function")
 _COUNT = "_ZNK4llvm6Module19getInstructionCountEv"
 _CALLBACKS = "_ZNK4llvm11PassBuilder31getPassInstrumentationCallbacksEv"
-_PRIVATE = (_PARSE_PIPELINE, _COUNT, _CALLBACKS, RESET_OPTIONS)
+_PRIVATE = (_PARSE_PIPELINE, _PARSE_FUNCTION_PIPELINE, _COUNT, _CALLBACKS, RESET_OPTIONS)
 # The order of uses sways code generation, by over 1% at times, so bitcode must keep it.
 _OWN_OPTIONS = ("-preserve-bc-uselistorder",)
 _INITIALISERS = (
@@ -42,6 +43,15 @@ class _Error(ctypes.Structure):
     """An llvm::Error, padded so that the C ABI returns it through a hidden pointer, as C++ does."""
 
     _fields_ = (("payload", c_size_t), ("padding", c_size_t * 3))
+
+
+class _PassManager(NamedTuple):
+    """The functions of llvmlite's pass manager for modules, or of that for functions."""
+
+    create: Any
+    parse: Any
+    run: Any
+    dispose: Any
 
 
 class BundledEngine(Engine):
@@ -62,14 +72,10 @@ class BundledEngine(Engine):
         self._tuning = self._bind("LLVMPY_CreatePipelineTuningOptions", c_void_p, 0)()
         self._new_builder = self._bind("LLVMPY_CreatePassBuilder", c_void_p, 2)
         self._free_builder = self._bind("LLVMPY_DisposePassBuilder", None, 1)
-        self._new_manager = self._bind("LLVMPY_CreateNewModulePassManager", c_void_p, 0)
-        self._free_manager = self._bind("LLVMPY_DisposeNewModulePassManger", None, 1)
-        self._run = self._bind("LLVMPY_RunNewModulePassManager", None, 3)
+        self._for_modules = self._manager("Module", _PARSE_PIPELINE)
+        self._for_functions = self._manager("Function", _PARSE_FUNCTION_PIPELINE)
         self._callbacks = self._bind(_CALLBACKS, c_void_p, 1)
         self._count = self._bind(_COUNT, c_uint, 1)
-        self._parse_pipeline = CFUNCTYPE(_Error, c_void_p, c_void_p, c_char_p, c_size_t)(
-            self.address(_PARSE_PIPELINE)
-        )
         self._delete = CFUNCTYPE(None, c_void_p)(("_ZdlPv", library))
         self._self_test()
 
@@ -81,16 +87,22 @@ class BundledEngine(Engine):
         self.set_options(_OWN_OPTIONS)
 
     def run_passes(self, module: int, pipeline: str, machine: int) -> None:
+        self._run(self._for_modules, module, pipeline, machine)
+
+    def run_function_passes(self, function: int, pipeline: str, machine: int) -> None:
+        self._run(self._for_functions, function, pipeline, machine)
+
+    def _run(self, kind: _PassManager, unit: int, pipeline: str, machine: int) -> None:
         # A builder keeps dangling callbacks after a run, so it is never used twice.
-        builder, manager = self._new_builder(machine, self._tuning), self._new_manager()
+        builder, manager = self._new_builder(machine, self._tuning), kind.create()
         try:
             text = pipeline.encode()
-            if error := self._parse_pipeline(builder, manager, text, len(text)).payload & ~1:
+            if error := kind.parse(builder, manager, text, len(text)).payload & ~1:
                 raise self.take_error(error)
-            self._run(manager, module, builder)
+            kind.run(manager, unit, builder)
         finally:
             callbacks = self._callbacks(builder)
-            self._free_manager(manager)
+            kind.dispose(manager)
             self._free_builder(builder)
             self._delete(callbacks)  # llvmlite allocates these 1.5 KB and never frees them.
 
@@ -99,6 +111,14 @@ class BundledEngine(Engine):
 
     def assembles(self, triple: str) -> bool:
         return triple.startswith(f"{platform.machine()}-")  # The wheel parses only this machine's.
+
+    def _manager(self, unit: str, parser: str) -> _PassManager:
+        return _PassManager(
+            self._bind(f"LLVMPY_CreateNew{unit}PassManager", c_void_p, 0),
+            CFUNCTYPE(_Error, c_void_p, c_void_p, c_char_p, c_size_t)(self.address(parser)),
+            self._bind(f"LLVMPY_RunNew{unit}PassManager", None, 3),
+            self._bind(f"LLVMPY_DisposeNew{unit}PassManger", None, 1),
+        )
 
     def _bind(self, symbol: str, result: Any, pointers: int) -> Any:
         return CFUNCTYPE(result, *[c_void_p] * pointers)(self.address(symbol))

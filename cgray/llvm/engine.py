@@ -19,6 +19,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "AddAttributeAtIndex": (None, _REF, c_int, _REF),
     "AddCallSiteAttribute": (None, _REF, c_int, _REF),
     "AliasGetAliasee": (_REF, _REF),
+    "ConstInt": (_REF, _REF, c_uint64, c_int),
     "ConstIntGetSExtValue": (c_int64, _REF),
     "ContextCreate": (_REF,),
     "ContextDispose": (None, _REF),
@@ -35,7 +36,10 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "DisposeMessage": (None, _REF),
     "DisposeModule": (None, _REF),
     "DisposeTargetData": (None, _REF),
+    "DisposeTargetMachine": (None, _REF),
     "DisposeTargetMachineOptions": (None, _REF),
+    "GetAlignment": (c_uint, _REF),
+    "GetBasicBlockTerminator": (_REF, _REF),
     "GetBufferSize": (c_size_t, _REF),
     "GetBufferStart": (_REF, _REF),
     "GetCalledValue": (_REF, _REF),
@@ -52,33 +56,50 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "GetFirstInstruction": (_REF, _REF),
     "GetFirstUse": (_REF, _REF),
     "GetFunctionCallConv": (c_uint, _REF),
+    "GetInstructionOpcode": (c_int, _REF),
     "GetLinkage": (c_int, _REF),
+    "GetModuleContext": (_REF, _REF),
     "GetNextBasicBlock": (_REF, _REF),
     "GetNextFunction": (_REF, _REF),
     "GetNextGlobal": (_REF, _REF),
     "GetNextGlobalAlias": (_REF, _REF),
     "GetNextInstruction": (_REF, _REF),
     "GetNumArgOperands": (c_uint, _REF),
+    "GetNumSuccessors": (c_uint, _REF),
     "GetOperand": (_REF, _REF, c_uint),
+    "GetOrInsertComdat": (_REF, _REF, c_char_p),
     "GetStringAttributeAtIndex": (_REF, _REF, c_int, c_char_p, c_uint),
     "GetStringAttributeValue": (c_char_p, _REF, POINTER(c_uint)),
     "GetTarget": (c_char_p, _REF),
     "GetTargetFromTriple": (c_int, c_char_p, _OUT, _OUT),
     "GetValueName2": (c_char_p, _REF, POINTER(c_size_t)),
     "GetVersion": (None, POINTER(c_uint), POINTER(c_uint), POINTER(c_uint)),
+    "Int32TypeInContext": (_REF, _REF),
+    "IsACallBrInst": (_REF, _REF),
     "IsACallInst": (_REF, _REF),
+    "IsAConstant": (_REF, _REF),
     "IsAConstantInt": (_REF, _REF),
+    "IsAInlineAsm": (_REF, _REF),
     "IsAInvokeInst": (_REF, _REF),
     "IsDeclaration": (c_int, _REF),
     "IsGlobalConstant": (c_int, _REF),
     "LinkModules2": (c_int, _REF, _REF),
+    "MDNodeInContext": (_REF, _REF, _OUT, c_uint),
+    "MDStringInContext": (_REF, _REF, c_char_p, c_uint),
+    "MoveBasicBlockAfter": (None, _REF, _REF),
     "ParseCommandLineOptions": (None, c_int, POINTER(c_char_p), c_char_p),
     "ParseIRInContext": (c_int, _REF, _REF, _OUT, _OUT),
     "PrintModuleToString": (_REF, _REF),
     "RemoveEnumAttributeAtIndex": (None, _REF, c_int, c_uint),
+    "ReplaceAllUsesWith": (None, _REF, _REF),
+    "SetAlignment": (None, _REF, c_uint),
     "SetComdat": (None, _REF, _REF),
     "SetLinkage": (None, _REF, c_int),
+    "SetMetadata": (None, _REF, c_uint, _REF),
     "SetModuleDataLayout": (None, _REF, _REF),
+    "SetModuleInlineAsm2": (None, _REF, c_char_p, c_size_t),
+    "SetOperand": (None, _REF, c_uint, _REF),
+    "SetSection": (None, _REF, c_char_p),
     "SetTarget": (None, _REF, c_char_p),
     "StripModuleDebugInfo": (c_int, _REF),
     "TargetMachineEmitToMemoryBuffer": (c_int, _REF, _REF, c_int, _OUT, _OUT),
@@ -99,6 +120,9 @@ class LlvmError(UsageError):
 class Engine(ABC):
     """`engine.SetLinkage(...)` calls `LLVMSetLinkage`, and so on for the C API above."""
 
+    runs_on_functions = True
+    prints_use_order = True
+
     @abstractmethod
     def address(self, symbol: str) -> int:
         """Where a function of the C API is in this process."""
@@ -106,6 +130,10 @@ class Engine(ABC):
     @abstractmethod
     def run_passes(self, module: int, pipeline: str, machine: int) -> None:
         """Run a pipeline in the syntax of `opt -passes=`. Raises `LlvmError` for bad syntax."""
+
+    @abstractmethod
+    def run_function_passes(self, function: int, pipeline: str, machine: int) -> None:
+        """The same for one function, if `runs_on_functions`."""
 
     @abstractmethod
     def count_instructions(self, module: int) -> int: ...

@@ -4,15 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from cgray.llvm.engine import LlvmError
 from cgray.llvm.module import FUNCTION_INDEX, Module
 from cgray.toolchain.target import Target
 
-_EXTERNAL, _AVAILABLE_EXTERNALLY, _LINK_ONCE_ODR, _WEAK_ODR = 0, 1, 3, 6
-_APPENDING, _INTERNAL, _PRIVATE = 7, 8, 9
-_LOCAL = (_INTERNAL, _PRIVATE)
+EXTERNAL, AVAILABLE_EXTERNALLY, _LINK_ONCE_ODR, _WEAK_ODR = 0, 1, 3, 6
+APPENDING, INTERNAL, _PRIVATE = 7, 8, 9
+LOCAL = (INTERNAL, _PRIVATE)
 # A weak definition may be replaced at link time, so its body is not to be copied.
-_EXACT = (_EXTERNAL, _LINK_ONCE_ODR, _WEAK_ODR, *_LOCAL)
+_EXACT = (EXTERNAL, _LINK_ONCE_ODR, _WEAK_ODR, *LOCAL)
 # The programmer, or the ABI, has already decided whether to inline these.
 _DECIDED = ("noinline", "alwaysinline", "naked", "returns_twice")
 
@@ -22,6 +21,14 @@ class CallSite(NamedTuple):
     callee: str
     number: int
     """Which of the caller's calls of `callee`, from 0."""
+
+
+class Run(NamedTuple):
+    """Function passes for one function, and further options of LLVM's for them."""
+
+    function: str
+    pipeline: str
+    options: tuple[str, ...] = ()
 
 
 def definitions(module: Module) -> dict[str, int]:
@@ -74,63 +81,56 @@ def decide_inlining(module: Module, decisions: Mapping[CallSite, bool]) -> None:
             module.engine.AddCallSiteAttribute(instruction, FUNCTION_INDEX, mark)
 
 
-def run_on_each(module: Module, pipelines: Iterable[tuple[str, str]], target: Target) -> None:
-    """Run function passes on named functions only. Pass managers skip what is `optnone`."""
-    llvm, functions = module.engine, definitions(module)
-    everything = [x for x in module.each("Function") if not llvm.IsDeclaration(x)]
-    marked = [x for x in everything if not module.has_attribute(x, "optnone")]
+def run_on_each(module: Module, runs: Iterable[Run], target: Target) -> None:
+    """A function that is missing or `optnone` is left out."""
+    functions = definitions(module)
+    free = {name: x for name, x in functions.items() if not module.has_attribute(x, "optnone")}
+    wanted = [(free[x.function], x) for x in runs if x.function in free]
+    if module.engine.runs_on_functions:
+        for function, run in wanted:
+            module.run_on(function, run.pipeline, target, run.options)
+        return
+    # Pass managers skip what is `optnone`, but they still visit it, so this takes longer.
+    defined = (x for x in module.each("Function") if not module.engine.IsDeclaration(x))
+    marked = [x for x in defined if not module.has_attribute(x, "optnone")]
     for function in marked:
         module.add_attribute(function, "optnone")
-    for name, pipeline in pipelines:
-        if name in functions and functions[name] in marked:
-            module.remove_attribute(functions[name], "optnone")
-            module.run(pipeline, target)
-            module.add_attribute(functions[name], "optnone")
+    for function, run in wanted:
+        module.remove_attribute(function, "optnone")
+        module.run(f"function({run.pipeline})", target.with_options(run.options))
+        module.add_attribute(function, "optnone")
     for function in marked:
         module.remove_attribute(function, "optnone")
 
 
-def drop_minsize(module: Module) -> None:
-    for function in module.each("Function"):
-        module.remove_attribute(function, "minsize")
-
-
-def add_features(module: Module, features: Sequence[str]) -> None:
+def add_features(module: Module, function: int, features: Sequence[str]) -> None:
     """The generator goes by each function's own features, and not by clang's flags."""
-    for function in definitions(module).values() if features else ():
-        own = module.string_attribute_value(function, "target-features")
-        module.set_string_attribute(
-            function, "target-features", ",".join([*filter(None, [own]), *features])
-        )
+    own = module.string_attribute_value(function, "target-features")
+    module.set_string_attribute(
+        function, "target-features", ",".join([*filter(None, [own]), *features])
+    )
 
 
-def isolate(module: Module, name: str, target: Target) -> None:
-    """Cut a module down to one function and the constants that it reads, to be measured alone."""
+def has_assembly(module: Module, function: int) -> bool:
     llvm = module.engine
-    if (kept := definitions(module).get(name)) is None:
-        raise LlvmError(f"There is no function {name}.")
-    aliased = {llvm.AliasGetAliasee(alias) for alias in module.each("GlobalAlias")}
-    variables = [
-        x
-        for x in module.each("Global")
-        if not (llvm.IsGlobalConstant(x) and llvm.GetLinkage(x) in _LOCAL)
-    ]
-    for value in (*module.each("Function"), *variables):
-        if not (llvm.IsDeclaration(value) or llvm.GetLinkage(value) == _APPENDING):
-            if value == kept:
-                llvm.SetLinkage(value, _EXTERNAL)
-            elif value not in aliased:
-                llvm.SetComdat(value, None)
-                llvm.SetLinkage(value, _AVAILABLE_EXTERNALLY)
-    module.run("elim-avail-extern,globaldce", target)
+    return any(
+        llvm.IsAInlineAsm(llvm.GetCalledValue(x))
+        for x in instructions(module, function)
+        if llvm.IsACallInst(x) or llvm.IsACallBrInst(x) or llvm.IsAInvokeInst(x)
+    )
+
+
+def blocks(module: Module, function: int) -> Iterator[int]:
+    block = module.engine.GetFirstBasicBlock(function)
+    while block:
+        yield block
+        block = module.engine.GetNextBasicBlock(block)
 
 
 def instructions(module: Module, function: int) -> Iterator[int]:
     llvm = module.engine
-    block = llvm.GetFirstBasicBlock(function)
-    while block:
+    for block in blocks(module, function):
         instruction = llvm.GetFirstInstruction(block)
         while instruction:
             yield instruction
             instruction = llvm.GetNextInstruction(instruction)
-        block = llvm.GetNextBasicBlock(block)

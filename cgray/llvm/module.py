@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from ctypes import CFUNCTYPE, c_size_t, c_uint, c_void_p
 from typing import Any, Self
 
@@ -76,6 +76,12 @@ class Module:
             self.engine.run_passes(self.pointer, pipeline, _machine(self.engine, target))
         self._context.raise_errors()
 
+    def run_on(self, function: int, pipeline: str, target: Target, added: Sequence[str]) -> None:
+        """Run function passes on one function, with further options. See `runs_on_functions`."""
+        with options.applied(self.engine, (*target.options, *added)):
+            self.engine.run_function_passes(function, pipeline, _machine(self.engine, target))
+        self._context.raise_errors()
+
     def instruction_count(self) -> int:
         return self.engine.count_instructions(self.pointer)
 
@@ -86,7 +92,10 @@ class Module:
         if broken:
             raise LlvmError(f"The IR is invalid: {text.strip()[:1000]}")
 
-    def text(self) -> str:
+    def text(self, *, with_use_order: bool = False) -> str:
+        if with_use_order and self.engine.prints_use_order:
+            with options.applied(self.engine, ("-preserve-ll-uselistorder",)):
+                return self.text()
         return self.engine.take_message(self.engine.PrintModuleToString(self.pointer))
 
     def bitcode(self) -> bytes:
@@ -111,10 +120,14 @@ class Module:
         llvm, message, buffer = self.engine, c_void_p(), c_void_p()
         kind = _ASSEMBLY_FILE if target.is_gpu else _OBJECT_FILE
         with options.applied(llvm, target.options):
-            if llvm.TargetMachineEmitToMemoryBuffer(
-                _machine(llvm, target), self.pointer, kind, message, buffer
-            ):
-                raise LlvmError(llvm.take_message(message.value))
+            # A machine reads some options when it is made, so one is made under these.
+            machine = _new_machine(llvm, target)
+            failed = llvm.TargetMachineEmitToMemoryBuffer(
+                machine, self.pointer, kind, message, buffer
+            )
+            llvm.DisposeTargetMachine(machine)
+        if failed:
+            raise LlvmError(llvm.take_message(message.value))
         data = llvm.take_buffer(buffer.value)
         self._context.raise_errors()
         return data
@@ -206,7 +219,11 @@ class Module:
 
 @functools.cache
 def _machine(llvm: Engine, target: Target) -> int:
-    """The TargetMachine for a target. It is kept for the life of the process."""
+    """The TargetMachine for a target's passes. It is kept for the life of the process."""
+    return _new_machine(llvm, target)
+
+
+def _new_machine(llvm: Engine, target: Target) -> int:
     triple, found, message = target.triple.encode(), c_void_p(), c_void_p()
     if llvm.GetTargetFromTriple(triple, found, message):
         raise LlvmError(llvm.take_message(message.value))

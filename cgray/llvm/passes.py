@@ -96,5 +96,11 @@ def _without(pipeline: str, options: str) -> str:
         pipeline = tidied
 
 
+def function_pipeline(actions: Iterable[str], standard: Mapping[str, str]) -> str:
+    """Function actions, for a pass manager of functions."""
+    texts = (x if is_pipeline_text(x) else action_pipeline(x, standard) for x in actions)
+    return ",invalidate<all>,".join(map(without_fixpoint_check, texts))
+
+
 def join_pipeline(actions: Iterable[str], standard: Mapping[str, str]) -> str:
     return SEPARATOR.join(action_pipeline(action, standard) for action in actions) or EMPTY_PIPELINE

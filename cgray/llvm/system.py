@@ -17,6 +17,7 @@ _TARGETS = (
     *("PowerPC", "RISCV", "Sparc", "SystemZ", "WebAssembly", "X86"),
 )
 _PARTS = ("TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser")
+_RUN = CFUNCTYPE(c_void_p, c_void_p, c_char_p, c_void_p, c_void_p)
 # What the catalogue names and LLVM 19 lacks, with what to run in its place.
 _BEFORE_22 = {";switch-to-arithmetic": "", "unreachableblockelim": "no-op-function"}
 
@@ -47,15 +48,20 @@ class SystemEngine(Engine):
                 with contextlib.suppress(AttributeError):  # A build may leave any of them out.
                     self._library[f"LLVMInitialize{target}{part}"]()
         self._options = CFUNCTYPE(c_void_p)(self.address("LLVMCreatePassBuilderOptions"))()
-        self._run = CFUNCTYPE(c_void_p, c_void_p, c_char_p, c_void_p, c_void_p)(
-            self.address("LLVMRunPasses")
-        )
+        self.runs_on_functions = hasattr(self._library, "LLVMRunPassesOnFunction")  # From LLVM 20.
+        self.prints_use_order = installation.major >= 22
 
     def address(self, symbol: str) -> int:
         return ctypes.cast(self._library[symbol], c_void_p).value or 0
 
     def run_passes(self, module: int, pipeline: str, machine: int) -> None:
-        if error := self._run(module, pipeline.encode(), machine, self._options):
+        self._run("LLVMRunPasses", module, pipeline, machine)
+
+    def run_function_passes(self, function: int, pipeline: str, machine: int) -> None:
+        self._run("LLVMRunPassesOnFunction", function, pipeline, machine)
+
+    def _run(self, symbol: str, unit: int, pipeline: str, machine: int) -> None:
+        if error := _RUN(self.address(symbol))(unit, pipeline.encode(), machine, self._options):
             raise self.take_error(error)
 
     def count_instructions(self, module: int) -> int:

@@ -1,7 +1,8 @@
 """Sizes of objects and programs, counted as `size` and `llvm-size` count them."""
 
 import struct
-from collections.abc import Container
+from collections import Counter
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from cgray.base.errors import CompileError
@@ -9,6 +10,7 @@ from cgray.toolchain import elf
 from cgray.toolchain.ptx import is_ptx
 
 _UNWIND = (".eh_frame", ".ARM.exidx")
+_LEAST_ENTRY = 17
 _STACK_NOTE = ".note.GNU-stack"
 _WASM_CODE, _WASM_DATA = 10, 11
 _MACH_O_SEGMENT = 0x19
@@ -81,6 +83,51 @@ def function_shares(code: bytes, among: Container[str]) -> dict[str, int]:
     tables = (section for section in elf.Elf(code).sections if section.name.startswith(_UNWIND))
     share = sum(table.size for table in tables) // len(found)
     return {name: size + share for name, size in found.items()}
+
+
+def separate_sizes(code: bytes) -> dict[str, int]:
+    """For an ELF object with a section group for each function: all that each one needs.
+
+    That is its code, tables and unwind entry, and the constants that it refers to.
+    """
+    file = elf.Elf(code)
+    found, owners = Counter[str](), {}
+    for group in (x for x in file.sections if x.kind == elf.GROUP):
+        name = file.symbols[group.info].name
+        for (number,) in struct.iter_unpack(f"{file.order}I", group.data[4:]):
+            if (section := file.sections[number]).flags & elf.ALLOCATED:
+                owners[number] = name
+                found[name] += section.size
+    for number, _, size in unwind_entries(file):
+        found[owners.get(number, "")] += size
+    used: dict[tuple[str, int, int], int] = {}
+    for entry in file.relocations_of(*(file.sections[x] for x in owners)):
+        symbol, data = entry.symbol, entry.symbol.section
+        if data and data.number not in owners and symbol.binding == elf.LOCAL:
+            # Literals of one size share a section, which is named like .rodata.cst8.
+            width = data.name.partition(".cst")[2]
+            offset = symbol.offset + (entry.addend or 0) * (symbol.kind == elf.SECTION)
+            piece = (offset, int(width)) if width.isdecimal() else (0, symbol.size or data.size)
+            used[owners[entry.section.number], data.number, piece[0] or symbol.offset] = piece[1]
+    for (name, _, _), size in used.items():
+        found[name] += size
+    return dict(found)
+
+
+def unwind_entries(file: elf.Elf) -> Iterator[tuple[int, int, int]]:
+    """The section and offset of the code that each entry of `.eh_frame` is for, and its size."""
+    if not (table := file.find(".eh_frame")):
+        return
+    targets = {x.offset: x for x in file.relocations if x.section.number == table.number}
+    place = 0
+    while place + 8 <= table.size:
+        (length,) = struct.unpack_from(f"{file.order}I", table.data, place)
+        if (start := targets.get(place + 8)) and start.symbol.section and start.addend is not None:
+            # The last entry is padded further, whichever function it is for.
+            used = max(_LEAST_ENTRY, len(table.data[place : place + 4 + length].rstrip(b"\0")))
+            size = used + -used % 4
+            yield start.symbol.section.number, start.symbol.offset + start.addend, size
+        place += 4 + length
 
 
 def _wasm_sizes(binary: bytes) -> Sizes:

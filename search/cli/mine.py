@@ -6,7 +6,7 @@ from search.cli import arguments
 _USAGE = """\
 usage: cgray mine benchmark=FOLDER out=FOLDER [KEY=VALUE ...]
 
-Search each program with auto, try what was found on all of them, and write OUT/library.json.
+Search up to 20 programs with auto, try what was found on all, and write OUT/library.json.
 Use it with: cgray search auto algorithm.library_file=OUT/library.json
 The keys are those of cgray sweep. The same command again continues where it stopped.
 """
@@ -19,16 +19,19 @@ def main(argv: list[str]) -> int:
         return 0
     from cgray.base.files import write_whole
     from search.cli import config
-    from search.driver.mining import mine, to_json
+    from search.driver.mining import mine
     from search.routing import program_source
+    from search.techniques.library import to_json
 
     settings = config.single_run(line.keys, {"algorithms": "auto"})
     if line.words or not settings.out or "benchmark" not in line.keys:
         raise UsageError("Give programs and a folder, as in: cgray mine benchmark=src out=mined")
-    library = mine(settings, settings.out, program_source)
-    write_whole(path := settings.out / "library.json", to_json({settings.goal.name: library}))
-    print(
-        f"{len(library.modules)} sequences for modules, {len(library.functions)} for functions "
-        f"and {len(library.codegen)} sets of code generation options are in {path}"
-    )
+    mined = mine(settings, settings.out, program_source)
+    write_whole(path := settings.out / "library.json", to_json({settings.goal.name: mined}))
+    for target, library in mined.items():
+        print(
+            f"For {target}: {len(library.starts)} starts, ranked on {len(library.examples):,} "
+            f"programs, and {len(library.functions)} choices for functions."
+        )
+    print(f"The library is {path}")
     return 0

@@ -21,6 +21,8 @@ BUILT_IN = {
     "optuna": "search.optuna_peer:Optuna",
 }
 MAX_PARAMETER = 100_000
+# A few more workers than a search asks for still get some work.
+_IDLE_RATIO = 1.5
 
 
 class Variant(NamedTuple):
@@ -67,6 +69,22 @@ def variants(named: Sequence[tuple[str, Algorithm]]) -> tuple[Variant, ...]:
             raise UsageError(f"The algorithm {name} {label} is given twice.".replace("  ", " "))
         found[name, label] = Variant(name, label, algorithm)
     return tuple(found.values())
+
+
+def idle_workers(chosen: Sequence[Variant], searches: int, workers: int) -> str:
+    """Which key to raise, if this many searches by each algorithm would leave workers idle."""
+    busy = searches * sum(x.algorithm._most_workers for x in chosen)
+    if not searches or workers <= _IDLE_RATIO * busy:
+        return ""
+    is_alone = len({x.name for x in chosen}) == 1
+    keys = {
+        f"algorithm.{'' if is_alone else f'{name}.'}lookahead": min(
+            MAX_PARAMETER, -(-algorithm.lookahead * workers // busy)
+        )
+        for name, _, algorithm in chosen
+    }
+    raised = " ".join(f"{key}={value}" for key, value in keys.items())
+    return f"only about {busy:,} of the {workers:,} workers will be busy. To use all, give {raised}"
 
 
 def _require_valid(name: str, algorithm: Algorithm) -> None:

@@ -37,6 +37,11 @@ def describe(
         "config": config,
         "command": ["cgray", "sweep", *(f"{key}={x}" for key, x in arguments(config).items())],
         "versions": versions() | gccs,
+        "inputs": {
+            " ".join(filter(None, (name, label))): algorithm._inputs
+            for name, label, algorithm in settings.algorithms
+            if algorithm._inputs
+        },
         "hardware": _hardware(),
         "created": (earlier or {}).get("created", now),
     }

@@ -1,120 +1,129 @@
-"""Mining a library: search some programs, try each winner on all, and keep what helps others."""
+"""Mining a library: search some programs, try the winners' parts on all, and record the gains."""
 
 import dataclasses
-import json
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from cgray.base.errors import UsageError
+from cgray.base.isolation import isolated
+from cgray.cc.database import is_database
+from cgray.compilers.llvm.features import features_of
 from cgray.compilers.recipe import Recipe
+from cgray.programs.benchmark import Benchmark
 from search.driver import algorithms
+from search.driver.candidates import candidates
+from search.driver.programs import Listed
 from search.driver.run import run
 from search.driver.settings import Settings
 from search.driver.sources import ProgramSource, SourceFactory
 from search.store import schema
 from search.store.folder import RunFolder
-from search.techniques.library import VERSION, Library, Sequences
+from search.store.log import entries
+from search.techniques import as_ordinary, library
+from search.techniques.library import Example, Library
+from search.techniques.priors import group_of
 from search.techniques.trials import Trials
 
-# Every candidate is tried on every program, so their number is bounded.
-_MOST_MODULES, _MOST_FUNCTIONS, _MOST_CODEGEN = 32, 80, 16
+MOST_SEARCHED = 20
+_KEPT_STARTS, _KEPT_FUNCTIONS = 16, 40
+# No one program's gain or loss counts for more than this many thousandths.
+_MOST_GAIN, _MOST_LOSS = 300, 100
+# An entry's gain is shrunk as if it had also done nothing for functions of this cost.
+_DOUBT = 1000
 
-_Gains = dict[tuple[str, ...], dict[Hashable, float]]
-"""For each sequence, the share of a program's cost that it saved in each program or function."""
+_Mined = dict[str, Library]
+"""By the group of targets."""
 
 
-def mine(settings: Settings, folder: Path, make_source: SourceFactory = ProgramSource) -> Library:
-    """The searches and the trials are two runs under `folder`, and resume if they are there."""
+class _Sample(ProgramSource):
+    """At most `MOST_SEARCHED` of the programs, evenly spaced."""
+
+    def _count(self) -> int:
+        self._step = -(-super()._count() // MOST_SEARCHED)
+        return -(-super()._count() // self._step)
+
+    def programs(self) -> Iterator[Listed]:
+        return itertools.islice(super().programs(), 0, None, self._step)
+
+
+class _Searched(NamedTuple):
+    benchmark: Benchmark
+    row: Mapping[str, Any]
+
+
+def mine(settings: Settings, folder: Path, make_source: SourceFactory = ProgramSource) -> _Mined:
+    """The searches and the trials are runs under `folder`, and resume if they are there."""
     if not settings.goal.screened_by:
         raise UsageError(
             f"A library is mined for instructions or size, not for objective={settings.goal.name}."
         )
     if settings.compiling.gcc or settings.compiler in ("own", "any"):
         raise UsageError("A library holds LLVM's passes, so it is mined with compiler=clang.")
-    found = run(dataclasses.replace(settings, out=folder / "searches", resume=True), make_source)
-    winners = pq.read_table(found / schema.RESULTS).sort_by(
-        [(x, "ascending") for x in schema.SEARCH_KEY]
+    is_project = any(isinstance(x, str) and is_database(x) for x in settings.benchmark)
+    is_sampled = not is_project and ProgramSource(settings).total > MOST_SEARCHED
+    searching = dataclasses.replace(settings, out=folder / "searches", resume=True)
+    winners = defaultdict[str, list[Recipe]](list)
+    for benchmark, row in _results(run(searching, _Sample if is_sampled else make_source)):
+        winners[benchmark.target.triple].append(Recipe.from_json(row["recipe"]))
+    earlier = library.parse(library.read(library.SHIPPED)).get(settings.goal.name, {})
+    found = {group_of(x): candidates(y, library.for_target(earlier, x)) for x, y in winners.items()}
+    if is_sampled:  # Only the starts that suit the sample are worth trying on every program.
+        starts = {name: Library(x.starts) for name, x in found.items()}
+        for name, x in _tried(settings, starts, folder / "sample", _Sample).items():
+            found[name] = Library(tuple(x.ranked(())[:_KEPT_STARTS]), found[name].functions)
+    return _tried(settings, found, folder / "all", make_source)
+
+
+def _tried(settings: Settings, found: _Mined, out: Path, make_source: SourceFactory) -> _Mined:
+    trials = algorithms.variants([("trials", Trials(candidates={settings.goal.name: found}))])
+    budget: dict[str, Any] = {"evaluations": algorithms.MAX_PARAMETER, "seconds": None}
+    trying = dataclasses.replace(
+        settings, algorithms=trials, seeds=(0,), compare=False, out=out, resume=True, **budget
     )
-    trials = Trials(candidates=_candidates(map(Recipe.from_json, winners["recipe"].to_pylist())))
-    tried = run(
-        dataclasses.replace(
-            settings,
-            algorithms=algorithms.variants([("trials", trials)]),
-            seeds=(0,),
-            evaluations=algorithms.MAX_PARAMETER,
-            seconds=None,
-            out=folder / "trials",
-            resume=True,
-        ),
-        make_source,
-    )
-    return Library(*map(_cover, _gains(tried)))
+    stored = RunFolder(run(trying, make_source))
+    log = pa.concat_tables(stored.shard(x, schema.EVALUATION_SCHEMA) for x in stored.shards)
+    log = log.sort_by([("benchmark", "ascending"), ("index", "ascending")])
+    logs = defaultdict[str, list[Any]](list)
+    for name, entry in zip(log["benchmark"].to_pylist(), entries(log), strict=True):
+        logs[name].append(as_ordinary(entry.evaluation))
+    programs = defaultdict[str, list[tuple[Benchmark, list[Any]]]](list)
+    for benchmark, row in _results(out):
+        if (group := group_of(benchmark.target.triple)) in found:
+            programs[group].append((benchmark, logs[row["benchmark"]]))
+    return {name: _library(found[name], x) for name, x in programs.items()}
 
 
-def to_json(libraries: Mapping[str, Library]) -> bytes:
-    """A library file, with one sequence on each line."""
-    objectives = {name: dataclasses.asdict(library) for name, library in libraries.items()}
-    text = json.dumps({"version": VERSION, "objectives": objectives})
-    return text.replace('], ["', '],\n["').replace("[[", "[\n[").encode() + b"\n"
+def _library(tried: Library, programs: Sequence[tuple[Benchmark, list[Any]]]) -> Library:
+    """Each log has the baseline, and then what `Trials` asked for."""
+    examples, saved, spent = [], Counter[tuple[str, ...]](), Counter[tuple[str, ...]]()
+    for benchmark, (baseline, *scores) in programs:
+        gains = (_gain(baseline.cost, x.cost) for x in scores[: len(tried.starts)])
+        examples.append(Example(isolated(features_of, benchmark.bitcode, timeout=600), (*gains,)))
+        plain, *trials = scores[len(tried.starts) :] or [None]
+        for trial in trials:
+            for name, entry in trial.recipe.functions:
+                before = plain.function_costs[name]
+                saved[entry] += max(0, before - (trial.function_costs or {}).get(name, before))
+                spent[entry] += before
+    functions = sorted(+saved, key=lambda x: (-saved[x] / (spent[x] + _DOUBT), x))
+    return Library(tried.starts, tuple(functions[:_KEPT_FUNCTIONS]), tuple(examples))
 
 
-def _candidates(winners: Iterable[Recipe]) -> Library:
-    """The commonest sequences of each kind among the winners."""
-    kinds: list[Counter[tuple[str, ...]]] = [Counter(), Counter(), Counter()]
-    for winner in winners:
-        kinds[0][winner.actions] += 1
-        kinds[1].update(actions for _, actions in winner.functions)
-        kinds[2][winner.codegen] += 1
-    limits = _MOST_MODULES, _MOST_FUNCTIONS, _MOST_CODEGEN
-    return Library(
-        *(
-            tuple(sequence for sequence, _ in counts.most_common(limit) if sequence)
-            for counts, limit in zip(kinds, limits, strict=True)
-        )
-    )
+def _gain(baseline: float, cost: float | None) -> int:
+    if cost is None or not baseline:
+        return -_MOST_LOSS
+    return max(-_MOST_LOSS, min(_MOST_GAIN, round(1000 * (1 - cost / baseline))))
 
 
-def _gains(folder: Path) -> tuple[_Gains, _Gains, _Gains]:
-    """From the trials' log: the gains of module, function and code generation sequences."""
-    columns = ["benchmark", "index", "actions", "recipe", "cost"]
-    stored, wanted = RunFolder(folder), pa.schema(map(schema.EVALUATION_SCHEMA.field, columns))
-    log = pa.concat_tables(stored.shard(path, wanted) for path in stored.shards)
-    modules: _Gains = defaultdict(dict)
-    functions: _Gains = defaultdict(dict)
-    codegen: _Gains = defaultdict(dict)
-    for row in log.sort_by([("benchmark", "ascending"), ("index", "ascending")]).to_pylist():
-        recipe = Recipe.from_json(row["recipe"]) if row["recipe"] else Recipe(row["actions"])
-        # `Trials` asks for each group of candidates just after the recipe it is compared to.
-        if row["index"] == 0 or recipe.itemised:
-            start, past_codegen = row["cost"], recipe.itemised
-        elif row["cost"] is not None and start:
-            gain = 1 - row["cost"] / start
-            if recipe.functions:
-                ((name, actions),) = recipe.functions
-                functions[actions][row["benchmark"], name] = gain
-            elif past_codegen:
-                modules[recipe.actions][row["benchmark"]] = gain
-            else:
-                codegen[recipe.codegen][row["benchmark"]] = gain
-    return modules, functions, codegen
-
-
-def _cover(gains: _Gains) -> Sequences:
-    """Choose sequences greedily, so that each adds most to the gains of those before it."""
-    best: dict[Hashable, float] = defaultdict(float)
-    chosen: list[tuple[str, ...]] = []
-
-    def added(sequence: tuple[str, ...]) -> float:
-        # Discount the largest gain, which is probably in the program that the sequence came from.
-        gained = sorted(max(0.0, gain - best[place]) for place, gain in gains[sequence].items())
-        return sum(gained[:-1]) + sum(gained[-1:]) / 10
-
-    while gains and added(sequence := max(gains, key=added)) > 0:
-        chosen.append(sequence)
-        for place, gain in gains[sequence].items():
-            best[place] = max(best[place], gain)
-    return tuple(chosen)
+def _results(folder: Path) -> Iterator[_Searched]:
+    stored = RunFolder(folder)
+    ordered = stored.whole_results.sort_by([(x, "ascending") for x in schema.SEARCH_KEY])
+    for row in ordered.to_pylist():
+        settings = str(Path(row["input_file"]).with_name(schema.BENCHMARK_SETTINGS))
+        text, data = stored.artifact(settings).decode(), stored.artifact(row["input_file"])
+        yield _Searched(Benchmark.from_json(text, data), row)

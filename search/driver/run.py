@@ -83,13 +83,14 @@ def _search(
     """Each round opens the folder as a resumed run would. Returns the last round's writer."""
     goal, cluster = settings.goal, Cluster(0) if source.is_idle else settings.cluster
     plugins = [goal.objective, goal.check, *(x.algorithm for x in settings.algorithms)]
-    pool = None
+    pool, has_advised = None, False
     with contextlib.ExitStack() as stack:
         for total, programs, noun in source.rounds(folder):
             with contextlib.closing(RunWriter(folder, manifest)) as writer:
                 for note in writer.notes:
                     print(f"cgray: {note}", file=sys.stderr)
                 submitter = Submitter(settings, writer, total, noun)
+                submitter.has_advised = has_advised
                 if only_program:
                     submitter.require_unchanged(only_program)
                 begun(folder)
@@ -99,6 +100,7 @@ def _search(
                     )
                     with in_background(partial(submitter.run, pool, programs, show)) as outcome:
                         outcome.result()
+            has_advised = submitter.has_advised
             if restarted := submitter.restarted:
                 others = f", and so did {len(restarted) - 1:,} more" * (len(restarted) > 1)
                 note = f"{restarted[0]} was begun by another version of cgray"

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import math
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from cgray.base.terminal import encodable
 from cgray.cluster.workers import WorkerPool
 from cgray.programs.program import Program
 from search.algorithm import Algorithm
+from search.driver.algorithms import idle_workers
 from search.driver.coordinator import Coordinator
 from search.driver.programs import Listed
 from search.driver.progress import Progress
@@ -59,6 +61,7 @@ class Submitter:
         self._settings, self._writer = settings, writer
         self.restarted: list[SearchKey] = []
         """The searches that could not follow their logs, and went on from their logged best."""
+        self._programs, self.has_advised = programs, False
         self._each = len(settings.algorithms) * len(settings.seeds)
         self._progress = Progress(programs * self._each, noun)
         self._fingerprints = {
@@ -111,11 +114,20 @@ class Submitter:
     async def _tick(self, show: Callable[[float, str], None]) -> None:
         flushed = time.monotonic()
         while True:
+            self._advise()
             show(*self._progress.describe(self._scheduler.workers, self._scheduler.standings))
             await asyncio.sleep(_TICK_SECONDS)
             if time.monotonic() - flushed >= _FLUSH_SECONDS:
                 flushed = time.monotonic()
                 self._writer.flush()
+
+    def _advise(self) -> None:
+        """Once, as soon as enough workers have joined."""
+        searches = self._programs * len(self._settings.seeds)
+        advice = idle_workers(self._settings.algorithms, searches, self._scheduler.workers)
+        if advice and not self.has_advised:
+            self.has_advised = True
+            print(f"cgray: {advice}", file=sys.stderr)
 
     async def _benchmark(self, listed: Listed) -> None:
         settings, budget = self._settings, self._settings.budget.times(listed.share)

@@ -16,15 +16,22 @@ from cachetools import LRUCache
 
 from cgray.base import plugins
 from cgray.base.errors import CgrayError, UsageError
-from cgray.compilers.recipe import Recipe
+from cgray.base.files import digest
+from cgray.compilers.recipe import Recipe, plain
 from cgray.evaluation.builds import Build
-from cgray.evaluation.outcomes import Evaluation
+from cgray.evaluation.outcomes import WHOLE, Evaluation
 from search.algorithm import Algorithm, Problem
 from search.store.log import LogEntry
 
 T = TypeVar("T")
 
 _REMEMBERED = 10_000
+# The most of a search's time that is kept for building an algorithm's conclusion.
+_CONCLUDING_SHARE = 0.3
+
+
+_Score = asyncio.Future[Evaluation] | Evaluation | Recipe
+"""A candidate that is being screened, that failed before, or that is being built."""
 
 
 class AlgorithmError(CgrayError):
@@ -70,12 +77,20 @@ class Loop:
         self.objects = {} if problem.is_screened else {self.best.state: self.best}
         """By state, what was told of each object, unless costs are only screened."""
         self.told = 0
+        self.build_seconds = 0.0
+        """How long the last build took, with its checks."""
         self.has_restarted = False
         """Whether the log came from another version of the algorithm, which asked otherwise."""
         self._name, self._sink, self._seed, self._baseline = name, sink, seed, problem.baseline
         self._algorithm = _guarded("Copying the algorithm", copy.deepcopy, algorithm)
         _guarded("start()", self._algorithm.start, problem, random.Random(seed))
         self._window: deque[Recipe] = deque()
+        self._builds: dict[Recipe, asyncio.Task[Build]] = {}
+        """Those that were begun, and whose turn to be told has not yet come."""
+        self._ahead: dict[Recipe, Evaluation] = {}
+        """The would-be leaders among those, as they were screened."""
+        self._unseen: deque[asyncio.Future[Evaluation]] = deque()
+        self._is_screened, self._asks_for_builds = problem.is_screened, False
         self._judged: LRUCache[str, Evaluation] = LRUCache(_REMEMBERED)
         self._failed: LRUCache[Recipe, Evaluation] = LRUCache(_REMEMBERED)
 
@@ -120,9 +135,13 @@ class Loop:
         """Tell one logged entry. False if the algorithm asked for something else."""
         if self.told:
             self._fill(evaluations)
-            if not self._window or self._window.popleft() != entry.evaluation.recipe:
+            if self._window and self._window[0] == entry.evaluation.recipe:
+                self._window.popleft()
+                self._tell(entry.evaluation, entry.checked)
+            elif entry.evaluation.recipe._purpose == "build":  # It came from `conclude`.
+                self._note(entry.evaluation, entry.checked)
+            else:
                 return False
-            self._tell(entry.evaluation, entry.checked)
         self.told += 1
         if self.told % 1000 == 0:
             await asyncio.sleep(0)  # Other searches share this thread.
@@ -137,24 +156,107 @@ class Loop:
         """
         if not self.told:
             self._record(LogEntry(self.best, True, 0.0))
-        scores: deque[asyncio.Future[Evaluation] | Evaluation] = deque()
-        while time.monotonic() < scorer.deadline and self.told < until:
-            self._fill(evaluations)
-            for place in range(len(scores), min(len(self._window), until - self.told)):
-                recipe = self._window[place]
-                scores.append(self._failed.get(recipe) or scorer.screen(recipe))
-            if not scores:
-                return
-            score = scores.popleft()
-            try:
-                async with asyncio.timeout(seconds_until(scorer.deadline)):
-                    screened = score if isinstance(score, Evaluation) else await score
-                    evaluation, checked = await self._judge(screened, scorer)
-            except TimeoutError:
-                return
-            self._window.popleft()
-            self._tell(evaluation, checked)
-            self._record(LogEntry(evaluation, checked, time.monotonic() - start))
+        scores: deque[_Score] = deque()
+        try:
+            while time.monotonic() < self._stop(scorer, start) and self.told < until:
+                self._fill(evaluations)
+                for place in range(len(scores), min(len(self._window), until - self.told)):
+                    scores.append(self._begin(self._window[place], scorer))
+                if not scores:
+                    return
+                async with asyncio.timeout(seconds_until(self._stop(scorer, start))):
+                    evaluation, checked = await self._judged_score(scores[0], scorer)
+                scores.popleft()
+                self._builds.pop(recipe := self._window.popleft(), None)
+                self._ahead.pop(recipe, None)
+                self._tell(evaluation, checked)
+                self._record(LogEntry(evaluation, checked, time.monotonic() - start))
+        except TimeoutError:
+            pass
+        finally:
+            for score in scores:
+                if isinstance(score, asyncio.Future):
+                    score.cancel()
+            self._unseen.clear()
+
+    async def conclude(
+        self, scorer: Scoring, evaluations: int | None, start: float, deadline: float
+    ) -> None:
+        """If the clock ended `run`, finish the algorithm's builds, and build its conclusion.
+
+        They are logged and not told, so a longer search goes on as if there had been none.
+        """
+        room = (evaluations or sys.maxsize) - self.told
+        if room <= 0 or time.monotonic() >= deadline:
+            return
+        begun = [x for x in self._builds if x._purpose == "build"]
+        last = _guarded("ask()", self._algorithm._conclusion)
+        recipes = list(dict.fromkeys([*begun, *filter(None, [last])]))[-room:]
+        if tasks := [self._build(x, scorer) for x in recipes]:
+            await asyncio.wait(tasks, timeout=seconds_until(deadline))
+        for recipe, task in zip(recipes, tasks, strict=True):
+            if task.done():
+                self._note(evaluation := self._built(recipe, task.result()), checked=True)
+                self._record(LogEntry(evaluation, True, time.monotonic() - start))
+
+    def abandon(self) -> None:
+        for task in self._builds.values():
+            task.cancel()
+        self._builds.clear()
+        self._ahead.clear()
+
+    def _stop(self, scorer: Scoring, start: float) -> float:
+        """An algorithm that asks for its own builds is left the time for one more."""
+        kept = min(self.build_seconds, _CONCLUDING_SHARE * (scorer.deadline - start))
+        return scorer.deadline - kept * self._asks_for_builds
+
+    def _begin(self, recipe: Recipe, scorer: Scoring) -> _Score:
+        if recipe._purpose == "build":
+            self._asks_for_builds = True
+            self._build(recipe, scorer)
+            return recipe
+        if failed := self._failed.get(recipe):
+            return failed
+        score = scorer.screen(recipe)
+        if self._is_screened and not recipe._purpose:
+            self._unseen.append(score)
+            score.add_done_callback(lambda _: self._build_ahead(scorer))
+        return score
+
+    def _build_ahead(self, scorer: Scoring) -> None:
+        """Begin to build each candidate that beats all before it, while those are being built."""
+        while self._unseen and self._unseen[0].done():
+            if (score := self._unseen.popleft()).cancelled() or score.exception():
+                continue
+            screened = score.result()
+            is_lead = all(map(screened.beats, (self.best, *self._ahead.values())))
+            if is_lead and screened.state not in self._judged:
+                self._ahead[screened.recipe] = screened
+                self._build(screened.recipe, scorer)
+
+    def _build(self, recipe: Recipe, scorer: Scoring) -> asyncio.Task[Build]:
+        async def timed() -> Build:
+            began = time.monotonic()
+            build = await scorer.build(dataclasses.replace(recipe, _purpose=""))
+            self.build_seconds = time.monotonic() - began
+            return build
+
+        if recipe not in self._builds:
+            self._builds[recipe] = task = asyncio.create_task(timed())
+            # One whose turn never comes has nobody to hear of its error.
+            task.add_done_callback(lambda x: x.cancelled() or x.exception())
+        return self._builds[recipe]
+
+    async def _judged_score(self, score: _Score, scorer: Scoring) -> tuple[Evaluation, bool]:
+        if isinstance(score, Recipe):
+            return self._built(score, await asyncio.shield(self._build(score, scorer))), True
+        return await self._judge(score if isinstance(score, Evaluation) else await score, scorer)
+
+    def _built(self, recipe: Recipe, build: Build) -> Evaluation:
+        if build.evaluation.beats(self.best):
+            self.best_build = build
+        state = digest(build.code or plain(recipe))[:16]
+        return dataclasses.replace(build.evaluation, recipe=recipe, state=state)
 
     def _fill(self, evaluations: int | None) -> None:
         room = min(self._algorithm.lookahead, (evaluations or math.inf) - self.told)
@@ -172,9 +274,12 @@ class Loop:
             return dataclasses.replace(earlier, recipe=screened.recipe), False
         if not screened.beats(self.best):
             return screened, False
+        if screened.recipe._purpose == "estimate":
+            costs = {WHOLE: round(screened.cost or 0)}
+            return dataclasses.replace(screened, cost=None, function_costs=costs), False
         if known := self._judged.get(screened.state):
             return dataclasses.replace(known, recipe=screened.recipe), False
-        build = await scorer.build(screened.recipe)
+        build = await self._build(screened.recipe, scorer)
         real = build.evaluation
         if real.beats(self.best):
             self.best_build = build

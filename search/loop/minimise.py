@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
+import math
 import sys
 from collections.abc import Callable
 
-from cgray.compilers.recipe import Recipe, count_parts, without
+from cgray.compilers.recipe import Recipe, count_parts, plain, without
 from cgray.evaluation.builds import Build
 from cgray.evaluation.outcomes import Evaluation
 from search.loop.ask_tell import Scoring, seconds_until
@@ -15,6 +16,7 @@ from search.loop.scorer import inheriting
 
 _BUILDS = 4
 _LEAST_TRIALS = 16
+_MOST_FUNCTION_CHOICES = 24
 
 
 class TrialBudget:
@@ -38,13 +40,16 @@ class TrialBudget:
 
 
 async def minimise(
-    winner: Build, scorer: Scoring, budget: TrialBudget, *, same_code: bool = False
+    winner: Build,
+    scorer: Scoring,
+    budget: TrialBudget,
+    latest: float = math.inf,
+    *,
+    same_code: bool = False,
 ) -> Build:
-    """A shorter recipe with the same cost or code, checked again, found by the deadline."""
+    """A shorter recipe with the same cost or code, found by the deadline and built by `latest`."""
     same = _same_state if same_code else _same
-    # Asking for each function's cost is no part of how the code is made.
-    plain = dataclasses.replace(winner.evaluation.recipe, itemised=False)
-    told = dataclasses.replace(winner.evaluation, recipe=plain)
+    told = dataclasses.replace(winner.evaluation, recipe=plain(winner.evaluation.recipe))
     winner = dataclasses.replace(winner, evaluation=told)
     steps: list[Recipe] = []
     with contextlib.suppress(TimeoutError):
@@ -55,7 +60,11 @@ async def minimise(
     for _ in range(_BUILDS):
         if low >= high:
             break
-        build = await scorer.build(steps[place])
+        try:
+            async with asyncio.timeout(seconds_until(latest)):
+                build = await scorer.build(steps[place])
+        except TimeoutError:
+            break
         if build.is_ok and same(build.evaluation, winner.evaluation):
             told = inheriting(build.evaluation, winner.evaluation)
             winner = dataclasses.replace(build, evaluation=told) if same_code else build
@@ -79,7 +88,7 @@ async def _shrink(
     while target.status == "ok":
         # Try each piece alone, all at once. Only the harmless ones are then tried together.
         # A piece is one part, unless that would leave too few trials for the second step.
-        pieces = _pieces(count_parts(recipe), budget.left * 3 // 4)
+        pieces = _pieces(_droppable(recipe), budget.left * 3 // 4)
         trials = await asyncio.gather(*(screen(without(recipe, piece)) for piece in pieces))
         harmless = [x for x, trial in zip(pieces, trials, strict=True) if same(trial, target)]
         if not harmless:
@@ -100,9 +109,15 @@ async def _shrink(
         recipe = steps[-1]
 
 
-def _pieces(parts: int, most: int) -> list[range]:
-    count = min(parts, most)
-    return [range(parts * n // count, parts * (n + 1) // count) for n in range(count)]
+def _droppable(recipe: Recipe) -> range:
+    """Functions' choices are numbered first. If they are many, each was kept for what it saved."""
+    own = sum(len(choices) for _, choices in recipe.functions)
+    return range(own if own > _MOST_FUNCTION_CHOICES else 0, count_parts(recipe))
+
+
+def _pieces(parts: range, most: int) -> list[range]:
+    size, count = len(parts), min(len(parts), most)
+    return [parts[size * n // count : size * (n + 1) // count] for n in range(count)]
 
 
 def _same(trial: Evaluation, target: Evaluation) -> bool:

@@ -46,6 +46,9 @@ class Prepared(NamedTuple):
             are_parameters_optional=space.has_passes and not parameters,
             function_parameters=tuple(x for x in space.function_parameters if x in offered),
             target=self.task.benchmark.target.triple,
+            _function_codegen=space.function_codegen,
+            _readers=space.readers,
+            _features=space.features,
         )
 
 

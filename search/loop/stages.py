@@ -25,6 +25,8 @@ from search.store.log import LogEntry, SearchKey, entries
 # Shares of `budget.seconds`. The loop has the rest.
 _RACING_SHARE, _CONFIRMING_SHARE, _MINIMISING_SHARE = 0.12, 0.14, 0.08
 _CONTENDER_SHARE = 0.05
+# A build that is under way at the end of the budget is waited for this much longer.
+_OVERRUN_SHARE, _OVERRUN_SECONDS = 0.2, 0.8
 # Without `budget.seconds`, racing and confirming each get the longer of these.
 _STAGE_SECONDS, _STAGE_RUNS = 10.0, 60
 
@@ -100,14 +102,22 @@ class Search:
             await loop.catch_up(rebuilding, is_exact=bool(task.goal.screened_by))
         self._start = start = time.monotonic() - spent
         chosen = start + (1 - _MINIMISING_SHARE) * self._seconds
+        latest = start + (1 + _OVERRUN_SHARE) * self._seconds + _OVERRUN_SECONDS
         with self._machines.scorer(task, chosen - plan.confirming - plan.racing, self.view) as x:
-            await loop.run(x, self._budget.evaluations, start)
+            try:
+                await loop.run(x, self._budget.evaluations, start)
+                await loop.conclude(x, self._budget.evaluations, start, latest)
+            finally:
+                loop.abandon()
         finished = await (self._confirm(chosen) if task.calibration else self._leader())
         if winner := finished.winner:
             # Only a recipe that gives the very same object may inherit its measurements.
-            with self._machines.scorer(task, start + self._seconds) as trials:
+            # The shorter recipe must be built too, so the trials end while there is time for that.
+            ending = min(start + self._seconds, latest - 2 * loop.build_seconds)
+            with self._machines.scorer(task, ending) as trials:
                 budget = TrialBudget(self._budget.evaluations, self._show_minimising)
-                winner = await minimise(winner, trials, budget, same_code=not task.goal.screened_by)
+                is_by_code = not task.goal.screened_by
+                winner = await minimise(winner, trials, budget, latest, same_code=is_by_code)
         seconds = time.monotonic() - start
         return finished._replace(
             winner=winner, evaluations=loop.told, seconds=seconds, has_restarted=loop.has_restarted

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pyarrow.compute as pc
 
 from cgray.base.errors import CgrayError
-from cgray.compilers.recipe import Recipe, count_parts, without
+from cgray.compilers.recipe import Recipe, count_parts, plain, without
 from cgray.compilers.registry import compiler_for
 from cgray.evaluation.builds import Build
 from cgray.evaluation.supervisor import Supervisor
@@ -33,11 +33,11 @@ def logged(folder: RunFolder, benchmarks: Collection[str]) -> dict[str, list[Rec
     """For each benchmark, the cheapest logged recipes that hold nothing but options."""
     found: dict[str, list[tuple[float, str]]] = defaultdict(list)
     for shard in folder.shards:
-        table = folder.shard(shard, shard_schema(["benchmark", "status", "cost", "recipe"]))
+        table = folder.shard(shard, shard_schema(["benchmark", "cost", "recipe"]))
         has_more = pc.match_substring_regex(table["recipe"], '"(functions|inlining)":')
         is_plain = pc.and_(pc.invert(has_more), pc.match_substring_regex(table["recipe"], _LEVEL))
         for row in table.filter(is_plain).to_pylist():
-            if row["status"] == "ok" and row["benchmark"] in benchmarks:
+            if row["cost"] is not None and row["benchmark"] in benchmarks:
                 found[row["benchmark"]].append((row["cost"], row["recipe"]))
         for name, rows in found.items():
             found[name] = heapq.nsmallest(_MOST_CANDIDATES, set(rows))
@@ -81,7 +81,7 @@ class PlainSearch:
         stripped = Recipe(
             self._compiler.baseline.actions, codegen=tuple(codegen), parameters=winner.parameters
         )
-        recipes = (dataclasses.replace(x, itemised=False) for x in (stripped, *logged_recipes))
+        recipes = map(plain, (stripped, *logged_recipes))
         return filter(self._compiler.flags, dict.fromkeys(recipes))
 
     def _is_plain(self, codegen: Sequence[str]) -> bool:

@@ -71,7 +71,9 @@ def locate(
 
 def _possible_leads(chunk: pa.Table, groups: np.ndarray) -> np.ndarray:
     """The rows that no earlier row of their search is seen to match, found without sorting."""
-    ok = np.flatnonzero(pc.is_in(chunk["status"], pa.array(["ok"])))
+    ok = np.flatnonzero(
+        pc.and_(pc.is_in(chunk["status"], pa.array(["ok"])), chunk["cost"].is_valid())
+    )
     cost, index = (pd.Series(chunk[name].to_numpy()[ok]) for name in ("cost", "index"))
     by = pd.Categorical.from_codes(groups[ok], range(groups.max() + 1))
     lowest = cost.groupby(by, observed=False).cummin().groupby(by, observed=False).shift()

@@ -1,107 +1,226 @@
-"""A further sequence for each function. A trial generates code for that function alone."""
+"""Choices for each function. One trial makes another change to every function of a part.
+
+Trials do not wait for each other. A change that helped, but lost to another made at the same time,
+is tried again on top of that one.
+"""
 
 import dataclasses
 import random
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from search import Evaluation, Recipe
-from search.techniques import Batches, saving
-from search.techniques.mutation import Mutator
+from search.techniques import saving, with_purpose
+from search.techniques.base_recipe import Base
+from search.techniques.function_moves import Choices, Move, Moves
+from search.techniques.sharing import Technique
 
-# Extracting a function costs a pass over the module, so only this many of the largest are tuned.
-_MOST_FUNCTIONS = 200
-_SHARED_SEQUENCES = 200
-# The functions' search restarts only if the module has become smaller by this share.
-_WORTH_REBASING = 0.002
-_TRIALS_EACH = 24
+_MOST_PARTS = 16
+_MOST_IDEAS = 12
+# A new base voids some of what was found, so it must save this share of that, and of the cost.
+_WORTH_OF_SAVED, _WORTH_OF_COST = 0.15, 0.001
+_LEAST_WORK_ON_BASE = 4.0
+# Less is enough once a base has had this many trials of every function, and this share of all.
+_WORTH_WHEN_OLD, _LONG_WORK, _LONG_SHARE = 0.2, 20.0, 0.3
+# A function is in fewer trials once this many have failed, and one more for each hundredth of a
+# part that it makes up.
+_PATIENCE = 20
 
 
-class FunctionSearch:
+@dataclass
+class _Function:
+    plain: int
+    """Its cost without choices of its own."""
+    cost: int
+    choices: Choices = ()
+    carried: Choices = ()
+    """Its choices on the last base, until they have been measured on this one."""
+    carried_saving: int = 0
+    is_carried_asked: bool = False
+    ideas: dict[Move, int] = field(default_factory=dict)
+    tried: Counter[Move] = field(default_factory=Counter)
+    failures: int = 0
+
+    @property
+    def own(self) -> Choices:
+        return self.carried or self.choices
+
+    @property
+    def saving(self) -> int:
+        return self.carried_saving if self.carried else self.plain - self.cost
+
+
+class _Change(NamedTuple):
+    function: _Function
+    choices: Choices
+    move: Move = ()
+    added: Move = ()
+    before: int | None = None
+    """The cost of the choices that it was made from, if that was known."""
+
+
+class FunctionSearch(Technique):
     def __init__(
-        self, rng: random.Random, mutator: Mutator, library: Iterable[tuple[str, ...]], width: int
+        self,
+        rng: random.Random,
+        base: Base,
+        moves: Moves,
+        *,
+        part: int,
+        work: float,
+        promise: float,
     ) -> None:
-        self._rng, self._mutator, self._width = rng, mutator, width
-        self._library = list(library)
-        self._chosen: dict[str, tuple[str, ...]] = {}
-        self._base: Evaluation | None = None
+        """A trial measures functions of about the cost `part`. `work` is that of measuring all."""
+        self._rng, self._base, self._moves, self._part = rng, base, moves, part
+        self._work_of_all, self.promise = work, promise
+        self.module: Evaluation | None = None
+        """The base that its functions were measured on."""
+        self._functions: dict[str, _Function] = {}
+        self._adopted: dict[str, Choices] = {}
+        self._frozen: set[str] = set()
+        self._parts: deque[list[str]] = deque()
+        self._asked: deque[Evaluation | dict[str, _Change]] = deque()
+        self._is_measuring, self._rebased_at, self._total = False, 0.0, 1
+
+    @property
+    def chosen(self) -> dict[str, Choices]:
+        return self._adopted | {name: x.own for name, x in self._functions.items() if x.own}
+
+    @property
+    def saving(self) -> int:
+        return sum(x.saving for x in self._functions.values())
 
     def adopt(self, recipe: Recipe) -> None:
-        """Try first the sequences that a recipe gives its functions."""
-        self._chosen = dict(recipe.functions)
+        """Try first the choices that a recipe gives its functions."""
+        self._adopted = dict(recipe.functions)
 
-    def improve(self, base: Evaluation, turns: int) -> Batches[Evaluation]:
-        """Returns the evaluation to continue from, which has no passes for single functions."""
-        earlier = self._base
-        if not earlier or saving(earlier, base) > _WORTH_REBASING * (base.cost or 0):
-            itemised, plain = yield [dataclasses.replace(base.recipe, itemised=True), base.recipe]
-            self._rebase(plain, itemised.function_costs or {})
-        # The search may be stopped at any time, so the best sequences are often combined.
-        for _ in range(turns):
-            yield from self._climb()
-            (score,) = yield [self._combined()]
-            if score.status != "ok":
-                self._forget_half()
-                # Only leaders are checked, so the fault may lie in a base that never led.
-                if earlier and self._base is not earlier:
-                    self._base = None
-                    return earlier
-        return base
+    def freeze(self, name: str) -> None:
+        """Give a function no choices from now on, as one of them failed the checks."""
+        self._frozen.add(name)
+        self._functions.pop(name, None)
+        self._adopted.pop(name, None)
+        self._divide()
 
-    def _rebase(self, base: Evaluation, costs: Mapping[str, int]) -> None:
-        """Restart on a new module. The sequences chosen for the last one are tried first."""
-        self._base = base
-        largest = sorted(costs, key=lambda name: -costs[name])[:_MOST_FUNCTIONS]
-        self._weights = {name: costs[name] + 1 for name in largest}
-        self._earlier, self._chosen = self._chosen, {}
-        self._saved: dict[str, float] = defaultdict(float)
-        self._next: dict[str, int] = defaultdict(int)
+    def ask(self) -> Recipe | None:
+        if not self._is_measuring and self._wants(best := self._base.best):
+            self._is_measuring = True
+            self._asked.append(best)
+            self.work += self._work_of_all
+            return with_purpose(best.recipe, "trial")
+        if not (self.module and self._parts):
+            return None
+        part, changes = self._parts[0], dict[str, _Change]()
+        self._parts.rotate(-1)
+        for name in part:
+            if change := self._change(self._functions[name]):
+                changes[name] = change
+        if not changes:
+            changes[part[0]] = self._drawn(self._functions[part[0]])
+        self._asked.append(changes)
+        share = sum(x.function.plain for x in changes.values()) / self._total
+        self.work += self._work_of_all * (share + 0.1 / len(self._parts))
+        named = {x: changes[x].choices if x in changes else self._functions[x].own for x in part}
+        trial = dataclasses.replace(self.module.recipe, functions=tuple(named.items()))
+        return with_purpose(trial, "trial")
 
-    def _combined(self) -> Recipe:
-        assert self._base
-        helped = sorted(pair for pair in self._chosen.items() if self._saved[pair[0]] > 0)
-        return dataclasses.replace(self._base.recipe, functions=tuple(helped))
+    def tell(self, evaluation: Evaluation) -> None:
+        asked, costs = self._asked.popleft(), evaluation.function_costs or {}
+        if isinstance(asked, Evaluation):
+            self._rebase(asked, costs)
+            return
+        for name, change in asked.items():
+            self._note(name, change, costs.get(name))
 
-    def _forget_half(self) -> None:
-        """After a failure, leave half of the functions that were changed as they are."""
-        for name in self._rng.sample(sorted(self._chosen), (len(self._chosen) + 1) // 2):
-            del self._chosen[name], self._weights[name]
+    def _wants(self, best: Evaluation) -> bool:
+        """Whether to move to this base."""
+        if not self.module or self.module.state in self._base.refused:
+            return best is not self.module
+        worth = _WORTH_OF_SAVED * self.saving + _WORTH_OF_COST * (best.cost or 0)
+        spent = (self.work - self._rebased_at) / self._work_of_all
+        if spent >= max(_LONG_WORK, _LONG_SHARE * self.work / self._work_of_all):
+            worth *= _WORTH_WHEN_OLD
+        has_paid = spent >= _LEAST_WORK_ON_BASE or not self._parts
+        is_better = saving(self.module, best) > worth and has_paid
+        return is_better or (self.module.beats(best) and best is self._base.checked)
 
-    def _climb(self) -> Batches[None]:
-        assert self._base
-        for _ in range(-(-_TRIALS_EACH * len(self._weights) // self._width)):
-            names = self._rng.choices(
-                list(self._weights), list(self._weights.values()), k=self._width
-            )
-            # Sorting sends a function's trials to one worker, which has that function cached.
-            trials = [(name, self._propose(name)) for name in sorted(names)]
-            parents = dict(self._chosen)
-            before = dict(self._saved)
-            scores = yield [dataclasses.replace(self._base.recipe, functions=(x,)) for x in trials]
-            for (name, actions), score in zip(trials, scores, strict=True):
-                saved = saving(self._base, score)
-                helped = saved > before.get(name, 0)
-                self._mutator.learn(parents.get(name, ()), actions, helped=helped)
-                self._consider(name, actions, saved)
-            self._mutator.update()
+    def _rebase(self, module: Evaluation, costs: Mapping[str, int]) -> None:
+        earlier, self._functions = self._functions, {}
+        for name, cost in ((x, y) for x, y in costs.items() if x not in self._frozen):
+            if (old := earlier.get(name)) is None:
+                new = _Function(cost, cost, carried=self._adopted.get(name, ()))
+            else:
+                tried = old.tried if old.plain == cost else Counter(list(old.tried)[::2])
+                failures = old.failures * (old.plain == cost)
+                new = _Function(
+                    cost, cost, (), old.own, old.saving, False, old.ideas, tried, failures
+                )
+            self._functions[name] = new
+        self.module, self._adopted, self._is_measuring = module, {}, False
+        self._rebased_at, self._total = self.work, max(1, sum(costs.values()))
+        self._divide()
 
-    def _propose(self, name: str) -> tuple[str, ...]:
-        rng, own = self._rng, self._chosen.get(name, ())
-        if name in self._earlier:
-            return self._earlier.pop(name)
-        if self._next[name] < len(self._library) and rng.random() < 0.6:
-            self._next[name] += 1
-            sequence = self._library[self._next[name] - 1]
-            return (*own, *sequence) if rng.random() < 0.5 and len(own) < 24 else sequence
-        return self._mutator.mutate(own, at_end=0.5)
+    def _divide(self) -> None:
+        """Into parts of much the same cost."""
+        costs = {name: x.plain for name, x in self._functions.items()}
+        count = min(_MOST_PARTS, len(costs), -(-self._total // self._part))
+        parts: list[list[str]] = [[] for _ in range(count)]
+        loads = [0] * count
+        for name in sorted(costs, key=lambda x: (-costs[x], x)) if parts else ():
+            parts[lightest := loads.index(min(loads))].append(name)
+            loads[lightest] += costs[name]
+        self._parts = deque(filter(None, parts))
 
-    def _consider(self, name: str, actions: tuple[str, ...], saved: float) -> None:
-        own = self._chosen.get(name, ())
-        if saved > self._saved[name]:
-            self._chosen[name], self._saved[name] = actions, saved
-            # A sequence that helps one function often helps others of the module.
-            is_new = actions not in self._library and len(actions) <= 8
-            if is_new and len(self._library) < _SHARED_SEQUENCES:
-                self._library.append(actions)
-        elif saved == self._saved[name] and len(actions) < len(own):
-            self._chosen[name] = actions
+    def _change(self, function: _Function) -> _Change | None:
+        if function.carried and not function.is_carried_asked:
+            function.is_carried_asked = True
+            return _Change(function, function.carried)
+        if function.ideas and not function.carried:
+            ranked = sorted(function.ideas, key=function.ideas.__getitem__, reverse=True)
+            count = self._rng.choice((1, 1, 2, 3))
+            added = tuple(x for idea in ranked[:count] for x in idea)
+            del function.ideas[ranked[0]]
+            return _Change(function, self._moves.joined(function.choices, added))
+        patience = _PATIENCE + 100 * function.plain / self._part
+        return self._drawn(function) if self._rng.random() * function.failures < patience else None
+
+    def _drawn(self, function: _Function) -> _Change:
+        move = self._moves.draw(function.tried)
+        choices, added = self._moves.made(move, function.own)
+        expected = function.plain - function.saving
+        return _Change(function, choices, move, added, None if function.carried else expected)
+
+    def _note(self, name: str, change: _Change, cost: int | None) -> None:
+        function, current = change.function, self._functions.get(name)
+        gain = change.before - cost if change.before and cost is not None else 0
+        if change.before:
+            share = function.plain / self._total
+            self._moves.learn(change.move, change.added, gain / change.before, share)
+        is_better = False
+        if function is current:
+            shown = function.saving
+            if change.choices == function.carried and not change.move:
+                kept = tuple(x for x in function.carried if not self._moves.is_seed(x))
+                if kept and kept != function.carried:
+                    function.ideas[kept] = 1
+                function.carried = ()
+            if cost is not None:
+                is_better = (cost, len(change.choices)) < (function.cost, len(function.choices))
+            if cost is not None and is_better:
+                self._accept(function, change, cost)
+            function.failures += not is_better
+            self.saved += max(0, function.saving - shown) / self._total
+        if current and gain > 0 and change.added and not is_better:
+            current.ideas[change.added] = gain
+            if len(current.ideas) > _MOST_IDEAS:
+                del current.ideas[min(current.ideas, key=current.ideas.__getitem__)]
+
+    def _accept(self, function: _Function, change: _Change, cost: int) -> None:
+        # The choices that it replaces may have had a gain of their own since it was made.
+        lost = tuple(x for x in function.choices if x not in change.choices)
+        if lost and change.added and change.before != function.cost:
+            function.ideas[lost] = function.plain - function.cost
+        if cost < function.cost:
+            function.failures //= 2
+        function.choices, function.cost = change.choices, cost

@@ -5,32 +5,23 @@ import functools
 import json
 from pathlib import Path
 
-from search import Evaluation, Problem, Recipe
-from search.techniques import Batches, best_of, moves, priors
+from search import Problem, Recipe
+from search.techniques import priors
+from search.techniques.starts import fitted
 
 SHIPPED = Path(__file__).with_suffix(".json")
 
 _MOST_STARTS = 6
 
 
-def try_starts(problem: Problem, base: Evaluation) -> Batches[Evaluation]:
+def for_image(problem: Problem, base: Recipe) -> list[Recipe]:
     """Those from the same target come first."""
     mined = _shipped()["clang" if problem.passes else "gcc"]
     target = priors.group_of(problem.target)
     ranked = sorted(mined, key=lambda x: x[0] != target)[:_MOST_STARTS]
-    recipes = dict.fromkeys(_fitted(recipe, problem, base.recipe) for _, recipe in ranked)
-    return best_of((yield list(recipes)), base)
-
-
-def _fitted(recipe: Recipe, problem: Problem, base: Recipe) -> Recipe:
-    """With only the choices that this image has."""
-    space = problem.parameters
-    usable = [
-        (name, x) for name, x in recipe.parameters.items() if name in space and x in space[name]
-    ]
-    codegen = tuple(name for name in recipe.codegen if name in problem.codegen)
-    kept = {name: x for name, x in base.parameters.items() if name not in space}
-    return dataclasses.replace(recipe, codegen=codegen, parameters=moves.moved(kept, space, usable))
+    fixed = {name: x for name, x in base.parameters.items() if name not in problem.parameters}
+    kept = dataclasses.replace(base, parameters=fixed)
+    return list(dict.fromkeys(fitted(recipe, problem, kept) for _, recipe in ranked))
 
 
 @functools.cache

@@ -5,16 +5,18 @@ function's cost.
 """
 
 import dataclasses
+import math
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from search import Evaluation, Inlining, Problem, Recipe
-from search.techniques import Batches, best_of
+from search.techniques import Batches, best_of, with_purpose
 
 # A callee with fewer unoptimised instructions than this is no larger than a call of it.
 _TRIVIAL = 20
 _FLIPS_CONSIDERED = 200
+_WIDE = 16
 # Each first guess keeps the shared callees of at least this many instructions out of line.
 _SHARED_FROM = (10, 20, 40)
 
@@ -25,57 +27,45 @@ class InliningSearch:
         self._sites: dict[str, list[tuple[str, int]]] = defaultdict(list)
         for caller, callee, number in problem.calls:
             self._sites[callee].append((caller, number))
-        self._untried: list[Inlining] | None = None
+        self._untried: list[Inlining] = []
+        self._listed_for: tuple[str, ...] | None = None
+        """The actions for which every decision was last listed as untried."""
+        self._measured: tuple[str | None, Mapping[str, int]] = None, {}
+        """A state, and the costs of its functions."""
 
-    def begin(self, base: Evaluation) -> Batches[Evaluation]:
-        """Mark every decision as untried, and try keeping many shared callees out of line.
-
-        The inliner looks at one call at a time, so it copies a callee that is best shared.
-        """
-        self._untried = None
-        if base.recipe.inlining or not self._sites:
+    def improve(self, base: Evaluation) -> Batches[Evaluation]:
+        if not self._sites or (not self._untried and self._listed_for == base.recipe.actions):
             return base
-        (itemised,) = yield [dataclasses.replace(base.recipe, itemised=True)]
-        kept = itemised.function_costs or {}
+        if self._measured[0] != base.state:
+            (trial,) = yield [with_purpose(base.recipe, "trial")]
+            self._measured = base.state, trial.function_costs or {}
+        costs, is_first = self._measured[1], self._listed_for is None
+        if not self._untried:
+            self._untried, self._listed_for = self._flips(base.recipe, costs), base.recipe.actions
+        guesses = self._guesses(costs) if is_first and not base.recipe.inlining else []
+        groups = [x for _ in range(self._width - len(guesses)) if (x := self._take_group(costs))]
+        trials = [with_purpose(_with(base.recipe, group), "trial") for group in groups]
+        scores = yield [*trials, *(_with(base.recipe, flips) for flips in guesses)]
+        gains = []
+        for group, score in zip(groups, scores, strict=False):
+            if after := score.function_costs:
+                for flip, touched in group.items():
+                    if (saved := sum(costs.get(x, 0) - after.get(x, 0) for x in touched)) > 0:
+                        gains.append((saved, flip))
+        ranked = [flip for _, flip in sorted(gains, reverse=True)]
+        shares = (1, 2) if self._width < _WIDE else (1, 1.5, 2, 3, 5, 10)
+        counts = sorted({math.ceil(len(ranked) / x) for x in shares} - {0})
+        scores += yield [_with(base.recipe, ranked[:count]) for count in counts]
+        return best_of(scores, base)
+
+    def _guesses(self, kept: Mapping[str, int]) -> list[tuple[Inlining, ...]]:
+        """The inliner looks at one call at a time, so it copies a callee that is best shared."""
         shared = [x for x, sites in self._sites.items() if len(sites) > 1 or x in kept]
         guesses = dict.fromkeys(
             tuple(Inlining(x, False) for x in shared if self._sizes.get(x, 0) >= least)
             for least in _SHARED_FROM
         )
-        scores = yield [_with(base.recipe, flips) for flips in guesses if flips]
-        return best_of(scores, base)
-
-    def improve(self, base: Evaluation, batches: int) -> Batches[Evaluation]:
-        if not self._sites or self._untried == []:
-            return base
-        (itemised,) = yield [dataclasses.replace(base.recipe, itemised=True)]
-        found = yield from self._improve(itemised, batches)
-        if not found.beats(itemised):
-            return base
-        (plain,) = yield [dataclasses.replace(found.recipe, itemised=False)]
-        return plain if plain.beats(base) else base
-
-    def _improve(self, base: Evaluation, batches: int) -> Batches[Evaluation]:
-        """`base` is itemised, and so is the result."""
-        for _ in range(batches):
-            if not (costs := base.function_costs) or self._untried == []:
-                break
-            if self._untried is None:
-                self._untried = self._flips(base.recipe, costs)
-            groups = [group for _ in range(self._width) if (group := self._take_group(costs))]
-            scores = yield [_with(base.recipe, group) for group in groups]
-            gains = []
-            for group, score in zip(groups, scores, strict=True):
-                if (after := score.function_costs) is not None:
-                    for flip, touched in group.items():
-                        saved = sum(costs.get(x, 0) - after.get(x, 0) for x in touched)
-                        if saved > 0:
-                            gains.append((saved, flip))
-            ranked = [flip for _, flip in sorted(gains, reverse=True)]
-            counts = sorted({len(ranked), (len(ranked) + 1) // 2} - {0})
-            scores += yield [_with(base.recipe, ranked[:count]) for count in counts]
-            base = best_of(scores, base)
-        return base
+        return [flips for flips in guesses if flips]
 
     def _flips(self, recipe: Recipe, costs: Mapping[str, int]) -> list[Inlining]:
         """Decisions that reverse the inliner's. Whole callees come first, then single calls."""
@@ -102,7 +92,7 @@ class InliningSearch:
         """Untried decisions that touch no function in common, with the functions of each."""
         group: dict[Inlining, set[str]] = {}
         taken: set[str] = set()
-        untried = self._untried or []
+        untried = self._untried
         for flip in untried[:_FLIPS_CONSIDERED]:
             if taken.isdisjoint(touched := self._touched(flip, costs)):
                 group[flip] = touched

@@ -1,6 +1,7 @@
-"""Searching for the whole module's sequence: the library's, then hill climbing from the best."""
+"""Searching for the whole module's sequence, by hill climbing from the best and its runners-up."""
 
 import dataclasses
+import math
 import random
 from collections.abc import Iterable, Sequence
 
@@ -20,39 +21,30 @@ class ModuleSearch:
     ) -> None:
         self._rng, self._mutator, self._width = rng, mutator, width
         self._library = list(dict.fromkeys(library))
-        self._untried = list(self._library)
-        self._behind: dict[Actions, float] = {}
+        self._behind = dict.fromkeys(self._library[1:_RUNNERS_UP], math.inf)
         """The runners-up, and how much more than the best each cost."""
         self._follow_ups: list[Actions] = []
 
-    def try_library(self, base: Evaluation, count: int) -> Batches[Evaluation]:
-        chosen, self._untried = self._untried[:count], self._untried[count:]
-        scores = yield from _score(base, chosen)
-        return self._rank(base, scores)
-
-    def climb(self, base: Evaluation, count: int) -> Batches[Evaluation]:
-        for _ in range(max(1, count // self._width)):
-            if self._behind and not self._follow_ups and self._rng.random() < _RUNNER_UP_SHARE:
-                drawn = self._rng.choices(list(self._behind), k=2)
-                del self._behind[actions := min(drawn, key=self._behind.__getitem__)]
-                child = yield from self._step(base, actions)
-                if self._follow_ups:
-                    child = yield from self._step(base, child.recipe.actions)
-                self._follow_ups = []
-                base = self._rank(base, [child])
-            else:
-                child = yield from self._step(base, base.recipe.actions)
-                base = child if saving(base, child) >= 0 else base
-        return base
+    def improve(self, base: Evaluation) -> Batches[Evaluation]:
+        if self._behind and not self._follow_ups and self._rng.random() < _RUNNER_UP_SHARE:
+            drawn = self._rng.choices(list(self._behind), k=2)
+            del self._behind[actions := min(drawn, key=self._behind.__getitem__)]
+            child = yield from self._step(base, actions)
+            if self._follow_ups:
+                child = yield from self._step(base, child.recipe.actions)
+            self._follow_ups = []
+            return self._rank(base, [child])
+        child = yield from self._step(base, base.recipe.actions)
+        return child if saving(base, child) >= 0 and child.recipe != base.recipe else base
 
     def _step(self, base: Evaluation, actions: Actions) -> Batches[Evaluation]:
         """The best of a sequence and its children, with the rest of the recipe as in `base`."""
         children = self._follow_ups[: self._width]
         children += (self._child(actions) for _ in range(self._width - len(children)))
-        parent, *scores = yield from _score(base, [actions, *children])
-        for score in scores:
-            self._mutator.learn(actions, score.recipe.actions, helped=score.beats(parent))
-        self._mutator.update()
+        is_base = actions == base.recipe.actions
+        tried = dict.fromkeys([actions, *children])
+        scores = yield [dataclasses.replace(base.recipe, actions=x) for x in tried][is_base:]
+        parent = base if is_base else scores.pop(0)
         better = sorted((x for x in scores if x.beats(parent)), key=_order)
         if not better:
             self._follow_ups = []
@@ -83,11 +75,7 @@ class ModuleSearch:
             place = late_place(rng, len(parent))
             if self._mutator.is_affordable(child := parent[:place] + piece + parent[place:]):
                 return child
-        return self._mutator.mutate(parent, at_end=0.2)
-
-
-def _score(base: Evaluation, sequences: Iterable[Actions]) -> Batches[list[Evaluation]]:
-    return (yield [dataclasses.replace(base.recipe, actions=x) for x in sequences])
+        return self._mutator.mutate(parent, at_end=0.1)
 
 
 def _order(score: Evaluation) -> tuple[float, int]:

@@ -1,4 +1,4 @@
-"""Changing a sequence of actions, with a bias towards the passes that have helped."""
+"""Changing a sequence of actions, with a bias towards the passes that were mined."""
 
 import random
 from collections import Counter
@@ -49,30 +49,16 @@ def late_place(rng: random.Random, length: int) -> int:
 
 class Mutator:
     def __init__(
-        self, rng: random.Random, passes: Sequence[str], *, learning: bool, standard: str = ""
+        self,
+        rng: random.Random,
+        passes: Sequence[str],
+        mined: Iterable[Sequence[str]],
+        standard: str = "",
     ) -> None:
         """`standard` is clang's pipeline, if its passes may be left out."""
-        self._rng, self._learning, self._standard = rng, learning, standard
-        self._passes = list(passes)
-        self._tries: Counter[str] = Counter()
-        self._wins: Counter[str] = Counter()
-        self._weights = [1.0] * len(passes)
-
-    def favour(self, sequences: Iterable[Sequence[str]]) -> None:
-        for actions in sequences:
-            self.learn((), actions, helped=True)
-        self.update()
-
-    def learn(self, parent: Sequence[str], child: Sequence[str], *, helped: bool) -> None:
-        added = set(child) - set(parent)
-        self._tries.update(added)
-        if helped:
-            self._wins.update(added)
-
-    def update(self) -> None:
-        """Weight each pass by how often it has helped. A prior keeps every weight above 0."""
-        if self._learning:
-            self._weights = [(self._wins[x] + 0.3) / (self._tries[x] + 10) for x in self._passes]
+        self._rng, self._standard, self._passes = rng, standard, list(passes)
+        uses = Counter(x for actions in mined for x in set(actions))
+        self._weights = [(uses[x] + 0.3) / (uses[x] + 10) for x in passes]
 
     def mutate(self, parent: Sequence[str], *, at_end: float) -> tuple[str, ...]:
         rng, actions = self._rng, list(parent)

@@ -2,12 +2,13 @@
 
 import dataclasses
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
 
 from search import Evaluation, Problem, Recipe
-from search.techniques import Batches, best_of
+from search.techniques import Batched, Batches, Strategy, as_ordinary, best_of
 
-Search = Callable[[Problem, Evaluation], Batches[None]]
+Search = Callable[[Problem, Evaluation], Strategy]
 """Makes one compiler's search, from the evaluation to start at."""
 
 # The most that a search is expected to take off a stock build, with passes and without. What is
@@ -15,16 +16,16 @@ Search = Callable[[Problem, Evaluation], Batches[None]]
 _ROOM_WITH_PASSES, _ROOM_WITH_FLAGS = 0.25, 0.10
 # A search has stalled if it has not gained this share in the last half of its candidates.
 _GAIN, _LEAST_STALL = 0.002, 48
+# A trial of some functions counts as this much of a candidate.
+_PART = 0.15
 
 
 class _Contender:
     def __init__(self, problem: Problem, start: Evaluation, search: Search) -> None:
-        self.best, self.tried = start, 0
+        self.best, self.tried, self.search = start, 0.0, search(problem, start)
         self._room = _ROOM_WITH_PASSES if problem.passes else _ROOM_WITH_FLAGS
-        self._gained = 0, start.cost or math.inf
+        self._gained = 0.0, start.cost or math.inf
         """When it last made a gain that counts, and its cost then."""
-        self._search = search(problem, start)
-        self.batch = next(self._search, None)
 
     @property
     def hope(self) -> float:
@@ -39,25 +40,42 @@ class _Contender:
     def may_reach(self, cost: float) -> bool:
         return (self.best.cost or math.inf) * (1 - self._room) <= cost
 
-    def tell(self, scores: list[Evaluation]) -> None:
-        # A trial of one function is only an estimate, and takes next to no time.
-        whole = [x for x in scores if len(x.recipe.functions) != 1]
-        self.best, self.tried = best_of(whole, self.best), self.tried + len(whole)
+    def tell(self, score: Evaluation) -> None:
+        self.search.tell(score)
+        is_of_part = score.recipe._purpose == "trial" and score.recipe.functions
+        self.best = best_of([as_ordinary(score)], self.best)
+        self.tried += _PART if is_of_part else 1
         if self.best.cost and self.best.cost < (1 - _GAIN) * self._gained[1]:
             self._gained = self.tried, self.best.cost
-        try:
-            self.batch = self._search.send(scores)
-        except StopIteration:
-            self.batch = None
 
 
-def search_each(problem: Problem, best: Evaluation, search: Search) -> Batches[None]:
-    """`best` is the baseline, or what an earlier search reached."""
-    scores = [best, *(yield list(problem._starts))]
-    contenders = [_Contender(x, _start(x, scores), search) for x in problem._alternatives]
-    while active := [x for x in contenders if x.batch is not None]:
-        chosen = _choose(active)
-        chosen.tell((yield chosen.batch or []))
+class Portfolio(Strategy):
+    def __init__(self, problem: Problem, best: Evaluation, search: Search) -> None:
+        """`best` is the baseline, or what an earlier search reached."""
+        self._active: list[_Contender] = []
+        self._asked: deque[_Contender] = deque()
+        self._stock = Batched(self._begin(problem, best, search))
+
+    def ask(self) -> Recipe | None:
+        if not self._stock.is_done:
+            return self._stock.ask()
+        while self._active:
+            if recipe := (chosen := _choose(self._active)).search.ask():
+                self._asked.append(chosen)
+            if recipe or self._asked:
+                return recipe
+            self._active.remove(chosen)
+        return None
+
+    def tell(self, evaluation: Evaluation) -> None:
+        (self._asked.popleft() if self._asked else self._stock).tell(evaluation)
+
+    def conclusion(self, bar: float) -> Recipe | None:
+        return next(filter(None, (x.search.conclusion(bar) for x in self._active)), None)
+
+    def _begin(self, problem: Problem, best: Evaluation, search: Search) -> Batches[None]:
+        scores = [best, *(yield list(problem._starts))]
+        self._active = [_Contender(x, _start(x, scores), search) for x in problem._alternatives]
 
 
 def _choose(contenders: Sequence[_Contender]) -> _Contender:

@@ -3,27 +3,37 @@
 import dataclasses
 from dataclasses import dataclass, field
 
-from search.techniques import BatchAlgorithm, Batches, options
-from search.techniques.library import Library
+from search import Recipe
+from search.techniques import BatchAlgorithm, Batches, as_ordinary, best_of, with_purpose
+from search.techniques.library import Libraries, Library, for_target
+from search.techniques.starts import fitted
+from search.techniques.with_passes import function_settings, is_possible
 
-_FUNCTIONS_TRIED = 5
+# Each of these tries another entry on every function.
+_FUNCTION_TRIALS = 6
 
 
 @dataclass(kw_only=True)
 class Trials(BatchAlgorithm):
+    """It asks for each start in order, then measures the best's functions, and tries entries."""
+
     lookahead: int = 256
-    candidates: Library = field(default_factory=Library)
+    candidates: Libraries = field(default_factory=dict)
 
     def _batches(self) -> Batches[None]:
-        problem, candidates = self.problem, self.candidates
-        usable = (x for x in candidates.codegen if set(x) <= set(problem.codegen))
-        base = (yield from options.try_sets(problem.baseline, usable)).recipe
-        (itemised,) = yield [dataclasses.replace(base, itemised=True)]
-        costs = itemised.function_costs or {}
-        largest = sorted(costs, key=lambda name: -costs[name])[:_FUNCTIONS_TRIED]
-        yield [dataclasses.replace(base, actions=actions) for actions in candidates.modules]
+        problem = self.problem
+        library: Library = for_target(self.candidates[problem.objective], problem.target)
+        starts = (fitted(x, problem, Recipe()) for x in library.starts)
+        scores = yield [with_purpose(x, "estimate") for x in starts]
+        best = with_purpose(best_of(map(as_ordinary, scores), problem.baseline).recipe, "trial")
+        entries = [x for x in library.functions if is_possible(x, function_settings(problem))]
+        if not entries:
+            return
+        (plain,) = yield [best]
+        # The program's name is not known here, and each program is to try other entries.
+        self.rng.seed(repr(plain.function_costs))
+        names = sorted(plain.function_costs or ())
         yield [
-            dataclasses.replace(base, functions=((name, actions),))
-            for name in largest
-            for actions in ((), *candidates.functions)
+            dataclasses.replace(best, functions=tuple((x, self.rng.choice(entries)) for x in names))
+            for _ in range(_FUNCTION_TRIALS if names else 0)
         ]

@@ -8,7 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cgray.base.errors import UsageError
+from cgray.base.isolation import isolated
 from cgray.compilers.llvm import codegen, replay
+from cgray.compilers.llvm.features import features_of
+from cgray.compilers.parameters import is_setting
 from cgray.datasets.user_files import as_benchmark
 from cgray.evaluation.evaluator import Evaluator
 from cgray.evaluation.goal import Goal
@@ -17,6 +20,7 @@ from cgray.llvm.functions import instruction_counts
 from cgray.llvm.passes import default_passes, is_function_action
 from search import Algorithm, Inlining, Recipe
 from search.auto import Auto
+from search.driver import mining
 from search.sweep import sweep
 from search.techniques import edits, library
 from search.techniques.starts import STARTS
@@ -68,13 +72,13 @@ def test_inlining_is_decided_for_a_callee_or_for_one_call(source):
 
 
 @pytest.mark.parametrize("options", [(), ("no-machine-licm", "no-minsize")])
-def test_a_function_tried_alone_costs_what_it_does_in_place(source, options):
+def test_a_functions_passes_are_screened_exactly(source, options):
     evaluator = Evaluator(Task(as_benchmark(source), Goal.of("size")))
     baseline = evaluator.survey(()).baseline.size
     recipe = dataclasses.replace(OZ, functions=(("total", ("reg2mem",)),), codegen=options)
     real = evaluator.build(recipe).size
     assert real > baseline + 16
-    assert abs(evaluator.screen(recipe).cost - real) < 8  # Unwind entries are padded to 8 bytes.
+    assert evaluator.screen(recipe).cost == real
 
 
 def test_a_function_is_itemised_under_its_own_name_and_not_an_alias(tmp_path):
@@ -170,13 +174,25 @@ def test_register_allocation_across_calls_is_offered_only_where_it_is_safe():
 
 
 def test_the_shipped_library_uses_only_default_actions():
-    shipped = library.read(library.SHIPPED)
+    shipped = library.parse(library.read(library.SHIPPED))
     assert set(shipped) == {"size", "instructions"}
-    for mined in shipped.values():
-        named = {x for sequence in mined.modules + mined.functions for x in sequence}
+    assert set(shipped["size"]) == {"x86", "arm", "riscv"}
+    for mined in (x for targets in shipped.values() for x in targets.values()):
+        local = {x for sequence in mined.functions for x in sequence if not is_setting(x)}
+        named = local | {x for start in mined.starts for x in start.actions}
         assert {x for x in named if x.replace("-", "").isalnum()} <= set(default_passes())
-        assert all(is_function_action(x) for sequence in mined.functions for x in sequence)
-    assert {x for chosen in shipped["size"].codegen for x in chosen} <= set(codegen.OPTIONS)
+        assert all(map(is_function_action, local))
+        assert {x for start in mined.starts for x in start.codegen} <= set(codegen.OPTIONS)
+        assert len(mined.examples) >= 300
+    assert library.SHIPPED.stat().st_size < 256 << 10
+
+
+def test_the_shipped_prior_tells_programs_apart():
+    mined = library.parse(library.read(library.SHIPPED))["size"]["x86"]
+    programs = [as_benchmark(x).bitcode for x in ("crc32", "raytrace", "json", "sha256")]
+    described = [isolated(features_of, x, timeout=60) for x in programs]
+    assert {len(x) for x in described} == {len(mined.examples[0].features)}
+    assert len({tuple(mined.ranked(x)[:3]) for x in described}) > 1
 
 
 def test_a_rich_winner_resumes_replays_and_validates(tmp_path, command, assert_same_run):
@@ -200,20 +216,25 @@ def test_a_users_choice_of_passes_is_kept_to(source, tmp_path):
     log = pd.read_parquet(folder / "evaluations")
     recipes = [Recipe.from_json(text) for text in log.recipe.dropna()]
     used = {x for recipe in recipes for _, actions in recipe.functions for x in actions}
-    assert used == {"gvn"}
+    assert {x for x in used if not is_setting(x)} == {"gvn"}
     assert set(log.actions.explode().dropna()) == {"Oz", "gvn", "globalopt"}
 
 
-def test_a_mined_library_is_tried_first(source, tmp_path, command):
+@pytest.mark.parametrize("searched", [1, 2])
+def test_a_mined_library_is_tried_first(source, tmp_path, command, monkeypatch, searched):
+    monkeypatch.setattr(mining, "MOST_SEARCHED", searched)
     keys = [f"benchmark={source},crc32", "workers=0"]
     keys += ["budget.evaluations=12"]
     assert command("mine", *keys, f"out={tmp_path}/é 1").returncode == 0
-    mined = library.read(tmp_path / "é 1/library.json")["instructions"]
+    assert len(pd.read_parquet(tmp_path / "é 1/searches/results.parquet")) == searched
+    mined = library.parse(library.read(tmp_path / "é 1/library.json"))["instructions"]["x86"]
+    assert len(mined.examples) == 2
+    assert max(mined.examples[1].gains) > 0
     keys += [f"algorithm.library_file={tmp_path}/é 1/library.json", f"out={tmp_path}/run"]
     assert command("search", "auto", *keys).returncode == 0
     assert command("sweep", "resume=true", "workers=0", f"out={tmp_path}/run").returncode == 0
     log = pd.read_parquet(tmp_path / "run/evaluations")
-    assert {tuple(x) for x in log.actions[log["index"] == 1]} == {mined.modules[0]}
+    assert {tuple(x) for x in log.actions[log["index"] == 1]} == {mined.ranked(())[0].actions}
     assert (
         "is not a library" in command("search", "auto", f"algorithm.library_file={source}").stderr
     )

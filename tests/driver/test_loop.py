@@ -191,7 +191,8 @@ def test_a_log_cut_anywhere_resumes_to_the_same_search(seed, lookahead, is_scree
     assert resumed.replay(kept, 40) == kept[-1].elapsed
     assert resumed.run(40, ToyScorer(timing=1)).log == whole.log[cut:]
     assert resumed.loop.best == whole.loop.best
-    assert resumed.scorer.built == [x.recipe.actions[0] for _, x, built in resumed.log if built]
+    checked = [x.recipe.actions[0] for _, x, built in resumed.log if built]
+    assert sorted(resumed.scorer.built) == sorted(checked)
 
 
 @pytest.mark.parametrize("actions", [["90", "81"], ["90"]])
@@ -214,3 +215,69 @@ def test_a_log_that_the_algorithm_no_longer_follows_is_refused(actions):
 def test_a_mistake_in_an_algorithm_is_named(method, body, message):
     with pytest.raises(AlgorithmError, match=message):
         Search(type("Broken", (Wandering,), {method: body})()).run(3)
+
+
+@dataclass(kw_only=True)
+class Purposeful(Listed):
+    """Its actions are pairs of an action and a purpose."""
+
+    last: str = ""
+
+    def ask(self):
+        if self.actions:
+            action, purpose = self.actions.pop(0)
+            return Recipe([action], _purpose=purpose)
+        return None
+
+    def _conclusion(self):
+        return Recipe([self.last], _purpose="build") if self.last else None
+
+
+def test_an_estimate_never_leads_and_a_build_is_never_screened():
+    asked = [("90", "estimate"), ("120", "estimate"), ("130", "build"), ("80 wrong", "build")]
+    search = Search(Purposeful(actions=[*asked, ("95", "build")])).run()
+    assert search.outcomes == [
+        ("ok", False),
+        (120, False),
+        (130, True),
+        ("miscompile", True),
+        (95, True),
+    ]
+    assert search.log[1][1].function_costs == {"": 90}
+    assert search.scorer.screened == ["90", "120"]
+    assert search.loop.best_build.evaluation.recipe == Recipe(["95"])
+
+
+def test_would_be_leaders_are_built_together_and_told_in_order():
+    class Meeting(ToyScorer):
+        """No build ends until three have begun."""
+
+        async def build(self, recipe):
+            build = await super().build(recipe)
+            while len(self.built) < 3:
+                await asyncio.sleep(0)
+            return build
+
+        async def _screen(self, recipe):
+            return Evaluation(recipe, "ok", int(recipe.actions[0][:2]), state=recipe.actions[0])
+
+    search = Search(Listed(actions=["99", "97 wrong", "98", "96"])).run(scorer=Meeting())
+    assert search.outcomes == [(99, True), ("miscompile", True), (98, True), (96, True)]
+    assert search.scorer.built == ["99", "97 wrong", "96", "98"]
+
+
+def test_when_time_runs_out_builds_are_finished_and_the_log_still_replays():
+    asked = [("120", ""), ("110 never", ""), ("90", "build"), ("70", "")]
+    algorithm = Purposeful(actions=asked, last="80")
+    search, scorer = Search(algorithm), ToyScorer(deadline=time.monotonic() + 0.3)
+
+    async def timed():
+        await search.loop.run(scorer, None, time.monotonic())
+        await search.loop.conclude(scorer, None, time.monotonic(), math.inf)
+
+    asyncio.run(timed())
+    assert search.outcomes == [(120, False), (90, True), (80, True)]
+    (resumed := Search(algorithm)).replay(search.rows.values())
+    assert (resumed.loop.best.cost, resumed.loop.has_restarted) == (80, False)
+    resumed.run(scorer=ToyScorer(deadline=time.monotonic() + 0.3))
+    assert resumed.scorer.screened == ["110 never", "70"]

@@ -2,7 +2,7 @@
 
     python tests/perf/comparison.py --out runs/comparison [--compilergym LAUNCHER]
 
-The full protocol takes about eight hours. Run it again to continue, as each search is a run folder
+The full protocol takes about ten hours. Run it again to continue, as each search is a run folder
 of its own. comparison.md and convergence.png cover all that --out holds, and say what was reduced.
 """
 
@@ -28,18 +28,19 @@ def search(args: argparse.Namespace, parts: list[str]) -> None:
     budgets = {name: max(1.0, round(PARTS[name].seconds * args.scale, 1)) for name in parts}
     made = {name: algorithms.make(PARTS[name].algorithm, PARTS[name].parameters) for name in parts}
     # Parts vary fastest, so that whenever this stops, they have had the same programs and seeds.
+    programs = args.programs or [*corpus.names("test"), *corpus.names("test-large")]
     todo = [
-        (name, benchmark, seed, out)
-        for seed, benchmark, name in itertools.product(
-            args.seeds, corpus.programs("test", args.programs), parts
-        )
-        if finished(out := folder(args.out, name, budgets[name], benchmark.name, seed)) is None
+        (name, program, seed, out)
+        for seed, program, name in itertools.product(args.seeds, programs, parts)
+        if program in corpus.names(PARTS[name].split)
+        if finished(out := folder(args.out, name, budgets[name], program, seed)) is None
     ]
     minutes = sum(budgets[name] for name, *_ in todo) / 60
     print(f"{len(todo)} searches to make: {minutes:.1f} minutes, and their start-up.", flush=True)
     with connect(cpus=args.workers) if todo and args.workers else contextlib.nullcontext():
-        for number, (name, benchmark, seed, out) in enumerate(todo, 1):
+        for number, (name, program, seed, out) in enumerate(todo, 1):
             start = time.monotonic()
+            (benchmark,) = corpus.programs(PARTS[name].split, [program], PARTS[name].target)
             sweep(
                 benchmark,
                 made[name],
@@ -54,7 +55,7 @@ def search(args: argparse.Namespace, parts: list[str]) -> None:
             (result,) = finished(out).results.itertuples()
             print(
                 f"{number}/{len(todo)} {name}, {benchmark}, seed {seed}: {result.ratio:.4f}, "
-                f"{result.validation}, {result.evaluations} evaluations, "
+                f"{result.validation}, {result.evaluations} evaluations, {result.seconds:.1f} s, "
                 f"{time.monotonic() - start:.0f} s in all",
                 flush=True,
             )
@@ -66,7 +67,7 @@ def arguments() -> argparse.Namespace:
     add("--out", type=Path, required=True)
     add("--parts", nargs="+", choices=[*GROUPS, *everything], default=everything)
     add("--seeds", nargs="+", type=int, default=SEEDS)
-    add("--programs", nargs="+", choices=corpus.names("test"))
+    add("--programs", nargs="+", choices=[*corpus.names("test"), *corpus.names("test-large")])
     add("--scale", type=float, default=1.0, help="multiplies each time budget, down to 1 s")
     add("--workers", type=int, default=WORKERS, help="0 runs one, without Ray")
     add("--compilergym", type=Path, metavar="LAUNCHER", help="runs a script under its Python")

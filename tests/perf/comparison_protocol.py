@@ -15,6 +15,8 @@ class Part(NamedTuple):
     parameters: Mapping[str, Any]
     objective: str = "size"
     seconds: float = 60.0
+    target: str = "x86-64"
+    split: str = "test"
 
 
 TECHNIQUES = ("library", "variants", "functions", "inlining", "codegen", "learning")
@@ -26,6 +28,10 @@ PEERS = {
 ABLATIONS = {f"no-{x}": Part(f"auto, {x}=false", "auto", {x: False}) for x in TECHNIQUES}
 PARTS = {
     "size": Part("auto", "auto", {}),
+    "short": Part("auto", "auto", {}, seconds=10.0),
+    "cortex-m4": Part("auto, Cortex-M4", "auto", {}, target="cortex-m4"),
+    "rv32": Part("auto, RV32", "auto", {}, target="rv32"),
+    "large": Part("auto, large units", "auto", {}, split="test-large"),
     "instructions": Part("auto", "auto", {}, "instructions", 30.0),
     "quick": Part("auto", "auto", {}, "instructions", 1.0),
     **PEERS,
@@ -33,7 +39,7 @@ PARTS = {
     **ABLATIONS,
 }
 GROUPS = {
-    "headline": ["size", "no-codegen", "instructions", "quick"],
+    "headline": ["size", "short", "cortex-m4", "rv32", "large", "instructions", "quick"],
     "peers": [*PEERS],
     "ablations": [*ABLATIONS],
 }

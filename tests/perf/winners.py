@@ -27,7 +27,7 @@ REMOVED = {
     "Without code generation options": {"codegen": ()},
     "With plain Oz for the module": {"actions": ("Oz",)},
     "Without inlining decisions": {"inlining": ()},
-    "Without passes for each function": {"functions": ()},
+    "Without choices for each function": {"functions": ()},
 }
 
 

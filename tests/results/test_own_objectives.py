@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from cgray.base.errors import UsageError
+from cgray.compilers.recipe import plain
 from cgray.llvm.passes import default_passes
 from search import Evaluation, Problem, Recipe, results
 from search.auto import Auto
@@ -125,6 +126,6 @@ def test_auto_starts_as_for_the_built_in_objective_with_that_baseline(level, lik
             is_screened=objective == "size",
         )
         (auto := Auto()).start(problem, random.Random(0))
-        return list(iter(auto.ask, None))
+        return [plain(x) for x in iter(auto.ask, None)]
 
     assert first_asked("energy") == first_asked(like) != []

@@ -3,12 +3,12 @@
 import bisect
 import itertools
 import re
-import struct
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from cgray.toolchain import elf
+from cgray.toolchain.objects import unwind_entries
 
 OWN_ATTRIBUTE = re.compile(rb"\b_*optimize_*\s*\(\s*[\"\d]|pragma\s+GCC\s+optimize")
 """A source that chooses levels or flags itself."""
@@ -92,20 +92,7 @@ def sizes(code: bytes) -> dict[str, int]:
     for symbol in (x for section in bodies.values() for x in section.values()):
         found[symbol.name.partition(".")[0]] += symbol.size
     starts = {number: sorted(section) for number, section in bodies.items()}
-    for number, offset, size in _unwind_entries(file):
+    for number, offset, size in unwind_entries(file):
         if place := bisect.bisect_right(starts.get(number, []), offset):
             found[bodies[number][starts[number][place - 1]].name.partition(".")[0]] += size
     return dict(found)
-
-
-def _unwind_entries(file: elf.Elf) -> Iterator[tuple[int, int, int]]:
-    """The section and offset of the code that each entry of `.eh_frame` is for, and its size."""
-    if not (table := file.find(".eh_frame")):
-        return
-    targets = {x.offset: x for x in file.relocations if x.section.number == table.number}
-    place = 0
-    while place + 8 <= table.size:
-        (length,) = struct.unpack_from(f"{file.order}I", table.data, place)
-        if (start := targets.get(place + 8)) and start.symbol.section and start.addend is not None:
-            yield start.symbol.section.number, start.symbol.offset + start.addend, 4 + length
-        place += 4 + length

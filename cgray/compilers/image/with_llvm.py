@@ -64,7 +64,8 @@ class LlvmRoute(Route):
     def screen(self, recipe: Recipe, metric: str) -> Screened:
         layout, inner = self._split(recipe)
         if not layout.lto:
-            return super().screen(recipe, metric)
+            is_trial = recipe._purpose == "trial"  # Only a joined module has them.
+            return Screened(None, "", {}) if is_trial else super().screen(recipe, metric)
         cost, state, parts = self._whole(layout).screen(inner, "size")
         return Screened(cost, digest(state, layout)[:16], parts)
 

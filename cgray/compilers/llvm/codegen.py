@@ -8,12 +8,15 @@ from collections.abc import Iterable
 
 from cgray.base.errors import unknown
 
-NO_MINSIZE = "no-minsize"
-"""Generate code as -Os does. -Oz loads small constants by push and pop, which saves two bytes of
-code on x86-64, and adds six to the unwind tables. It is an edit to the IR, so it has no flag."""
+SETTINGS = {"no-minsize": ("minsize", False), "frame-pointer": ("frame-pointer", True)}
+"""Options that give every function a setting. They are edits to the IR, so they have no flags.
+
+-Oz loads small constants by push and pop, which saves two bytes of code on x86-64, and adds six to
+the unwind tables. Without `minsize` it does not, and with a frame pointer the tables need not say.
+"""
 
 OPTIONS: dict[str, tuple[str, ...]] = {
-    NO_MINSIZE: (),
+    **dict.fromkeys(SETTINGS, ()),
     "outline": ("-enable-machine-outliner=always",),
     "outline-again": ("-machine-outliner-reruns=2",),
     "outline-linkonce": ("-enable-linkonceodr-outlining",),
@@ -38,7 +41,17 @@ OPTIONS: dict[str, tuple[str, ...]] = {
     "interprocedural-registers": ("-enable-ipra",),
     "few-jump-tables": ("-min-jump-table-entries=12",),
     "dense-jump-tables": ("-optsize-jump-table-density=70",),
+    "drop-costly-lsr": ("-lsr-drop-solution=true",),
+    "merge-constants": ("-global-merge-on-const",),
+    "schedule-source": ("-pre-RA-sched=source",),
+    "schedule-parallel": ("-pre-RA-sched=list-ilp",),
+    "no-tail-duplication": ("-disable-tail-duplicate",),
+    "no-preheader-protection": ("-disable-preheader-prot",),
+    "no-phi-edge-splitting": ("-disable-phi-elim-edge-splitting",),
+    "no-late-sink": ("-disable-postra-machine-sink",),
+    "no-argument-pushes": ("-no-x86-call-frame-opt",),
 }
+_FOR_X86_64 = {"no-cmov-conversion", "frame-pointer", "no-argument-pushes"}
 
 
 def available(
@@ -47,14 +60,20 @@ def available(
     """The options worth trying. `checked` says whether each winner is run."""
     if triple.startswith(("nvptx", "wasm")):
         return ()
-    unfit = set() if triple.startswith("x86_64") else {"no-cmov-conversion"}
+    is_x86_64 = triple.startswith("x86_64")
+    unfit = {"merge-constants"} if is_x86_64 else set(_FOR_X86_64)
     # With IPRA, callers rely on registers that the callee leaves alone, but shared libraries' stubs
     # and other targets' veneers overwrite some. IPRA is little used, so winners must also be run.
-    if unfit or not checked or {"-fpic", "-fPIC"}.intersection(clang_flags):
+    if not (is_x86_64 and checked) or {"-fpic", "-fPIC"}.intersection(clang_flags):
         unfit.add("interprocedural-registers")
     if engine == "system-19":
         unfit.add("order-blocks-for-size")
     return tuple(name for name in OPTIONS if name not in unfit)
+
+
+def outlines(names: Iterable[str], triple: str) -> bool:
+    """Whether repeated code may be moved into functions of its own. Only x86 must be asked to."""
+    return "outline" in names or not triple.startswith(("x86", "i386", "i686"))
 
 
 def flags(names: Iterable[str]) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Recipes of passes, inlining decisions and options, built by LLVM and clang."""
 
 import contextlib
+import dataclasses
 import functools
 import shlex
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from cgray.base.files import digest
 from cgray.base.isolation import Child, ChildDied
 from cgray.compilers.artifact import Artifact
 from cgray.compilers.compiler import Commands, Compiler, Screened, Space
-from cgray.compilers.llvm import codegen, options, replay
+from cgray.compilers.llvm import codegen, features, function_choices, options, replay
 from cgray.compilers.llvm.screening import LinkedSize, Screener
 from cgray.compilers.parameters import Parameter, require_within
 from cgray.compilers.recipe import Recipe
@@ -46,9 +47,19 @@ class LlvmCompiler(Compiler):
         benchmark = self.benchmark
         with Module(benchmark.bitcode) as module:
             calls, counts = tuple(open_calls(module)), instruction_counts(module)
+            described = features.features(module, counts)
         triple, flags = benchmark.target.triple, benchmark.flags
         available = codegen.available(triple, flags, benchmark.engine, checked=is_run)
-        return Space(has_passes=True, functions=counts, calls=calls, codegen=available)
+        return Space(
+            has_passes=True,
+            functions=counts,
+            calls=calls,
+            codegen=available,
+            function_parameters=tuple(x for x in options.for_functions() if x in self.parameters),
+            function_codegen=function_choices.offered(triple),
+            readers=options.readers(),
+            features=described,
+        )
 
     def build(self, recipe: Recipe) -> Artifact:
         self._require_parameters(recipe)
@@ -57,7 +68,10 @@ class LlvmCompiler(Compiler):
     def screen(self, recipe: Recipe, metric: str) -> Screened:
         self._require_parameters(recipe)
         by_size = metric == "size"
-        if len(recipe.functions) <= 1 and not _has_own_options(recipe):
+        if recipe._purpose == "trial":  # A user's own options stay out of this process.
+            known = {x: y for x, y in recipe.parameters.items() if options.is_catalogued(x)}
+            recipe = dataclasses.replace(recipe, parameters=known)
+        if not _has_own_options(recipe):
             if metric not in self._screeners:
                 self._screeners[metric] = Screener(
                     self.benchmark, by_size=by_size, linked_size=self._linked_size
@@ -79,7 +93,7 @@ class LlvmCompiler(Compiler):
         return clang.to_object(self.benchmark.bitcode, self.benchmark.flags, "O0")
 
     def flags(self, recipe: Recipe) -> tuple[str, ...] | None:
-        has_more = recipe.inlining or recipe.functions or codegen.NO_MINSIZE in recipe.codegen
+        has_more = recipe.inlining or recipe.functions or replay.ir_part(recipe).codegen
         if has_more or recipe.actions != self.baseline.actions:
             return None
         return (f"-{self.benchmark.level}", *replay.generator_flags(recipe))

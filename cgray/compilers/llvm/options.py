@@ -45,6 +45,17 @@ def widest(benchmark: Benchmark, name: str) -> Parameter:
     return Integer(-_LARGEST * is_signed, _LARGEST, known.default)
 
 
+@functools.cache
+def for_functions() -> dict[str, Parameter]:
+    """Those that a function's own passes may have."""
+    return {name: _parameter(x) for name, x in _catalogue().items() if "read_by" in x}
+
+
+def readers() -> dict[str, str]:
+    """For each of those, an action that reads it."""
+    return {name: _catalogue()[name]["read_by"] for name in for_functions()}
+
+
 def is_catalogued(name: str) -> bool:
     return name in _catalogue()
 

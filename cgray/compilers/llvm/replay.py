@@ -1,18 +1,16 @@
 """Applying a recipe to clean input: first its changes to the IR, then code generation."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from cgray.base.errors import UsageError
 from cgray.compilers.artifact import Artifact
-from cgray.compilers.llvm import codegen, options
-from cgray.compilers.recipe import Inlining, Recipe
+from cgray.compilers.llvm import codegen, function_choices, options
+from cgray.compilers.recipe import Inlining, Recipe, plain
 from cgray.llvm import functions
 from cgray.llvm.module import Module
-from cgray.llvm.passes import is_function_action
+from cgray.llvm.passes import function_pipeline
 from cgray.programs.benchmark import Benchmark
 from cgray.toolchain.objects import sizes
-from cgray.toolchain.target import Target
 
 
 def build(benchmark: Benchmark, recipe: Recipe) -> Artifact:
@@ -31,23 +29,41 @@ def optimise(benchmark: Benchmark, recipe: Recipe) -> Module:
     """The module that a recipe gives. Its actions run as one pipeline, exactly as in `opt`."""
     module = Module(benchmark.bitcode)
     mark_calls(module, recipe.inlining)
-    target = with_options(benchmark.target, optimiser_options(recipe))
+    target = benchmark.target.with_options(optimiser_options(recipe))
     module.run(benchmark.pipeline(recipe.actions), target)
-    if recipe.functions:
-        require_function_actions(recipe)
-        pipelines = ((name, benchmark.pipeline(actions)) for name, actions in recipe.functions)
-        functions.run_on_each(module, pipelines, target)
-    if codegen.NO_MINSIZE in recipe.codegen:
-        functions.drop_minsize(module)
-    functions.add_features(module, options.features(recipe.parameters))
+    finish(benchmark, module, recipe)
     module.verify()
     return module
 
 
+def finish(benchmark: Benchmark, module: Module, recipe: Recipe) -> None:
+    """All that follows the module's own actions: each function's, and settings for its code."""
+    triple, unit = benchmark.target.triple, options.for_optimiser(recipe.parameters)
+    chosen = {name: function_choices.read(name, x, triple) for name, x in recipe.functions}
+    runs = (
+        functions.Run(
+            name,
+            function_pipeline(x.actions, benchmark.pipelines),
+            options.llvm_options({**unit, **x.parameters}),
+        )
+        for name, x in chosen.items()
+        if x.actions
+    )
+    functions.run_on_each(module, runs, benchmark.target)
+    shared = dict(codegen.SETTINGS[x] for x in recipe.codegen if x in codegen.SETTINGS)
+    features = options.features(recipe.parameters)
+    for function in module.each("Function") if chosen or shared or features else ():
+        if not module.engine.IsDeclaration(function):
+            own = chosen.get(module.name(function), function_choices.Choices())
+            function_choices.apply(module, function, {**shared, **own.settings}, own.shuffles)
+            if features:
+                functions.add_features(module, function, features)
+
+
 def ir_part(recipe: Recipe) -> Recipe:
     """The recipe without the code generation options that leave the IR unchanged."""
-    kept = tuple(name for name in recipe.codegen if name == codegen.NO_MINSIZE)
-    return dataclasses.replace(recipe, codegen=kept, itemised=False)
+    kept = tuple(name for name in recipe.codegen if name in codegen.SETTINGS)
+    return dataclasses.replace(plain(recipe), codegen=kept)
 
 
 def optimiser_options(recipe: Recipe) -> tuple[str, ...]:
@@ -59,8 +75,9 @@ def generator_flags(recipe: Recipe) -> tuple[str, ...]:
     return (*codegen.flags(recipe.codegen), *options.clang_flags(recipe.parameters))
 
 
-def with_options(target: Target, added: Sequence[str]) -> Target:
-    return dataclasses.replace(target, options=(*target.options, *added)) if added else target
+def generator_options(recipe: Recipe) -> tuple[str, ...]:
+    """`generator_flags` as LLVM itself takes them."""
+    return (*codegen.flags(recipe.codegen)[1::2], *options.llvm_options(recipe.parameters))
 
 
 def to_object(benchmark: Benchmark, recipe: Recipe, bitcode: bytes) -> bytes:
@@ -71,10 +88,3 @@ def to_object(benchmark: Benchmark, recipe: Recipe, bitcode: bytes) -> bytes:
 def mark_calls(module: Module, inlining: Iterable[Inlining]) -> None:
     if decisions := {functions.CallSite(x.caller, x.callee, x.call): x.inline for x in inlining}:
         functions.decide_inlining(module, decisions)
-
-
-def require_function_actions(recipe: Recipe) -> None:
-    for name, actions in recipe.functions:
-        for action in actions:
-            if not is_function_action(action):
-                raise UsageError(f"{action} works on a whole module, so not on {name} alone.")

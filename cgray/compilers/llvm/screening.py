@@ -2,136 +2,78 @@
 
 import dataclasses
 import functools
-import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable
 
 from cachetools import LRUCache
 
-from cgray.base.errors import CompileError
 from cgray.base.files import digest
-from cgray.base.isolation import Child, ChildDied
 from cgray.compilers.compiler import Screened
-from cgray.compilers.llvm import codegen, options, replay
-from cgray.compilers.llvm.states import (
-    AddFeatures,
-    DropMinsize,
-    Isolate,
-    Mark,
-    States,
-    Step,
-    WithOptions,
-)
+from cgray.compilers.llvm import options, replay
+from cgray.compilers.llvm.states import States, steps_of
+from cgray.compilers.llvm.trials import Trials
 from cgray.compilers.recipe import Recipe
 from cgray.llvm.functions import instruction_counts
 from cgray.llvm.module import Module
 from cgray.programs.benchmark import Benchmark
 from cgray.toolchain.objects import function_shares, sizes
 
-_REMEMBERED_SIZES = 50_000
+_REMEMBERED = 50_000
 
 LinkedSize = Callable[[bytes], int]
 """The size of the image that an object is linked into."""
 
 
-class _Emitter:
-    """LLVM keeps a target machine for each set of options, so each set gets its own process."""
-
-    def __init__(self, benchmark: Benchmark, flags: tuple[str, ...]) -> None:
-        added = [option for flag, option in itertools.pairwise(flags) if flag == "-mllvm"]
-        target = replay.with_options(benchmark.target, added)
-        self._benchmark = dataclasses.replace(benchmark, target=target)
-
-    def size(self, bitcode: bytes) -> int:
-        return _quick_size(self._benchmark, bitcode)
-
-
-def _quick_size(benchmark: Benchmark, bitcode: bytes) -> int:
-    with Module(bitcode, local_names=False) as module:
-        return sizes(benchmark.screening_object(module)).total
-
-
 class Screener:
-    """For recipes that treat at most one function by itself."""
-
     def __init__(
         self, benchmark: Benchmark, *, by_size: bool, linked_size: LinkedSize | None = None
     ) -> None:
-        self._benchmark, self._by_size = benchmark, by_size
-        self._is_linked = bool(linked_size)
-        self._size_of = linked_size or (lambda code: sizes(code).total)
+        self._benchmark, self._by_size, self._linked_size = benchmark, by_size, linked_size
         self._states = States(benchmark)
-        self._sizes: LRUCache[tuple[object, ...], int] = LRUCache(_REMEMBERED_SIZES)
-        self._emitter: tuple[tuple[str, ...], Child[_Emitter]] | None = None
+        self._trials = Trials(benchmark, self._states, by_size=by_size)
+        self._known: LRUCache[Hashable, Screened] = LRUCache(_REMEMBERED)
 
     def screen(self, recipe: Recipe, offset: float) -> Screened:
         """`offset` is added to a size that is not clang's own."""
-        steps: list[Step] = [Mark(recipe.inlining)] if recipe.inlining else []
-        steps += _steps(recipe.actions, recipe)
-        last: list[Step] = []
-        if is_generated := self._by_size and (
-            recipe.codegen or options.for_generator(recipe.parameters)
-        ):
-            last += [DropMinsize()] * (codegen.NO_MINSIZE in recipe.codegen)
-            last += [AddFeatures(x) for x in [options.features(recipe.parameters)] if x]
-        flags = replay.generator_flags(recipe) if is_generated else ()
-        key, parts = self._states.follow(steps).key, None
-        if recipe.itemised:
-            cost, parts = self._itemise([*steps, *last], recipe)
-        elif is_generated or self._is_linked:
-            measure = functools.partial(self._real_size, recipe)
-            cost = self._cost([*steps, *last], measure, flags, "clang")
-        else:
-            cost = self._cost(steps, self._quick, ()) + offset
-        for name, actions in recipe.functions:
-            # Only this function changes, so only it needs code generated.
-            replay.require_function_actions(recipe)
-            before = [*steps, Isolate(name)]
-            after = [*before, *_steps(actions, recipe)]
-            measure = functools.partial(self._quick, flags=flags)
-            cost += self._cost([*after, *last], measure, flags)
-            cost -= self._cost([*before, *last], measure, flags)
-            if (changed := self._states.follow(after)) != self._states.follow(before):
-                key = digest(key, changed.key)[:16]
-        if is_generated:
-            key = digest(key, recipe.codegen, *options.for_generator(recipe.parameters).items())[
-                :16
-            ]
-        return Screened(cost, key, parts)
-
-    def _cost(self, steps: Sequence[Step], measure: Callable[[bytes], int], *how: object) -> float:
+        if recipe._purpose == "trial":
+            return Screened(None, "", self._trials.costs(recipe))
+        steps = steps_of(recipe)
         state = self._states.follow(steps)
+        generated = recipe.codegen, *options.for_generator(recipe.parameters).items()
+        is_generated = self._by_size and generated != ((),)
+        if not (self._by_size or recipe.functions or recipe.itemised):
+            return Screened(state.instructions, state.key)
+        # Without options for the generator, the optimiser's have already done all that they do.
+        values = recipe.parameters if is_generated or recipe.functions else {}
+        rest = dataclasses.replace(recipe, actions=(), inlining=(), parameters=values, _purpose="")
+        # Where the engine's object is not clang's, the difference varies with the options.
+        by_clang = bool(self._linked_size or (offset and (is_generated or recipe.itemised)))
+        if (screened := self._known.get(key := (state.key, rest, offset))) is None:
+            with Module(self._states.bitcode(steps), local_names=False) as module:
+                name = state.key
+                replay.finish(self._benchmark, module, rest)
+                if recipe.functions:
+                    module.verify()
+                    name = digest(module.bitcode())[:16]
+                name = digest(name, *generated)[:16] if is_generated else name
+                screened = self._measured(module, rest, name, offset, by_clang=by_clang)
+            self._known[key] = screened
+        return screened
+
+    def _measured(
+        self, module: Module, recipe: Recipe, state: str, offset: float, *, by_clang: bool
+    ) -> Screened:
+        counts = instruction_counts(module) if recipe.itemised else None
         if not self._by_size:
-            return state.instructions
-        if (size := self._sizes.get((state.key, *how))) is None:
-            self._sizes[state.key, *how] = size = measure(self._states.bitcode(steps))
-        return size
+            return Screened(module.instruction_count(), state, counts)
+        if by_clang or not self._can_emit:
+            code, offset = replay.to_object(self._benchmark, recipe, module.bitcode()), 0
+        else:
+            target = self._benchmark.target
+            code = module.emit_object(target.with_options(replay.generator_options(recipe)))
+        size = self._linked_size(code) if self._linked_size else sizes(code).total + offset
+        return Screened(size, state, counts and (function_shares(code, counts) or counts))
 
-    def _itemise(self, steps: Sequence[Step], recipe: Recipe) -> tuple[float, Mapping[str, int]]:
-        bitcode = self._states.bitcode(steps)
-        with Module(bitcode) as module:
-            counts = instruction_counts(module)
-            if not self._by_size:
-                return module.instruction_count(), counts
-        code = replay.to_object(self._benchmark, recipe, bitcode)
-        known = self._states.follow(steps).key, replay.generator_flags(recipe), "clang"
-        self._sizes[known] = size = self._size_of(code)
-        return size, function_shares(code, counts) or counts
-
-    def _real_size(self, recipe: Recipe, bitcode: bytes) -> int:
-        return self._size_of(replay.to_object(self._benchmark, recipe, bitcode))
-
-    def _quick(self, bitcode: bytes, flags: tuple[str, ...] = ()) -> int:
-        if not flags:
-            return _quick_size(self._benchmark, bitcode)
-        if not (self._emitter and self._emitter[0] == flags and self._emitter[1].alive):
-            self._emitter = flags, Child(_Emitter, self._benchmark, flags)
-        try:
-            # The supervisor keeps the time.
-            return self._emitter[1].call(_Emitter.size, bitcode, timeout=float("inf"))
-        except ChildDied as death:
-            raise CompileError(str(death)) from None
-
-
-def _steps(actions: Sequence[str], recipe: Recipe) -> list[Step]:
-    added = replay.optimiser_options(recipe)
-    return [WithOptions(action, added) if added else action for action in actions]
+    @functools.cached_property
+    def _can_emit(self) -> bool:
+        with Module(self._benchmark.bitcode) as module:
+            return module.can_emit(self._benchmark.target)

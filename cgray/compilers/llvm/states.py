@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from cgray.compilers.llvm.replay import mark_calls, with_options
-from cgray.compilers.recipe import Inlining
-from cgray.llvm.functions import add_features, drop_minsize, isolate
+from cgray.compilers.llvm.replay import mark_calls, optimiser_options
+from cgray.compilers.recipe import Inlining, Recipe
 from cgray.llvm.module import Module
 from cgray.llvm.passes import action_pipeline
 from cgray.programs.benchmark import Benchmark
@@ -23,22 +22,6 @@ class Mark(NamedTuple):
     inlining: tuple[Inlining, ...]
 
 
-class Isolate(NamedTuple):
-    """The step that cuts a module down to one function."""
-
-    function: str
-
-
-class DropMinsize(NamedTuple):
-    """The step that removes `minsize` from every function."""
-
-
-class AddFeatures(NamedTuple):
-    """The step that gives every function further features of the target."""
-
-    features: tuple[str, ...]
-
-
 class WithOptions(NamedTuple):
     """An action that runs under further options of LLVM's."""
 
@@ -46,7 +29,14 @@ class WithOptions(NamedTuple):
     options: tuple[str, ...]
 
 
-Step = str | WithOptions | Mark | Isolate | DropMinsize | AddFeatures
+Step = str | WithOptions | Mark
+
+
+def steps_of(recipe: Recipe) -> list[Step]:
+    """Those that work on the whole module."""
+    added = optimiser_options(recipe)
+    marking: list[Step] = [Mark(recipe.inlining)] if recipe.inlining else []
+    return [*marking, *(WithOptions(x, added) if added else x for x in recipe.actions)]
 
 
 class State(NamedTuple):
@@ -106,15 +96,9 @@ class States:
         with Module(bitcode, local_names=False) as module:
             if isinstance(step, Mark):
                 mark_calls(module, step.inlining)
-            elif isinstance(step, Isolate):
-                isolate(module, step.function, benchmark.target)
-            elif isinstance(step, DropMinsize):
-                drop_minsize(module)
-            elif isinstance(step, AddFeatures):
-                add_features(module, step.features)
             else:
                 action, added = (step, ()) if isinstance(step, str) else step
-                target = with_options(benchmark.target, added)
+                target = benchmark.target.with_options(added)
                 module.run(action_pipeline(action, benchmark.pipelines), target)
             after = module.bitcode()
             state = State(_key(after), module.instruction_count())

@@ -10,7 +10,7 @@ from typing import Any
 
 from cgray.base.errors import unknown
 from cgray.base.files import cached, digest
-from cgray.datasets import builtin
+from cgray.datasets import builtin, find_sources
 from cgray.datasets.user_files import as_benchmark
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.harness import trial_object
@@ -25,7 +25,13 @@ __all__ = ["names", "programs", "source_file"]
 _HERE = Path(__file__).absolute().parent
 DRIVERS = _HERE / "drivers"
 _MANIFEST = tomllib.loads((_HERE / "corpus.toml").read_text(encoding="utf-8"))
-ENTRIES = {**_MANIFEST["train"], **_MANIFEST["test"]}
+CLANG_TARGETS = {
+    "x86-64": (),
+    "cortex-m4": ("--target=thumbv7em-none-eabihf", "-mcpu=cortex-m4"),
+    "rv32": ("--target=riscv32-none-elf", "-march=rv32imac"),
+}
+SPLITS = tuple(_MANIFEST)
+ENTRIES = {name: entry for split in _MANIFEST.values() for name, entry in split.items()}
 
 
 def names(split: str) -> list[str]:
@@ -34,13 +40,24 @@ def names(split: str) -> list[str]:
     return [*(builtin.manifest() if split == "train" else ()), *_MANIFEST[split]]
 
 
-def programs(split: str, only: Iterable[str] | None = None) -> list[Benchmark]:
-    """The set's programs, or those of them that `only` names, compiled for -Oz."""
+def programs(
+    split: str, only: Iterable[str] | None = None, target: str = "x86-64"
+) -> list[Benchmark]:
+    """The set's programs, or those of them that `only` names, compiled for -Oz.
+
+    For another machine they have no drivers, so their winners are compared in the emulator.
+    """
     known = names(split)
     chosen = known if only is None else list(only)
     for name in chosen:
         if name not in known:
             raise unknown(f"{split} program", name, known)
+    if flags := CLANG_TARGETS[target]:
+        own = (
+            Source(x, (source_file(x),)) if x in ENTRIES else next(iter(find_sources(x)))
+            for x in chosen
+        )
+        return [source.read(flags).compile() for source in own]
     return [_compile(name) if name in ENTRIES else as_benchmark(name) for name in chosen]
 
 

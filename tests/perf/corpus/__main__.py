@@ -1,6 +1,6 @@
 """List the corpus with its instruction counts, downloading it if need be.
 
-python tests/perf/corpus [train|test] [--only NAME...] [--check]
+python tests/perf/corpus [SET] [--only NAME...] [--check]
 """
 
 import argparse
@@ -43,19 +43,19 @@ def check(supervisor: Supervisor, benchmark: Benchmark) -> tuple[bool, str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("split", nargs="?", choices=("train", "test"))
+    parser.add_argument("split", nargs="?", choices=corpus.SPLITS)
     parser.add_argument("--only", nargs="+", metavar="NAME", help="programs of the set given")
     parser.add_argument("--check", action="store_true", help="build and run the test programs")
     args = parser.parse_args()
     checks = f"{'Oz':>8}{'bytes':>8}{'clang':>8}" if args.check else ""
-    print(f"{'set':7}{'program':20}{'instructions':>12}{checks}")
+    print(f"{'set':12}{'program':20}{'instructions':>12}{checks}")
     failed = False
     with Supervisor() as supervisor:
-        for split in [args.split] if args.split else ["train", "test"]:
+        for split in [args.split] if args.split else corpus.SPLITS:
             for benchmark in corpus.programs(split, args.only):
                 with Module(benchmark.bitcode) as module:
-                    line = f"{split:7}{benchmark.name:20}{module.instruction_count():12,}"
-                if args.check and split == "test":
+                    line = f"{split:12}{benchmark.name:20}{module.instruction_count():12,}"
+                if args.check and split not in ("train", "train-prior"):
                     sound, figures = check(supervisor, benchmark)
                     failed |= not sound
                     line += figures + ("" if sound else " FAILED")
