@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from cgray.compilers.llvm.function_choices import is_seed
+from cgray.compilers.llvm.options import for_functions
 from cgray.compilers.parameters import is_setting
 from cgray.compilers.recipe import Recipe
 from search.techniques.library import Library
@@ -40,9 +41,14 @@ def _pipelines(recipe: Recipe) -> int:
 
 
 def _moves(winner: Recipe) -> Iterator[tuple[str, ...]]:
+    """Code generation is kept apart from passes, or one good setting would be in every entry."""
     for _, choices in winner.functions:
-        yield from ((f"{x.partition('=')[0]}=0",) for x in choices if is_seed(x))
-        passes = tuple(x for x in choices if not is_setting(x))
-        settings = tuple(x for x in choices if is_setting(x) and not is_seed(x))
-        if len(passes) <= _MOST_PASSES:
-            yield from (passes, (*settings, *passes))
+        yield from ((f"{_name(x)}=0",) for x in choices if is_seed(x))
+        passing = tuple(x for x in choices if not is_setting(x) or _name(x) in for_functions())
+        yield tuple(sorted(x for x in choices if x not in passing and not is_seed(x)))
+        if len(passing) <= _MOST_PASSES:
+            yield passing
+
+
+def _name(choice: str) -> str:
+    return choice.partition("=")[0]

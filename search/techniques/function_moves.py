@@ -41,7 +41,9 @@ class Moves:
         self._settings = settings
         self._gains = dict.fromkeys(others, _UNKNOWN_GAIN)
         self._gains |= dict.fromkeys([_MUTATE, _DROP, *((x,) for x in self._seeds)], _RANDOM_GAIN)
-        self._gains |= {x: _FIRST_GAIN / (rank + 2) for rank, x in enumerate(library)}
+        self._gains |= {
+            x: _FIRST_GAIN / (rank + 2) for rank, x in enumerate(dict.fromkeys(library))
+        }
         self._gains = dict(sorted(self._gains.items()))
         self._odds: list[float] = []
 

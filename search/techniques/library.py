@@ -17,7 +17,7 @@ VERSION = 2
 SHIPPED = Path(__file__).with_name("library.json")
 MOST_BYTES = 64 << 20
 
-_NEIGHBOURS_SHARE, _LEAST_NEIGHBOURS, _MOST_NEIGHBOURS = 0.15, 8, 64
+_NEIGHBOURS_SHARE, _LEAST_NEIGHBOURS, _MOST_NEIGHBOURS = 0.1, 8, 64
 
 
 class Example(NamedTuple):

@@ -24,6 +24,8 @@ from search.techniques.starts import STARTS, StartSearch, fitted
 
 # A trial takes about a tenth of a second for functions of this many bytes or instructions.
 _PART = {"size": 6000, "instructions": 3000}
+# On x86 either keeps the unwind tables small. A start has one, and many functions prefer the other.
+_FRAMES = (("minsize=false", "frame-pointer=false"), ("minsize=true", "frame-pointer=true"))
 
 
 class Wanted(NamedTuple):
@@ -134,9 +136,6 @@ def plain_moves(problem: Problem, passes: Sequence[str]) -> Iterator[Move]:
     for name in problem.function_parameters:
         if (action := problem._readers.get(name, "")) in passes:
             yield from ((setting(name, x), action) for x in problem.parameters[name].alternatives())
-    if "frame-pointer" in problem._function_codegen:  # Either makes the unwind tables small.
-        yield "minsize=false", "frame-pointer=false"
-        yield "minsize=true", "frame-pointer=true"
     yield from (("minsize=true",),) * ("minsize" in problem._function_codegen)
 
 
@@ -154,7 +153,7 @@ def _moves(
     learning: bool,
 ) -> Moves:
     settings = function_settings(problem)
-    known = [x for x in mined.functions if is_possible(x, settings)]
+    known = [x for x in (*_FRAMES, *mined.functions) if is_possible(x, settings)]
     mutator, others = Mutator(rng, passes, known), plain_moves(problem, passes)
     return Moves(rng, mutator, known, others, problem._function_codegen, learning=learning)
 
