@@ -54,7 +54,7 @@ class Evolutionary(Algorithm):
         """Whether it avoids repeats, and merges the gains of a parent's children."""
         return self.lookahead > _NARROW
 
-    _can_restart = _is_wide  # type: ignore[assignment]
+    _can_restart = _is_wide
 
     def _restart(self, best: Evaluation, rng: random.Random) -> None:
         self.start(self.problem, rng)

@@ -20,7 +20,8 @@ def test_the_wheel_works_elsewhere_with_no_compiler(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(packages)
         tops = {name.partition("/")[0] for name in wheel.namelist()}
-    assert {top for top in tops if not top.endswith(".dist-info")} == {"cgray", "search"}
+    assert {top for top in tops if not top.startswith("cgray-")} == {"cgray", "search"}
+    assert len(list(packages.glob("cgray-*.data/scripts/cgray-c++"))) == 1
     # The dependencies are borrowed. A path listed so does not bring the checkout's own .pth file.
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     (tmp_path / "work").mkdir()

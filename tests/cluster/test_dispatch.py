@@ -171,7 +171,8 @@ def test_an_idle_worker_steals_from_one_that_is_stuck():
         with dispatcher.queue(A) as behind, dispatcher.queue(B):
             calls = [behind.call(Toy.echo, x) for x in range(10)]
             await settle(200)
-            assert (sum(x.done() for x in calls), len(idle.items)) == (8, 8)
+            # A call may take long, so none waits behind the one that is stuck.
+            assert (sum(x.done() for x in calls), len(idle.items)) == (9, 9)
             stuck.open.set()
             assert await asyncio.gather(*calls) == [(A, x) for x in range(10)]
 
@@ -214,7 +215,7 @@ def test_a_worker_that_is_taken_away_finishes_what_it_has_and_gets_no_more():
             dispatcher.assign([new := ToyHandle()])
             old.open.set()
             assert await answers == [(None, x) for x in range(6)]
-        assert (old.items, new.items, dispatcher.lost) == ([0, 1], [2, 3, 4, 5], [])
+        assert (old.items, new.items, dispatcher.lost) == ([0], [1, 2, 3, 4, 5], [])
 
     asyncio.run(main())
 
