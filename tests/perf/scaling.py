@@ -10,6 +10,7 @@ candidate is measured with the caches of one of the simulated workers, in turn.
 
 import argparse
 import asyncio
+import copy
 import heapq
 import itertools
 import math
@@ -20,6 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import corpus
+import pandas as pd
 
 from cgray.base.isolation import Child, ChildDied
 from cgray.evaluation.builds import Build
@@ -47,12 +49,16 @@ class Workers:
         self.checker.prepare_checks()
 
     def survey(self):
-        return self.checker.survey(())
+        """Each real worker does this before the clock starts."""
+        survey = self.checker.survey(())
+        self.warm = copy.deepcopy(self.checker._compiler._screeners)
+        return survey
 
     def timed(self, worker, recipe, is_build):
-        if worker not in self.evaluators:  # A real worker does this before the clock starts.
-            self.evaluators[worker] = Evaluator(self.task)
-            self.evaluators[worker].screen(self.checker._compiler.baseline)
+        if worker not in self.evaluators:
+            self.evaluators[worker] = new = Evaluator(self.task)
+            new._compiler._screeners = copy.deepcopy(self.warm)
+            new._compiler.offset = self.checker._compiler.offset
         start = time.perf_counter()
         result = (self.checker.build if is_build else self.evaluators[worker].screen)(recipe)
         return result, time.perf_counter() - start
@@ -114,7 +120,7 @@ async def record(benchmark, args, goal_cost):
     """For each candidate told: its entry, its jobs, and the coordinator's time since the last."""
     task = Task(benchmark, Goal.of("size"))
     recorder = Recorder(task, args.workers)
-    survey = recorder.children[0].call(Workers.survey, timeout=600)
+    survey, *_ = [child.call(Workers.survey, timeout=600) for child in recorder.children]
     algorithm = algorithms.make(args.algorithm, {"lookahead": args.lookahead})
     told, last = [], time.thread_time()
 
@@ -155,6 +161,16 @@ def schedule(told, workers):
     return times
 
 
+def profile(told):
+    """What each kind of candidate took."""
+    rows = [
+        (entry.evaluation.recipe._purpose, sum(job.seconds for job in jobs), coordinating)
+        for entry, jobs, coordinating in told
+    ]
+    kinds = pd.DataFrame(rows, columns=["purpose", "worker", "coordinator"]).groupby("purpose")
+    return kinds.agg(["count", "sum", "max"]).round(2)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
@@ -179,6 +195,7 @@ def main():
     )
     best, at = min(x for x in costs if x[0])
     work = sum(job.seconds for _, jobs, _ in told for job in jobs)
+    print(profile(told), end="\n\n")
     matched = leads["elapsed"][leads["cost"] <= best].min()
     print(
         f"Two workers: {baseline / leads['cost'].min():.4f} in {args.seconds:g} s, "
@@ -193,4 +210,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    import scaling  # The child processes find `Workers` by its module's name.
+
+    scaling.main()
