@@ -55,6 +55,8 @@ class _PassManager(NamedTuple):
 
 
 class BundledEngine(Engine):
+    has_known_layout = True
+
     def __init__(self) -> None:
         require_bundled_platform()
         # Importing llvmlite.binding would double a child's start-up, and none of it is needed.

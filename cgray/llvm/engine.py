@@ -123,6 +123,9 @@ class Engine(ABC):
     runs_on_functions = True
     prints_use_order = True
 
+    has_known_layout = False
+    """Whether walker.c may read its values from memory."""
+
     @abstractmethod
     def address(self, symbol: str) -> int:
         """Where a function of the C API is in this process."""

@@ -32,6 +32,7 @@ typedef void *Ref;
   X(Ref, GetFirstUse, Ref)                     \
   X(int, GetInstructionOpcode, Ref)            \
   X(unsigned, GetIntTypeWidth, Ref)            \
+  X(Ref, GetLastInstruction, Ref)              \
   X(int, GetMaskValue, Ref, unsigned)          \
   X(Ref, GetModuleContext, Ref)                \
   X(Ref, GetNextBasicBlock, Ref)               \
@@ -99,11 +100,54 @@ static Ref direct_callee(Api *llvm, Ref call) {
 typedef struct { int64_t opcodes[OPCODES]; TALLIES(TALLY_FIELD) } Counts;
 const char *tally_names(void) { return TALLIES(TALLY_NAME); }
 
+// A call into a build with assertions costs ten times a load. So with `is_direct`, the commonest
+// questions are answered from the objects' memory, as the one pinned build of LLVM lays it out.
+typedef struct Use { Ref value; struct Use *next, **previous; Ref user; } Use;
+typedef struct Value {
+  uint8_t subclass, flags;
+  uint16_t data;
+  uint32_t operands : 27, others : 3, has_hung_off_uses : 1;
+  Ref type;
+  Use *uses;
+  char *previous, *next;  // Of an instruction. Each points at its neighbour's `previous`.
+} Value;
+
+typedef struct {
+  Api *llvm;
+  int is_direct;
+  uint8_t kinds[256], opcodes[256];  // By subclass, as the C API first gave them, plus one.
+} Reader;
+
+static int kind_of(Reader *reader, Value *value) {
+  if (!reader->is_direct) return reader->llvm->GetValueKind(value);
+  uint8_t *known = reader->kinds + value->subclass;
+  return (*known ? *known : (*known = reader->llvm->GetValueKind(value) + 1)) - 1;
+}
+
+static int opcode_of(Reader *reader, Value *value) {
+  if (!reader->is_direct) return reader->llvm->GetInstructionOpcode(value);
+  uint8_t *known = reader->opcodes + value->subclass;
+  return (*known ? *known : (*known = reader->llvm->GetInstructionOpcode(value) + 1)) - 1;
+}
+
+static Ref operand_of(Reader *reader, Value *user, int index) {
+  if (!reader->is_direct) return reader->llvm->GetOperand(user, index);
+  return (user->has_hung_off_uses ? ((Use **)user)[-1] : (Use *)user - user->operands)[index].value;
+}
+
+// `instruction` is not the last of its block.
+static Ref after(Reader *reader, Value *instruction) {
+  if (!reader->is_direct) return reader->llvm->GetNextInstruction(instruction);
+  return instruction->next - offsetof(Value, previous);
+}
+
 // Counts a block's predecessors up to three, as no feature tells three from more.
-static int predecessors(Api *llvm, Ref block) {
-  int count = 0;
-  for (Ref use = llvm->GetFirstUse(block); use && count < 3; use = llvm->GetNextUse(use))
-    count += llvm->GetValueKind(llvm->GetUser(use)) == INSTRUCTION;
+static int predecessors(Reader *reader, Value *block) {
+  Api *llvm = reader->llvm;
+  int count = 0, is_direct = reader->is_direct;
+  for (Use *use = is_direct ? block->uses : llvm->GetFirstUse(block); use && count < 3;
+       use = is_direct ? use->next : llvm->GetNextUse(use))
+    count += kind_of(reader, is_direct ? use->user : llvm->GetUser(use)) == INSTRUCTION;
   return count;
 }
 
@@ -123,11 +167,13 @@ static void count_integer(Api *llvm, Ref value, Counts *counts) {
   }
 }
 
-static int count_operands(Api *llvm, Ref instruction, int opcode, Counts *counts) {
-  int operands = llvm->GetNumOperands(instruction), constants = 0;
+static int count_operands(Reader *reader, Value *instruction, int opcode, Counts *counts) {
+  Api *llvm = reader->llvm;
+  int operands = reader->is_direct ? instruction->operands : llvm->GetNumOperands(instruction);
+  int constants = 0;
   for (int i = 0; i < operands; i++) {
-    Ref operand = llvm->GetOperand(instruction, i);
-    int kind = llvm->GetValueKind(operand);
+    Ref operand = operand_of(reader, instruction, i);
+    int kind = kind_of(reader, operand);
     constants |= is_constant(kind);
     if (kind == CONSTANT_INT) count_integer(llvm, operand, counts);
   }
@@ -141,8 +187,9 @@ static int count_operands(Api *llvm, Ref instruction, int opcode, Counts *counts
   return operands;
 }
 
-static void count_edges(Api *llvm, Ref block, Ref terminator, Counts *counts) {
-  unsigned in = predecessors(llvm, block), out = llvm->GetNumSuccessors(terminator);
+static void count_edges(Reader *reader, Ref block, Ref terminator, Counts *counts) {
+  Api *llvm = reader->llvm;
+  unsigned in = predecessors(reader, block), out = llvm->GetNumSuccessors(terminator);
   counts->onePred += in == 1;
   counts->twoPred += in == 2;
   counts->morePreds += in > 2;
@@ -154,30 +201,29 @@ static void count_edges(Api *llvm, Ref block, Ref terminator, Counts *counts) {
   counts->twoEach += in == 2 && out == 2;
   counts->NumEdges += out;
   for (unsigned i = 0; out > 1 && i < out; i++)
-    counts->CriticalCount += predecessors(llvm, llvm->GetSuccessor(terminator, i)) > 1;
+    counts->CriticalCount += predecessors(reader, llvm->GetSuccessor(terminator, i)) > 1;
 }
 
 // Without `detailed`, this counts only opcodes and totals, which takes half the time.
-void count(Api *llvm, Ref module, int detailed, Counts *counts) {
+void count(Api *llvm, Ref module, int detailed, int is_direct, Counts *counts) {
+  Reader reader = {llvm, is_direct};
   EACH(function, Function, module) {
     counts->TotalFuncs++;
     EACH(block, BasicBlock, function) {
       int size = 0, phis = 0, inputs = 0;
-      Ref last = NULL;
-      EACH(instruction, Instruction, block) {
-        int opcode = llvm->GetInstructionOpcode(instruction);
+      Ref last = llvm->GetLastInstruction(block);
+      for (Ref instruction = llvm->GetFirstInstruction(block); instruction;
+           instruction = instruction == last ? NULL : after(&reader, instruction)) {
+        int opcode = opcode_of(&reader, instruction);
         counts->opcodes[opcode < OPCODES ? opcode : 0]++;
         size++;
-        last = instruction;
-        int operands = detailed ? count_operands(llvm, instruction, opcode, counts) : 0;
+        int operands = detailed ? count_operands(&reader, instruction, opcode, counts) : 0;
         if (opcode == PHI) phis++, inputs += operands;
-        // Nothing follows the common terminators, and asking is most of this loop's time.
-        if (opcode >= RET && opcode <= UNREACHABLE) break;
       }
       counts->TotalBlocks++;
       counts->TotalInsts += size;
       if (!detailed) continue;
-      count_edges(llvm, block, last, counts);
+      count_edges(&reader, block, last, counts);
       counts->BlockLow += size < 15;
       counts->BlockMid += size >= 15 && size <= 500;
       counts->BBNoPhi += phis == 0;

@@ -48,14 +48,14 @@ def count_names() -> tuple[str, ...]:
 def count(llvm: Engine, module: int, *, detailed: bool) -> bytes:
     """An int64 for each of `count_names`. Without `detailed`, only opcodes and totals are set."""
     counts = (c_int64 * len(count_names()))()
-    _library().count(_table(llvm), module, detailed, counts)
+    _library().count(_table(llvm), module, detailed, llvm.has_known_layout, counts)
     return bytes(counts)
 
 
 def instructions(llvm: Engine, module: int) -> int:
     """Count a module's instructions, which LLVM's C API has no function for."""
     counts = (c_int64 * len(count_names()))()
-    _library().count(_table(llvm), module, False, counts)
+    _library().count(_table(llvm), module, False, llvm.has_known_layout, counts)
     return counts[count_names().index("TotalInsts", len(_SLOTS))]
 
 
@@ -84,6 +84,6 @@ def _library() -> ctypes.CDLL:
     flags = ["-nostdinc", f"-isystem{zig.home() / 'lib/include'}"]
     library = ctypes.CDLL(str(native.library("walker", source, flags)))
     library.api_names.restype = library.tally_names.restype = c_char_p
-    library.count.argtypes = (c_void_p, c_void_p, c_int, c_void_p)
+    library.count.argtypes = (c_void_p, c_void_p, c_int, c_int, c_void_p)
     library.build_graph.argtypes = (c_void_p,) * 4
     return library

@@ -11,7 +11,7 @@ from cgray.base import choice
 from cgray.base.errors import CgrayError, UsageError
 from cgray.base.isolation import isolated
 from cgray.compilers.recipe import Recipe
-from cgray.datasets.user_files import make_benchmark
+from cgray.datasets.user_files import as_benchmark, make_benchmark
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
@@ -57,6 +57,18 @@ def require(name):
 def walk(module):
     llvm, pointer = module.engine, module.pointer
     return walker.count(llvm, pointer, detailed=True), walker.graph(llvm, pointer)
+
+
+@pytest.mark.parametrize("program", ["crc32", "interpreter", "raytrace"])
+def test_reading_llvms_memory_counts_as_its_api_does(program, monkeypatch):
+    benchmark = as_benchmark(program)
+    with Module(benchmark.bitcode) as module:
+        for action in ("adce", "sroa", "instcombine", "simplifycfg"):
+            module.run(benchmark.pipeline([action]), benchmark.target)
+            direct = walker.count(module.engine, module.pointer, detailed=True)
+            with monkeypatch.context() as patch:
+                patch.setattr(module.engine, "has_known_layout", False)
+                assert direct == walker.count(module.engine, module.pointer, detailed=True)
 
 
 @pytest.fixture(scope="module", params=["llvmlite", "system-19", "system-22"])
