@@ -1,7 +1,7 @@
 """Compiles, measures and checks programs, and offers LLVM and GCC as Gymnasium environments.
 
-The names below, `cgray.wrappers`, `cgray.kernels` and `cgray.udf` are public. Every process that
-runs LLVM imports this package, so each name is loaded on first use.
+The names below, `cgray.wrappers`, `cgray.leaderboard`, `cgray.kernels` and `cgray.udf` are public.
+Every process that runs LLVM imports this package, so each name is loaded on first use.
 """
 
 import importlib

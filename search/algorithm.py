@@ -1,9 +1,10 @@
 """The base class of search algorithms, and what they are told about a problem."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
+from typing import Any, ClassVar
 
 from cgray.compilers.parameters import Parameter
 from cgray.compilers.recipe import Recipe
@@ -15,7 +16,7 @@ class Problem:
     passes: tuple[str, ...]
     """The actions to choose from. GCC has none."""
     baseline: Evaluation
-    """The compiler's own level, which is the result to beat."""
+    """The compiler's own level, or with `start=scratch` the empty recipe."""
     objective: str
     """Its name."""
     is_screened: bool = True
@@ -38,6 +39,14 @@ class Problem:
     With clang they hold while that function's own actions run."""
     target: str = ""
     """The triple that the code is for."""
+    benchmark: str = ""
+    """Its name."""
+    start: str = "baseline"
+    """The key of that name. With `scratch`, a recipe that holds clang's pipeline is invalid."""
+    observations: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """Of the unoptimised input, for the names that the algorithm lists."""
+    budget: int | None = None
+    """`budget.evaluations`, which counts the baseline. None unless the algorithm `uses_budget`."""
     _function_codegen: Mapping[str, Parameter] = field(default_factory=dict)
     """The settings of code generation that `Recipe.functions` may give one function."""
     _readers: Mapping[str, str] = field(default_factory=dict)
@@ -61,6 +70,11 @@ class Algorithm(ABC):
     lookahead: int = 32
     """How many candidates may await their scores. It bounds the workers that one search uses."""
 
+    observations: ClassVar[Sequence[str]] = ()
+    """The names of the environment's observations that it is to get with each score."""
+    uses_budget: ClassVar[bool] = False
+    """Whether it reads `Problem.budget`. Its searches then can't be given more later."""
+
     _can_restart = False
     """Whether it can go on from a log that another version of it wrote, by `_restart`."""
 
@@ -75,6 +89,26 @@ class Algorithm(ABC):
 
     def tell(self, evaluation: Evaluation) -> None:  # noqa: B027
         """The score of the oldest candidate that is still owed one."""
+
+    @property
+    def _observations(self) -> tuple[str, ...]:
+        """A subclass may use the name `observations` for something else, which asks for none."""
+        names = [self.observations] if isinstance(self.observations, str) else self.observations
+        is_listed = isinstance(names, list | tuple) and all(isinstance(x, str) for x in names)
+        return tuple(names) if is_listed else ()
+
+    @property
+    def _code(self) -> list[object]:
+        """The functions and objects that it was given, whose source is part of its own."""
+        return [x for x in vars(self).values() if callable(x)]
+
+    def _stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """Its fields as a run records them."""
+        return fields
+
+    def _for_search(self, benchmark: str, seed: int) -> "Algorithm | None":
+        """With only what that search needs. None leaves the search out."""
+        return self
 
     @property
     def _most_workers(self) -> int:

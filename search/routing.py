@@ -14,6 +14,8 @@ def program_source(settings: Settings, *, quiet: bool = False) -> ProgramSource:
         from search.tune.image.source import ImageSource
 
         return ImageSource(settings, quiet=quiet)
+    if settings.start != "baseline":  # A result may be worse than the baseline, so none ships.
+        return ProgramSource(settings)
     specs = (spec for spec in settings.benchmark if isinstance(spec, str))
     if not (settings.needs_all_units or any(map(_has_own_code, specs))):
         return ProgramSource(settings)

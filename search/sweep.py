@@ -26,6 +26,7 @@ def sweep(
     at_most: Mapping[str, float] | None = None,
     noisy: Sequence[str] = (),
     baseline: str = "",
+    start: str = "baseline",
     compiler: str = "clang",
     parameters: Sequence[str] = (),
     evaluations: int | None = None,
@@ -64,7 +65,8 @@ def sweep(
     from search.routing import program_source
 
     chosen = [algorithms] if isinstance(algorithms, str | Algorithm) else algorithms
-    named = [(x, make(x, {})) if isinstance(x, str) else (name_of(x), x) for x in chosen]
+    made = [make(x, {}) if isinstance(x, str) else x for x in chosen]
+    named = [(name_of(x), x) for x in made]
     make_source = functools.partial(program_source, quiet=not progress)
     return run(Settings.of(named, **keys), make_source, progress=progress)
 

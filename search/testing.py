@@ -2,13 +2,14 @@
 
 import copy
 import dataclasses
+import functools
 import itertools
 import os
 import pickle
 import random
 from collections import deque
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cgray.base.errors import UsageError
 from cgray.base.files import digest
@@ -24,6 +25,7 @@ __all__ = ["check_algorithm", "check_check", "check_objective"]
 
 _FAILURES = ("crash", "timeout", "oom", "invalid", "miscompile")
 _FUNCTIONS = ("main", "helper")
+_OBSERVED = ("", "sroa", "simplifycfg", "sroa instcombine simplifycfg", "Oz")
 _TARGET = "x86_64-unknown-linux-gnu"
 _LANDSCAPES = ("ordinary", "flat", "narrow", "zero", "failing")
 _PARAMETERS: Mapping[str, Parameter] = {
@@ -45,6 +47,7 @@ def check_algorithm(
     It is tried on made-up problems of passes: an ordinary one, a flat one, a narrow one with a
     single choice, one where the cost reaches zero, and one where every candidate fails.
     `parameters=True` repeats these with parameters alone, as for GCC, and with both together.
+    Any observations that it lists come from a few real modules.
     """
     from ray import cloudpickle
 
@@ -55,7 +58,10 @@ def check_algorithm(
         raise AssertionError(
             f"It can't be pickled, so it can't run on a cluster: {error}"
         ) from None
-    for (kind, problem), landscape in itertools.product(_problems(parameters), _LANDSCAPES):
+    # A model is trained for one set of passes, and only clang's code can be observed.
+    landscapes = [x for x in _LANDSCAPES if x != "narrow" or not algorithm._observations]
+    problems = [x for x in _problems(parameters) if x[1].passes or not algorithm._observations]
+    for (kind, problem), landscape in itertools.product(problems, landscapes):
         before = random.getstate()
         first = _asks(algorithm, problem, landscape, evaluations)
         _require(random.getstate() == before, "It uses the random module, and not its rng")
@@ -136,7 +142,14 @@ def _narrowed(problem: Problem) -> Problem:
 
 def _asks(original: Algorithm, problem: Problem, landscape: str, evaluations: int) -> list[Recipe]:
     problem = _narrowed(problem) if landscape == "narrow" else problem
-    algorithm = copy.deepcopy(original)
+    algorithm, names = copy.deepcopy(original), original._observations
+    problem = dataclasses.replace(
+        problem,
+        benchmark="made-up",
+        baseline=_observed(problem.baseline, names),
+        observations=_observed(Evaluation(Recipe(), "ok"), names).observations,
+        budget=evaluations + 1 if algorithm.uses_budget is True else None,
+    )
     algorithm.start(copy.deepcopy(problem), random.Random(0))
     asked: list[Recipe] = []
     owed: deque[Recipe] = deque()
@@ -147,7 +160,7 @@ def _asks(original: Algorithm, problem: Problem, landscape: str, evaluations: in
         if not owed:
             break
         asked.append(owed.popleft())
-        algorithm.tell(_score(asked[-1], landscape))
+        algorithm.tell(_observed(_score(asked[-1], landscape), names))
     return asked
 
 
@@ -193,6 +206,32 @@ def _require_offered(
     if name not in offered:
         raise UsageError(f"The problem has no parameter {name}{where}.")
     require_within(name, value, offered[name])
+
+
+def _observed(told: Evaluation, names: tuple[str, ...]) -> Evaluation:
+    """With the observations of one of a few real modules, which its state chooses."""
+    if not names or told.status != "ok":
+        return told
+    real = _real_observations(names)
+    chosen = real[int(digest(told.state), 16) % len(real)]
+    return dataclasses.replace(told, observations=copy.deepcopy(chosen))
+
+
+@functools.lru_cache(maxsize=4)
+def _real_observations(names: tuple[str, ...]) -> list[Mapping[str, Any]]:
+    from cgray.datasets.user_files import as_benchmark
+    from cgray.evaluation.goal import Goal
+    from cgray.evaluation.supervisor import Supervisor
+    from cgray.evaluation.task import Task
+
+    task = Task(as_benchmark("crc32"), Goal.of("instructions"), observations=names)
+    with Supervisor() as supervisor:
+        scores = supervisor.screen(task, [Recipe(tuple(x.split())) for x in _OBSERVED])
+    for score in scores:
+        _require(
+            score.status == "ok", f"It lists what can't be observed. {score.error.rstrip('.')}"
+        )
+    return [score.observations for score in scores]
 
 
 def _score(recipe: Recipe, landscape: str) -> Evaluation:

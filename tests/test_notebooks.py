@@ -6,6 +6,7 @@ from nbclient import NotebookClient
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 SMALL = "BENCHMARKS = ['qsort', 'crc32']; SEEDS = 2; EVALUATIONS = 20; STEPS = 1"
+SMALL += "; POOL = 'musl:60'; EPISODES = 2; HELD_OUT = 1"
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)

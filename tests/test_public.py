@@ -9,8 +9,9 @@ from pathlib import Path
 
 LISTED = Path(__file__).with_name("public_names.txt")
 MODULES = """
-cgray cgray.wrappers cgray.kernels cgray.udf search search.random search.greedy search.evolutionary
-search.auto search.sweep search.evaluate search.testing search.results search.results.plots
+cgray cgray.wrappers cgray.leaderboard cgray.kernels cgray.udf search search.random search.greedy
+search.evolutionary search.auto search.policy search.sweep search.evaluate search.testing
+search.results search.results.plots
 """
 
 

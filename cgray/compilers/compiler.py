@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from cgray.base.errors import UsageError
 from cgray.compilers.artifact import Artifact
 from cgray.compilers.parameters import Parameter
 from cgray.compilers.recipe import Recipe
@@ -91,6 +92,10 @@ class Compiler(ABC):
     @abstractmethod
     def screen(self, recipe: Recipe, metric: str) -> Screened:
         """A metric of what `build` would give. It may be quicker, and need not be exact."""
+
+    def observe(self, recipe: Recipe, metric: str, names: Sequence[str]) -> dict[str, Any]:
+        """Observations of the code that `screen` would measure for this metric."""
+        raise UsageError("Observations are of LLVM's IR, so they need clang, and no image.")
 
     @abstractmethod
     def unoptimised(self) -> bytes:

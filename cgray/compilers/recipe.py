@@ -14,7 +14,7 @@ from cgray.compilers.parameters import Value, Values
 RECIPE_VERSION = 2
 MAX_ACTIONS = 10_000
 
-Purpose = Literal["", "estimate", "trial", "build"]
+Purpose = Literal["", "estimate", "trial", "build", "observe"]
 
 
 class Inlining(NamedTuple):
@@ -54,7 +54,8 @@ class Recipe:
     """How a search is to treat it. It does not change the code.
 
     An estimate is screened and never built. A trial is only measured function by function: those
-    in `functions`, or else all. A build is built and checked, without being screened."""
+    in `functions`, or else all. A build is built and checked, without being screened. The
+    last kind is only observed."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "actions", _names(self.actions, "actions"))

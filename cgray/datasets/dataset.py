@@ -3,20 +3,25 @@
 import itertools
 import math
 import os
+import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-from cgray.base.choice import BUNDLED, using
-from cgray.base.errors import UsageError, unknown
-from cgray.base.files import digest
+from cgray.base.choice import BUNDLED, chosen, using
+from cgray.base.errors import CgrayError, UsageError, unknown
+from cgray.base.files import cached, digest
+from cgray.base.isolation import ChildDied, isolated
 from cgray.programs.benchmark import Benchmark
+from cgray.programs.program import Program
 from cgray.programs.source import Source
 
 if TYPE_CHECKING:
     from numpy.random import Generator
 
 _MAX_NAMES_COMPARED = 20_000
+_COUNT_SECONDS = 600
 
 
 class NotFound(UsageError, LookupError):
@@ -84,16 +89,33 @@ class Dataset(ABC):
         member = members[int(default_rng(random_state).integers(len(members)))]
         return self._compile(self._source(str(member)))
 
-    def split(self, *fractions: float, seed: int = 0) -> tuple["Dataset", ...]:
-        """Disjoint parts that cover the dataset: `train, test = dataset.split(0.8, 0.2)`."""
+    def split(
+        self, *fractions: float, seed: int = 0, stable: bool = False
+    ) -> tuple["Dataset", ...]:
+        """Disjoint parts that cover the dataset: `train, test = dataset.split(0.8, 0.2)`.
+
+        If `stable`, a member's part depends on its name alone, so the sizes are only about right.
+        """
         if not math.isclose(sum(fractions), 1) or min(fractions) <= 0:
             raise UsageError(f"The fractions must be positive and add up to 1, unlike {fractions}.")
-        if self._endless:
-            raise UsageError(f"{self.name} is endless. Split a slice, such as {self.name}:1000.")
+        self._require_an_end("Split")
+        if stable:
+            bounds = [0, *itertools.accumulate(fractions[:-1]), 1]
+            return tuple(self._by_hash(*pair, seed) for pair in itertools.pairwise(bounds))
         # Order by hash, so that a split is the same under any version of Python or numpy.
         members = sorted(map(str, self._members()), key=lambda member: digest(int(seed), member))
         ends = [round(total * len(members)) for total in itertools.accumulate(fractions)]
         return tuple(Subset(self, members[a:b]) for a, b in itertools.pairwise([0, *ends]))
+
+    def filter(self, min_instructions: int = 0, max_instructions: float = math.inf) -> "Dataset":
+        """The members that compile to this many unoptimised instructions, both ends included."""
+        self._require_an_end("Filter")
+        members = list(map(str, self._members()))
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            counts = list(threads.map(self._instructions, members))
+        pairs = zip(members, counts, strict=True)
+        kept = [x for x, y in pairs if y is not None and min_instructions <= y <= max_instructions]
+        return Subset(self, kept)
 
     def __len__(self) -> int:
         return self.size
@@ -109,6 +131,24 @@ class Dataset(ABC):
 
     def __repr__(self) -> str:
         return self.name
+
+    def _require_an_end(self, verb: str) -> None:
+        if self._endless:
+            raise UsageError(f"{self.name} is endless. {verb} a slice, such as {self.name}:1000.")
+
+    def _by_hash(self, low: float, high: float, seed: int = 0) -> "Dataset":
+        """The members whose names hash to this part of the range from 0 to 1."""
+        self._require_an_end("Split")
+        places = ((x, int(digest(int(seed), str(x))[:12], 16) / 16**12) for x in self._members())
+        return Subset(self, [str(x) for x, place in places if low <= place < high])
+
+    def _instructions(self, member: str) -> int | None:
+        """None if it does not compile."""
+        try:
+            with using(self._engine):
+                return _count(self._source(member).read())
+        except (CgrayError, ChildDied, subprocess.TimeoutExpired):
+            return None
 
     def _uri(self, member: str) -> str:
         return f"{self.name}/{member}"
@@ -130,6 +170,23 @@ class Dataset(ABC):
 
     def _sources(self) -> Iterator[Source]:
         return (self._source(str(member)) for member in self._members())
+
+
+def _count(program: Program) -> int:
+    def counted() -> bytes:
+        count = isolated(_instruction_count, program.compile().bitcode, timeout=_COUNT_SECONDS)
+        return str(count).encode()
+
+    return int(
+        cached("instructions", digest(program.fingerprint(), chosen()), counted).read_bytes()
+    )
+
+
+def _instruction_count(bitcode: bytes) -> int:
+    from cgray.llvm.module import Module
+
+    with Module(bitcode) as module:
+        return module.instruction_count()
 
 
 class Subset(Dataset):

@@ -3,9 +3,11 @@
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
+
+from cachetools import TTLCache
 
 from cgray.base.choice import chosen, using
 from cgray.base.errors import UsageError
@@ -26,6 +28,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _SLICE = re.compile(r"(.+?)(?::(\d{1,18}))?:(\d{1,18})")
+_CHOICE = re.compile(r"(.+):(instructions|hash)=(\d{0,18})\.\.(\d{0,18})")
+# One command looks a name up several times, and measuring a dataset's members is slow.
+_FILTERED: TTLCache[Hashable, Sequence[str] | Sequence[int]] = TTLCache(64, ttl=30)
 _VERSION = re.compile(r"-v\d+$")
 
 
@@ -106,12 +111,30 @@ class Datasets:
             raise UsageError(f"Could not read {path}: {error.strerror}.") from None
         if path.name.endswith(unpacking.SUFFIXES):
             return self._archive(path)
+        if choice := _CHOICE.fullmatch(os.fspath(spec)):
+            return self._chosen(choice)
         sliced = _SLICE.fullmatch(os.fspath(spec))
         if not sliced or (whole := self._dataset(sliced[1])) is None:
             return None
         if not (members := whole._members()[int(sliced[2] or 0) : int(sliced[3])]):
             raise UsageError(f"{spec} is an empty slice of the {whole.size:,} in {whole.name}.")
         return Subset(whole, members)
+
+    def _chosen(self, spec: re.Match[str]) -> Dataset | None:
+        if (whole := self._dataset(spec[1])) is None:
+            return None
+        whole._engine, low, high = self._engine, int(spec[3] or 0), float(spec[4] or "inf")
+        key = spec[0], Path.cwd(), self._site, self._engine
+        if spec[2] == "hash":
+            found = whole._by_hash(low / 100, high / 100)
+        elif (members := _FILTERED.get(key)) is not None:
+            found = Subset(whole, members)
+        else:
+            found = whole.filter(low, high)
+            _FILTERED[key] = found._members()
+        if not found.size:
+            raise UsageError(f"{spec[0]} has none of the {whole.size:,} in {whole.name}.")
+        return found
 
     def _archive(self, path: Path) -> Dataset:
         status = require_file(path).stat()

@@ -194,6 +194,7 @@ class CompilerEnv(gymnasium.Env[Any, Any], ABC):
             if state is None and replay.in_episode and self._reward:
                 replay.reward[self._reward]  # Catch up on steps that asked for other rewards.
             state, start = state or replay.state, time.monotonic()
+            replay._episode.forget()
             try:
                 replay.apply(state)
                 verdict = replay._episode.verdict()

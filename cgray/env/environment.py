@@ -11,6 +11,7 @@ from cgray.base import choice
 from cgray.base.errors import UsageError
 from cgray.base.isolation import isolated
 from cgray.datasets import Datasets
+from cgray.datasets.commands import CommandBenchmark, from_command_line
 from cgray.datasets.user_files import as_benchmark, make_benchmark
 from cgray.env.actions import choose_passes, from_commandline, to_commandline
 from cgray.env.backend import Transport, check_transport
@@ -19,8 +20,9 @@ from cgray.env.llvm_episode import LlvmEpisode
 from cgray.env.remote import RayConnection
 from cgray.env.rewards import Reward
 from cgray.env.session import Session
-from cgray.llvm.passes import default_passes
-from cgray.observations import costs, counts, cpu, inst2vec, ir, programl, timing
+from cgray.env.transitions import CacheInfo
+from cgray.llvm.passes import default_passes, offered_from
+from cgray.observations import catalogue, inst2vec, ir, timing
 from cgray.observations.spec import ObservationSpec
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.gcc import GccBenchmark
@@ -43,11 +45,13 @@ class LlvmEnv(CompilerEnv):
         *,
         passes: Sequence[str] | None = None,
         extra_passes: Sequence[str] = (),
+        start: str = "baseline",
         engine: str = "llvmlite",
         transport: Transport = "subprocess",
         address: str | None = None,
         timeout: float = 120.0,
         memory_limit: int | None = 8 << 30,
+        cache_limit: int = 64 << 20,
         report_no_effect: bool = False,
         datasets_site_path: PathLike | None = None,
         inst2vec_path: PathLike | None = None,
@@ -62,23 +66,14 @@ class LlvmEnv(CompilerEnv):
             raise UsageError("timeout and memory_limit must be positive.")
         if isinstance(passes, str) or isinstance(extra_passes, str):
             raise TypeError("passes and extra_passes are lists of names, not strings.")
-        self.action_space = choose_passes(
-            [*(default_passes() if passes is None else passes), *extra_passes]
-        )
+        names = [*(default_passes() if passes is None else passes), *extra_passes]
+        self.action_space = choose_passes(offered_from(start, names))
         self.render_mode = render_mode
         self.inst2vec = inst2vec.Inst2vec(inst2vec_path)
         self._files = ir.BitcodeFiles()
-        observations = (
-            *ir.observations(self._files),
-            *counts.observations(),
-            *programl.observations(),
-            *inst2vec.observations(self.inst2vec),
-            *cpu.observations(),
-            *costs.observations(),
-            *timing.observations(),
-        )
+        observations = catalogue.declared(self._files, self.inst2vec)
         self._episode = LlvmEpisode(
-            observations, self.action_space.names, transport, timeout, memory_limit
+            observations, self.action_space.names, transport, timeout, memory_limit, cache_limit
         )
         self._on_ray, self._address, self._site = transport == "ray", address, datasets_site_path
         self._connection: RayConnection | None = None
@@ -114,6 +109,24 @@ class LlvmEnv(CompilerEnv):
             return self._episode.call(Session.compiler_version, self._engine)
         with choice.using(self._engine):
             return isolated(Session.compiler_version, Session(), self._engine, timeout=60)
+
+    def cache_info(self) -> CacheInfo:
+        """How many steps were answered from earlier episodes, here and in forks."""
+        known = self._episode.transitions
+        return CacheInfo(known.hits, known.misses, known.bytes)
+
+    def make_benchmark_from_command_line(
+        self,
+        cmd: str | Sequence[PathLike],
+        replace_driver: bool = True,
+        system_includes: bool = True,
+        timeout: float = 600,
+    ) -> CommandBenchmark:
+        """From a compiler's command, such as `gcc -DNDEBUG a.c b.c -o app -lm`."""
+        if not replace_driver:
+            raise UsageError("Only cgray's clang gives IR that it can read: keep replace_driver.")
+        with choice.using(self._engine):
+            return from_command_line(cmd, system_includes, timeout)
 
     @property
     def ir(self) -> str:

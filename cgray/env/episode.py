@@ -99,6 +99,9 @@ class Episode(ABC):
         other.actions, other.returns = self.actions.copy(), self.returns.copy()
         return other
 
+    def forget(self) -> None:  # noqa: B027
+        """From the next episode on, take nothing from earlier ones."""
+
     def close(self) -> None:
         self._loaded = None
 

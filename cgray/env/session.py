@@ -52,10 +52,17 @@ class Session:
     def step(self, actions: Sequence[str], probes: Sequence[Probe]) -> list[Any]:
         """Run passes, then probes. With no actions, nothing changes."""
         self.actions += actions
+        self._bitcode = b""
         for action in actions:
             self.module.run(self.benchmark.pipeline([action]), self.benchmark.target)
         with using(self.benchmark.engine):
             return [probe(self._observed, *args) for probe, *args in probes]
+
+    def compared_step(self, action: str, probes: Sequence[Probe]) -> tuple[list[Any], bool]:
+        """Also says whether the bitcode, which has the order of uses, stayed the same."""
+        before = self._bitcode or self.module.bitcode()
+        values, self._bitcode = self.step([action], probes), self.module.bitcode()
+        return values, self._bitcode == before
 
     def close(self) -> None:
         if hasattr(self, "module"):

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import gymnasium
 import numpy as np
+from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 
@@ -44,7 +45,8 @@ class CompilerVectorEnv(VectorEnv):
         self.single_observation_space = self.envs[0].observation_space
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self._ended = [False] * num_envs
+        self._ended, self._has_begun = [False] * num_envs, False
+        self._latest: tuple[Any, ...] = (None,) * num_envs
         # Connect here, as Ray should start and stop in the caller's thread.
         on_ray = options.get("transport") == "ray"
         self._connection = RayConnection(options.get("address")) if on_ray else None
@@ -59,24 +61,29 @@ class CompilerVectorEnv(VectorEnv):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Any, dict[str, Any]]:
-        """Environment `i` gets `seed + i`. A list as the `benchmark` option gives one to each."""
+        """Environment `i` gets `seed + i`. A list as the `benchmark` option gives one to each.
+
+        The option `reset_mask` says which to reset. The rest give their last observations again.
+        """
+        options = dict(options or {})
+        mask = self._mask(options.pop("reset_mask", None))
         if not isinstance(seed, Sequence):
             super().reset(seed=seed)
             seed = [None if seed is None else seed + i for i in range(self.num_envs)]
         each = [options] * self.num_envs
         if options and isinstance(benchmarks := options.get("benchmark"), list | tuple):
             each = [options | {"benchmark": benchmark} for benchmark in benchmarks]
-        results = self._map(lambda env, s, o: env.reset(seed=s, options=o), seed, each)
-        observations, infos = zip(*results, strict=True)
-        self._ended = [False] * self.num_envs
-        return self._batch(observations), self._merge(infos)
+        results = self._map(_reset, mask, self._latest, seed, each)
+        self._latest, infos = zip(*results, strict=True)
+        self._ended, self._has_begun = list(np.logical_and(self._ended, ~mask)), True
+        return self._batch(self._latest), self._merge(infos)
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         results = self._map(_advance, actions, self._ended)
-        observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
+        self._latest, rewards, terminated, truncated, infos = zip(*results, strict=True)
         self._ended = list(np.logical_or(terminated, truncated))
         arrays = np.array(rewards, np.float64), np.array(terminated), np.array(truncated)
-        return self._batch(observations), *arrays, self._merge(infos)
+        return self._batch(self._latest), *arrays, self._merge(infos)
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Call a method of each environment, or read an attribute."""
@@ -99,6 +106,16 @@ class CompilerVectorEnv(VectorEnv):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _mask(self, given: Any) -> np.ndarray:
+        mask = np.ones(self.num_envs, bool) if given is None else np.asarray(given)
+        if mask.shape != (self.num_envs,) or mask.dtype != bool:
+            raise UsageError(
+                f"reset_mask must hold {self.num_envs} booleans, unlike {given!r:.200}."
+            )
+        if not (self._has_begun or mask.all()):
+            raise ResetNeeded("Reset every environment once, before resetting only some.")
+        return mask
 
     def _map(self, function: Callable[..., Any], *columns: Any) -> list[Any]:
         if any(len(column) != self.num_envs for column in columns):
@@ -136,6 +153,10 @@ class GccVectorEnv(CompilerVectorEnv):
     """Each environment runs GCC on this machine."""
 
     _single = GccEnv
+
+
+def _reset(env: Any, is_chosen: bool, latest: Any, seed: int | None, options: Any) -> Any:
+    return env.reset(seed=seed, options=options or None) if is_chosen else (latest, {})
 
 
 def _advance(env: Any, action: Any, ended: bool) -> Step:

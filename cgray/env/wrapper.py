@@ -56,16 +56,23 @@ class Wrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         assert isinstance(self.unwrapped, CompilerEnv)
         return self.unwrapped
 
+    def _convert(self, observation: Any) -> Any:
+        """What this wrapper makes of the observation that `step` gives it."""
+        return observation
+
     def _stand_still(self, **spaces: Any) -> Step:
         """A step with no action, which Gymnasium's own wrappers have no way to pass on."""
         observation, *rest = self._compiler_env.multistep([], **spaces)
-        layers, env = [], self.env
+        layers: list[Any] = []
+        env: Any = self
         while isinstance(env, gymnasium.Wrapper):
             layers.append(env)
             env = env.env
         for layer in reversed(layers):
             if isinstance(layer, gymnasium.ObservationWrapper) and not spaces:
                 observation = layer.observation(observation)
+            elif isinstance(layer, Wrapper) and spaces.get("observation_spaces") is None:
+                observation = layer._convert(observation)
         return observation, *rest  # type: ignore[return-value]
 
 

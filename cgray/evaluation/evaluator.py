@@ -2,10 +2,12 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 
 from cgray.base.errors import CompileError, UsageError
 from cgray.checks.built_in import BuiltInChecks
 from cgray.compilers.artifact import Artifact
+from cgray.compilers.compiler import Screened
 from cgray.compilers.recipe import Recipe
 from cgray.compilers.registry import compiler_for
 from cgray.compilers.selection import select
@@ -14,6 +16,8 @@ from cgray.evaluation.outcomes import Evaluation, Status
 from cgray.evaluation.task import Task
 from cgray.toolchain import front_end
 from cgray.toolchain.gcc import OutOfMemory
+
+_NO_COST = Screened(None, "")
 
 
 class Evaluator:
@@ -49,14 +53,16 @@ class Evaluator:
         """Build and run the unoptimised program, which is no candidate's time to lose."""
         self._checks  # noqa: B018
 
-    def screen(self, recipe: Recipe) -> Evaluation:
+    def screen(self, recipe: Recipe, observations: Sequence[str] = ()) -> Evaluation:
         """A cost that is not checked, and is not always exact."""
+        compiler, metric, is_costed = self._compiler, self._metric, recipe._purpose != "observe"
         try:
             with front_end.using_limits(self._limits):
-                cost, state, parts = self._compiler.screen(recipe, self._metric)
+                cost, state, parts = compiler.screen(recipe, metric) if is_costed else _NO_COST
+                seen = compiler.observe(recipe, metric, observations) if observations else {}
         except (UsageError, CompileError) as error:
             return _failure(recipe, error)
-        return Evaluation(recipe, "ok", cost, state=state, function_costs=parts)
+        return Evaluation(recipe, "ok", cost, state=state, function_costs=parts, observations=seen)
 
     def build(self, recipe: Recipe, check: bool = True) -> Build:
         try:

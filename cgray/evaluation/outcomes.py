@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from cgray.compilers.recipe import Recipe
 
@@ -28,6 +28,8 @@ class Evaluation:
     """Each function's part of the cost, where that was measured."""
     metrics: Mapping[str, float] | None = field(default=None, hash=False)
     """For one that was built: `instructions`, `size`, and what the `measure` command gave."""
+    observations: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """Those that the algorithm lists, if `status` is `ok`. They are not logged."""
 
     def beats(self, other: "Evaluation | None") -> bool:
         """Whether this has a cost, and `other` has a higher one or none."""

@@ -44,10 +44,12 @@ class _Evaluators:
     def build(self, key: str, recipe: Recipe, check: bool) -> Build:
         return self._evaluators[key].build(recipe, check)
 
-    def screen(self, key: str, recipes: Sequence[Recipe], seconds: float) -> Iterator[Evaluation]:
+    def screen(
+        self, key: str, recipes: Sequence[Recipe], seconds: float, observations: Sequence[str]
+    ) -> Iterator[Evaluation]:
         deadline = time.monotonic() + seconds
         for recipe in recipes:
-            yield self._evaluators[key].screen(recipe)
+            yield self._evaluators[key].screen(recipe, observations)
             if time.monotonic() > deadline:
                 return
 
@@ -103,7 +105,7 @@ class Supervisor:
             args = task.evaluator_key, recipes[len(done) :], min(seconds, cutoff) - spent
             try:
                 for evaluation in self._holding(task).stream(
-                    _Evaluators.screen, *args, timeout=timeout
+                    _Evaluators.screen, *args, task.observations, timeout=timeout
                 ):
                     done.append(evaluation)  # One by one, so that a death keeps the rest.
             except ChildDied as death:

@@ -32,6 +32,8 @@ class Task:
     """For a noisy objective."""
     preparation: str = ""
     """Names the one start of its goal, which the workers' copies must all be from."""
+    observations: tuple[str, ...] = ()
+    """The names of those that come with each screened candidate."""
 
     @functools.cached_property
     def evaluator_key(self) -> str:
@@ -47,7 +49,7 @@ class Task:
 
     @functools.cached_property
     def key(self) -> str:
-        return f"{self.evaluator_key}{self.preparation}"
+        return f"{self.evaluator_key}{self.preparation}{' '.join(self.observations)}"
 
     def for_evaluator(self) -> "Task":
         """Without the user's code, which has no place in LLVM's process."""

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from cgray.base.errors import unknown
+from cgray.base.errors import UsageError, unknown
 
 # Dropping cached analyses makes one pipeline do what its steps do when run one at a time.
 SEPARATOR = ",invalidate<all>,invalidate<globals-aa>,function(invalidate<all>),"
 EMPTY_PIPELINE = "no-op-module"
 # Clang's pipeline without some passes or their options, as in `Oz<no-licm;no-speculate-blocks>`.
 _TRIMMED = re.compile(r"(Oz|O3)<(no-[a-z0-9-]+(?:;no-[a-z0-9-]+)*)>")
+_STANDARD = re.compile(r"^-*O[z3](?:$|<)|(?:default|lto|pre-link|simplification)<O")
 _INSTCOMBINE = re.compile(r"(?<![^(,])instcombine(?:<([^<>]*)>)?(?![^),])")
 
 
@@ -40,6 +41,22 @@ def catalogue() -> Mapping[str, Pass]:
 
 def default_passes() -> tuple[str, ...]:
     return tuple(name for name, entry in catalogue().items() if not entry.opt_in)
+
+
+def is_standard_pipeline(action: str) -> bool:
+    """Whether an action is, or holds, the pipeline of an -O level."""
+    return bool(_STANDARD.search(action))
+
+
+def offered_from(start: str, actions: Iterable[str]) -> tuple[str, ...]:
+    """The actions that the key `start` leaves."""
+    if start not in ("baseline", "scratch"):
+        raise unknown("start", str(start), ("baseline", "scratch"), "Give baseline or scratch.")
+    given = tuple(actions)
+    kept = tuple(itertools.filterfalse(is_standard_pipeline, given))
+    if start == "scratch" and given and not kept:
+        raise UsageError("start=scratch leaves out clang's pipelines, and no other pass is given.")
+    return kept if start == "scratch" else given
 
 
 def is_pipeline_text(action: str) -> bool:

@@ -8,10 +8,8 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from gymnasium import spaces
-
 from cgray.observations.probes import ObservedModule
-from cgray.observations.spec import Instance, ObservationSpec
+from cgray.observations.spec import Instance, ObservationSpec, Text
 
 IR = ObservationSpec("Ir", Instance(str), "", (ObservedModule.ir,))
 
@@ -44,7 +42,7 @@ def observations(files: BitcodeFiles) -> Iterator[ObservationSpec]:
     yield IR.derive(
         "IrSha1",
         lambda text: hashlib.sha1(text.encode()).hexdigest(),
-        spaces.Text(40, min_length=40, charset="0123456789abcdef"),
+        Text(40, min_length=40, charset="0123456789abcdef"),
     )
     yield (bitcode := ObservationSpec("Bitcode", Instance(bytes), b"", (ObservedModule.bitcode,)))
     yield bitcode.derive("BitcodeFile", files.save, Instance(str), "", deterministic=False)

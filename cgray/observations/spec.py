@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from cgray.observations.probes import Probe
+from cgray.observations.sharing import share_by_files
 
 MAX_COUNT = 2**62  # Gymnasium can't sample right up to the largest int64.
 
@@ -107,6 +108,14 @@ class Rows(spaces.Sequence):
             and np.can_cast(x.dtype, row.dtype)
             and bool(np.all((x >= row.low) & (x <= row.high)))
         )
+
+
+class Text(spaces.Text):
+    """In an asynchronous vector, the base class would go on giving its first, empty value."""
+
+
+for _space in (Instance, Rows, Text):
+    share_by_files(_space)
 
 
 def keyed(vector: ObservationSpec, keys: Iterable[str]) -> ObservationSpec:

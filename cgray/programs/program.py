@@ -34,6 +34,8 @@ class Program:
     limits: front_end.FrontEndLimits = field(
         default_factory=front_end.limits, repr=False, compare=False
     )
+    sources: bytes = field(default=b"", repr=False, compare=False)
+    """The packed units that its IR was compiled from, which the emulator needs."""
 
     def fingerprint(self) -> str:
         """A hash of the code and its inputs, wherever the headers happen to be installed."""
@@ -71,7 +73,7 @@ class Program:
             execution=self.execution,
             engine=self.engine,
             own_build=self.own_build,
-            _sources=pack(self.units) if all(x.language for x in self.units) else b"",
+            _sources=pack(self.units) if all(x.language for x in self.units) else self.sources,
         )
 
     def _compile_unit(self, unit: TranslationUnit, timeout: float) -> bytes:

@@ -2,6 +2,7 @@
 
 from cgray.env.wrapper import TimeLimit, Wrapper
 from cgray.wrappers._actions import CommandlineWithTerminalAction, ConstrainedCommandline
+from cgray.wrappers._arrays import ArrayObservations
 from cgray.wrappers._benchmarks import (
     CycleOverBenchmarks,
     IterateOverBenchmarks,
@@ -14,6 +15,7 @@ from cgray.wrappers._validation import (
 )
 
 __all__ = [
+    "ArrayObservations",
     "CommandlineWithTerminalAction",
     "ConstrainedCommandline",
     "CycleOverBenchmarks",

@@ -197,17 +197,19 @@ def _algorithms(keys: Mapping[str, str]) -> list[tuple[str, Algorithm]]:
     given = {key: text for key, text in keys.items() if key.startswith("algorithm.")}
     unused, offered, found = set(given), [], []
     for name in split_list(keys["algorithms"]):
-        fields = {x.name: x for x in dataclasses.fields(algorithms.find_class(name)) if x.init}
+        kind = algorithms.find_class(name)
+        fields = {x.name: x for x in dataclasses.fields(kind) if x.init}
         offered += [f"algorithm.{parameter}" for parameter in fields]
         is_ours = name in algorithms.BUILT_IN
         defaults = _compose([f"algorithm={name}"])["algorithm"] if is_ours else {}
         choices = {parameter: [value] for parameter, value in defaults.items()}
         for key, text in given.items():
             scope, _, parameter = key.removeprefix("algorithm.").rpartition(".")
-            if scope in ("", name) and parameter in fields:
+            if (not scope or algorithms.is_called(kind, scope)) and parameter in fields:
                 unused.discard(key)
                 choices[parameter] = _parameter_values(key, text, fields[parameter].type)
-        found += [(name, algorithms.make(name, values)) for values in _combinations(choices)]
+        made = (algorithms.make(name, values) for values in _combinations(choices))
+        found += [(algorithms.name_of(x), x) for x in made]
     if unused:
         raise unknown("key", min(unused), offered, f"There are: {', '.join(sorted(set(offered)))}.")
     return found

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from cgray.base.errors import UsageError
 from search.cli import arguments
+from search.store.keys import ONLY_FOR_SEARCHES
 
 if TYPE_CHECKING:
     from search.cli.pair_files import Pairs
     from search.cli.score_files import ScoreFile
     from search.driver.pairs import Terms
+    from search.driver.settings import Settings
 
 _USAGE = """\
 usage: cgray evaluate PAIRS.parquet [out=SCORES.parquet] [KEY=VALUE ...]
@@ -29,10 +31,12 @@ Score pairs made elsewhere. PAIRS is a .parquet, .csv, .tsv or .jsonl file with 
 The output has a row for each id: status, cost, initial_cost, baseline_cost, ratio, validation,
 error, fingerprint and coverage. It goes to PAIRS-scores.parquet by default, and resume=true
 continues it. It is text if out= ends in .csv, .tsv or .jsonl.
+With label=NAME, out is a run folder that can be ranked beside searches, with NAME as its algorithm.
+The pairs of one benchmark, and of one seed if there is that column, are one search. Its result is
+the best of them, even if that is worse than the baseline.
 Other keys are as for cgray sweep: objective, workers, cluster.address, copt, program.*, limits.*,
 compiler, target, cpu, sysroot, engine, check, compare, measure and at_most.METRIC.
 """
-_ONLY_FOR_SEARCHES = ("benchmark", "algorithm", "seed", "budget", "passes")
 _FLUSH_SECONDS = 3.0
 
 
@@ -49,17 +53,16 @@ def main(argv: list[str]) -> int:
 
     if len(line.words) != 1:
         raise UsageError("Give one file of pairs, as in: cgray evaluate pairs.parquet")
-    if wrong := [key for key in line.keys if key.startswith(_ONLY_FOR_SEARCHES)]:
+    if wrong := [key for key in line.keys if key.startswith(ONLY_FOR_SEARCHES)]:
         raise UsageError(f"{wrong[0]} is a key of searches, and cgray evaluate has no use for it.")
     source = Path(line.words[0]).expanduser()
     defaults = {
         "algorithms": "random",
         "out": str(source.with_name(f"{source.stem}-scores.parquet")),
     }
+    if (label := line.keys.pop("label", None)) is not None:
+        del defaults["out"]
     settings = config.single_run(line.keys, defaults)
-    assert settings.out
-    if settings.out.exists() and not (settings.resume and settings.out.is_file()):
-        raise UsageError(f"{settings.out} exists. Add resume=true, or choose another out=.")
     if settings.project_check:
         raise UsageError("check= needs {} here, which stands for each built candidate.")
     if not settings.goal.screened_by:
@@ -67,6 +70,11 @@ def main(argv: list[str]) -> int:
             f"cgray evaluate can't score objective={settings.goal.name}, which only a search "
             "measures. Use instructions or size. measure= and at_most.METRIC work with those."
         )
+    if label is not None:
+        return _write_run(read_pairs(source), label, settings)
+    assert settings.out
+    if settings.out.exists() and not (settings.resume and settings.out.is_file()):
+        raise UsageError(f"{settings.out} exists. Add resume=true, or choose another out=.")
     terms = Terms(settings.goal, settings.limits, settings.compiling, settings.cluster)
     pairs = read_pairs(source)
     file = ScoreFile(settings.out, columns_for(pairs.ids.type, settings), pairs.ids)
@@ -75,6 +83,30 @@ def main(argv: list[str]) -> int:
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
     print(f"{counts or 'No pairs'}. The scores are in {settings.out}")
     return 0
+
+
+def _write_run(pairs: "Pairs", label: str, settings: "Settings") -> int:
+    import pyarrow as pa
+
+    from search.cli.summary import print_summary
+    from search.driver.given import Pair, as_run
+    from search.driver.run import run
+    from search.store import schema
+    from search.store.files import write_table
+
+    seeds = map(_seed, pairs.seeds or [0] * len(pairs.ids))
+    given = map(Pair, pairs.ids.to_pylist(), pairs.benchmarks, pairs.passes, seeds)
+    settings, rows = as_run(given, label, settings)
+    table = pa.Table.from_pylist(rows)
+    print_summary(run(settings, begun=lambda folder: write_table(folder / schema.PAIRS, table)))
+    return 0
+
+
+def _seed(written: object) -> int:
+    """A spreadsheet or pandas may write a whole number with a decimal point."""
+    if not (text := str(written).removesuffix(".0")).isdecimal() or len(text) > 18:
+        raise UsageError(f"A seed must be a whole number from 0 up, not {written!r:.100}.")
+    return int(text)
 
 
 def _score_file(pairs: "Pairs", terms: "Terms", file: "ScoreFile") -> Counter[str]:

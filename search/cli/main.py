@@ -17,6 +17,8 @@ _COMMANDS = {
     "search": "Search with one algorithm: cgray search greedy benchmark=qsort",
     "sweep": "Search with many benchmarks, algorithms, seeds and parameters",
     "evaluate": "Score given pairs of program and passes",
+    "collect": "Write transitions to Parquet, to train a model on",
+    "play": "Step through passes by hand",
     "mine": "Mine starting points for search.auto from your own programs",
     "report": "Write a run as one HTML page",
     "validate": "Replay and check a run's winners again",

@@ -18,7 +18,7 @@ from cgray.programs.source import require_file
 # The columns that may hold the passes, in order of preference. cgray's own tables use the last
 # three, and leave `recipe` null in some rows.
 _PASSES = ("passes", "recipe", "actions", "pipeline")
-_WANTED = ("id", "benchmark", *_PASSES)
+_WANTED = ("id", "benchmark", *_PASSES, "seed")
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 50
 _END = "\0end of file"
@@ -31,6 +31,8 @@ class Pairs(NamedTuple):
     benchmarks: list[str | None]
     passes: list[Any]
     """Each is as `to_recipe` takes it."""
+    seeds: list[Any] | None = None
+    """As they were written, if there is such a column."""
 
 
 def read_pairs(path: Path) -> Pairs:
@@ -52,7 +54,8 @@ def read_pairs(path: Path) -> Pairs:
         raise UsageError(f"{path} has the id {repeated[0]!r:.200} more than once.")
     benchmarks = [None if x is None else _text(x) for x in columns["benchmark"]]
     names = ["passes"] if "passes" in columns else [x for x in _PASSES if x in columns]
-    return Pairs(ids, benchmarks, list(map(_first, *(columns[name] for name in names))))
+    passes = list(map(_first, *(columns[name] for name in names)))
+    return Pairs(ids, benchmarks, passes, columns.get("seed"))
 
 
 def _text(value: object) -> str:
@@ -110,18 +113,19 @@ def _delimited(path: Path) -> tuple[_Columns, pa.DataType | None]:
     rows = _rows(path, lines, start, delimiter)
     header = next(rows)[1]
     indices = _column_indices(path, header)
+    needed = 1 + max(index for name, index in indices.items() if name != "seed")
     columns: _Columns = {name: [] for name in indices}
     for number, cells in rows:
         if not any(cells) or cells == header:
             continue
-        if any(cells[len(header) :]) or len(cells) <= max(indices.values()):
+        if any(cells[len(header) :]) or len(cells) < needed:
             raise UsageError(
                 f"Expected {len(header)} columns in line {number} of {path}, and found "
                 f"{len(cells)}. Give each column a cell, and quote any that holds {delimiter!r}."
             )
         if cells[indices["id"]] or cells[indices["benchmark"]]:
             for name, index in indices.items():
-                columns[name].append(cells[index])
+                columns[name].append(cells[index] if index < len(cells) else "")
     return columns, pa.string()
 
 

@@ -11,7 +11,7 @@ import yaml
 from cgray.base.errors import UsageError
 from search.cli.arguments import CommandLine
 from search.driver.lists import split_list
-from search.store.keys import OnResume, with_resume
+from search.store.keys import GIVEN, OnResume, with_resume
 
 if TYPE_CHECKING:
     from search.driver.settings import Settings
@@ -94,6 +94,8 @@ def _with_stored_keys(keys: dict[str, str]) -> dict[str, str]:
         return keys
     if (manifest := read_manifest(Path(keys["out"]).expanduser())) is None:
         return keys
+    if manifest["config"].get("start") == GIVEN:
+        raise UsageError(f"Continue {keys['out']} with the `cgray evaluate` command that began it.")
     stored = arguments(manifest["config"])
     has_budget = any(key.startswith("budget.") for key in keys)
     names = split_list(keys.get("algorithms", stored["algorithms"]))

@@ -2,8 +2,8 @@
 
 import contextlib
 import dataclasses
+import itertools
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ BUILT_IN = {
     "greedy": "search.greedy:Greedy",
     "evolutionary": "search.evolutionary:Evolutionary",
     "auto": "search.auto:Auto",
+    "policy": "search.policy:Policy",
     "nevergrad": "search.nevergrad_peer:Nevergrad",
     "optuna": "search.optuna_peer:Optuna",
 }
@@ -41,13 +42,25 @@ def find_class(name: str) -> type[Algorithm]:
 
 
 def name_of(algorithm: Algorithm) -> str:
-    full = plugins.name_of(algorithm)
-    return next((name for name, target in BUILT_IN.items() if target == full), full)
+    """The same however it was given: a built-in's name, or its class's shortest path."""
+    module, _, attribute = (full := plugins.name_of(algorithm)).partition(":")
+    paths = [f"{x}:{attribute}" for x in itertools.accumulate(module.split("."), "{}.{}".format)]
+    return next((x for x in (*BUILT_IN, *paths) if _loaded(x) is type(algorithm)), full)
+
+
+def is_called(kind: type[Algorithm], name: str) -> bool:
+    """Whether the name is a path to the class, or its own short name. Nothing is imported."""
+    return _loaded(name) is kind or name == kind.__name__
+
+
+def _loaded(name: str) -> object:
+    module, _, attribute = BUILT_IN.get(name, name).partition(":")
+    return getattr(sys.modules.get(module), attribute, None)
 
 
 def parameters(algorithm: Algorithm) -> dict[str, Any]:
     fields = dataclasses.fields(algorithm)
-    return {field.name: getattr(algorithm, field.name) for field in fields if field.init}
+    return algorithm._stored({x.name: getattr(algorithm, x.name) for x in fields if x.init})
 
 
 def make(name: str, values: Mapping[str, Any]) -> Algorithm:
@@ -90,6 +103,11 @@ def idle_workers(chosen: Sequence[Variant], searches: int, workers: int) -> str:
 def _require_valid(name: str, algorithm: Algorithm) -> None:
     if type(algorithm).lookahead != algorithm.__dataclass_fields__["lookahead"].default:
         raise UsageError(f"{name} must set lookahead as a field: `lookahead: int` in a @dataclass.")
+    if algorithm._observations:
+        from cgray.observations.catalogue import repeatable
+
+        for observation in algorithm._observations:
+            repeatable(observation)
     checked = parameters(algorithm) if name in BUILT_IN else {"lookahead": algorithm.lookahead}
     for key, value in checked.items():
         kind = algorithm.__dataclass_fields__[key].type
@@ -104,16 +122,21 @@ def sent_by_value(instances: Iterable[object]) -> Iterator[None]:
     import cloudpickle
     import ray.cloudpickle
 
-    packages = {type(x).__module__.partition(".")[0] for x in instances if x}
+    # A function or a model may be a large library's, which the nodes must have.
+    own = (
+        x
+        for x in instances
+        if x is not None and not (callable(x) and plugins.is_installed(plugins.module_of(x)))
+    )
+    packages = {plugins.module_of(x).partition(".")[0] for x in own}
     packages -= {"search", "cgray", "__main__"}
-    installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
     modules = []
     for name, module in list(sys.modules.items()) if packages else ():
         if "." in name or name in ("search", "cgray", "__main__"):
             continue
         path = Path(getattr(module, "__file__", None) or "/")
         is_local = path.suffix == ".py" and path.is_relative_to(Path.cwd())
-        if name in packages or (is_local and not any(map(path.is_relative_to, installed))):
+        if name in packages or (is_local and not plugins.is_installed(name)):
             modules.append(module)
             for pickler in (cloudpickle, ray.cloudpickle):
                 pickler.register_pickle_by_value(module)

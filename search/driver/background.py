@@ -19,6 +19,7 @@ from search.driver.settings import Cluster
 from search.loop.worker import Worker
 
 T = TypeVar("T")
+W = TypeVar("W", bound=Worker)
 
 # After the loss of the head node, a call into Ray may never return.
 _UNWINDING_SECONDS = 10.0
@@ -26,22 +27,22 @@ _UNWINDING_SECONDS = 10.0
 
 @contextlib.contextmanager
 def open_pool(
-    cluster: Cluster, plugins: Iterable[object] = (), compilers: Sequence[str] = ()
-) -> Iterator[WorkerPool[Worker]]:
+    kind: type[W], cluster: Cluster, plugins: Iterable[object] = (), compilers: Sequence[str] = ()
+) -> Iterator[WorkerPool[W]]:
     """`plugins` are the algorithms, objective and check, whose code the nodes may lack.
 
     `compilers` names the GCCs that each node must have.
     """
     if cluster.workers == 0:
-        yield WorkerPool(Worker)
+        yield WorkerPool(kind)
     else:
         with connect(cluster.address, cluster.workers), sent_by_value(plugins):
             vet = functools.partial(_require_same, chosen(), compilers, identity(compilers))
-            yield RayWorkerPool(Worker, cluster.workers, vet)
+            yield RayWorkerPool(kind, cluster.workers, vet)
 
 
 async def _require_same(
-    engine: str, compilers: Sequence[str], ours: dict[str, str], worker: Handle[Worker]
+    engine: str, compilers: Sequence[str], ours: dict[str, str], worker: Handle[W]
 ) -> None:
     theirs = await worker.call(Worker.identity, engine, compilers)
     if different := [name for name in ours if theirs.get(name) != ours[name]]:

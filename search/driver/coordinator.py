@@ -51,14 +51,14 @@ class Coordinator:
 
     async def search(self, assignment: Assignment) -> SearchResult:
         sink = functools.partial(self._outbox.add, assignment.key)
-        search = Search(assignment, self._machines, sink)
+        search = Search(await assignment.completed(self._machines), self._machines, sink)
         with self._showing(search.standing):
             return await search.run()
 
     async def repair(
         self, assignment: Assignment, evaluations: int, seconds: float
     ) -> pa.RecordBatch | None:
-        repair = Repair(assignment, self._machines)
+        repair = Repair(await assignment.completed(self._machines), self._machines)
         with self._showing(repair.standing):
             return await repair.run(evaluations, seconds)
 

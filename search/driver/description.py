@@ -1,5 +1,6 @@
 """`run.json`: what was asked for, where it ran, and what a resumed run may change."""
 
+import dataclasses
 import datetime
 import json
 import os
@@ -17,11 +18,21 @@ from cgray.checks.command import PLACEHOLDER
 from cgray.llvm.passes import default_passes
 from cgray.llvm.versions import versions
 from cgray.toolchain.gcc import Gcc
-from search.driver import algorithms
+from search.driver import algorithms, provenance
 from search.driver.lists import join_list
 from search.driver.settings import Settings
-from search.store.keys import RESTORED, Key, Kind, OnResume, look_up, nested, with_resume
-from search.store.schema import FORMAT_VERSION
+from search.store import schema
+from search.store.keys import (
+    GIVEN,
+    ONLY_FOR_SEARCHES,
+    RESTORED,
+    Key,
+    Kind,
+    OnResume,
+    look_up,
+    nested,
+    with_resume,
+)
 
 
 def describe(
@@ -31,17 +42,19 @@ def describe(
     config, gccs = _config(settings), {name: str(gcc) for name, gcc in compilers.items()}
     if earlier:
         _require_extension(earlier, config, gccs)
+        _require_same_plan(earlier, settings)
+    sources: dict[str, dict[str, str]] = {}
+    for name, label, algorithm in settings.algorithms:
+        if source := provenance.source_of(algorithm):
+            sources.setdefault(name, {})[label] = provenance.hash_of(source)
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     return {
-        "format": FORMAT_VERSION,
+        "format": schema.FORMAT_VERSION,
         "config": config,
-        "command": ["cgray", "sweep", *(f"{key}={x}" for key, x in arguments(config).items())],
+        "command": _command(config),
         "versions": versions() | gccs,
-        "inputs": {
-            " ".join(filter(None, (name, label))): algorithm._inputs
-            for name, label, algorithm in settings.algorithms
-            if algorithm._inputs
-        },
+        "inputs": _inputs(settings),
+        "sources": sources,
         "hardware": _hardware(),
         "created": (earlier or {}).get("created", now),
     }
@@ -53,6 +66,8 @@ def arguments(config: Mapping[str, Any]) -> dict[str, str]:
     found = {"algorithms": join_list(names)}
     for key in RESTORED:
         found |= _as_arguments(key, look_up(config, key))
+    if found["start"] == "baseline":
+        del found["start"]
     if config["passes"] == list(default_passes()):
         del found["passes"]
     for name in names:
@@ -61,6 +76,20 @@ def arguments(config: Mapping[str, Any]) -> dict[str, str]:
             values = (_literal(entry[parameter]) for entry in entries)
             found[f"algorithm.{name}.{parameter}"] = ",".join(dict.fromkeys(values))
     return found
+
+
+def _inputs(settings: Settings) -> dict[str, dict[str, str]]:
+    found = {" ".join(filter(None, x[:2])): x.algorithm._inputs for x in settings.algorithms}
+    return {name: hashes for name, hashes in found.items() if hashes}
+
+
+def _command(config: Mapping[str, Any]) -> list[str]:
+    words, keys = ["sweep"], arguments(config)
+    if config["start"] == GIVEN:
+        (entry,) = config["algorithms"]
+        words = ["evaluate", schema.PAIRS, f"label={entry['name']}"]
+        keys = {key: x for key, x in keys.items() if not key.startswith(ONLY_FOR_SEARCHES)}
+    return ["cgray", *words, *(f"{key}={x}" for key, x in keys.items())]
 
 
 def _as_arguments(key: Key, value: Any) -> dict[str, str]:
@@ -118,6 +147,40 @@ def _require_extension(
             f"Can't resume: {'; '.join(changes[:5])}. A run may only gain budget, seeds, "
             "algorithms or benchmarks. For anything else, choose a new out=."
         )
+
+
+def _require_same_plan(manifest: Mapping[str, Any], settings: Settings) -> None:
+    old = manifest["config"]
+    if settings.start == GIVEN and manifest["inputs"] != _inputs(settings):
+        raise UsageError("Can't resume: the pairs have changed. Choose a new out=.")
+    earlier, begun = old["budget"]["evaluations"], {entry["name"] for entry in old["algorithms"]}
+    for name, _, algorithm in settings.algorithms:
+        if name in begun and algorithm.uses_budget is True and settings.evaluations != earlier:
+            raise UsageError(
+                f"Can't resume: {name} plans by budget.evaluations, which was {earlier}. "
+                "For another budget, choose a new out=."
+            )
+
+
+def with_stored_names(settings: Settings, earlier: Mapping[str, Any] | None) -> Settings:
+    """A class may have several paths, and a run keeps the one that it began with."""
+    stored = [entry["name"] for entry in earlier["config"]["algorithms"]] if earlier else []
+    renamed = []
+    for variant in settings.algorithms:
+        names = [x for x in stored if algorithms.is_called(type(variant.algorithm), x)]
+        is_kept = variant.name in stored or not names
+        renamed.append(variant if is_kept else variant._replace(name=names[0]))
+    return dataclasses.replace(settings, algorithms=tuple(renamed)) if stored else settings
+
+
+def changed_sources(earlier: Mapping[str, Any] | None, new: Mapping[str, Any]) -> list[str]:
+    """The algorithms whose source is no longer what it was."""
+    old = (earlier or {}).get("sources", {})
+    return [
+        name
+        for name, hashes in new["sources"].items()
+        if any(old.get(name, {}).get(label, x) != x for label, x in hashes.items())
+    ]
 
 
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any], llvm: str) -> Iterator[str]:

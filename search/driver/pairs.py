@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import os
 import queue
-import shlex
 from collections.abc import Generator, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -99,11 +98,11 @@ def score_all(pairs: Iterable[Pair], terms: Terms) -> Generator[Score, None, Non
     with contextlib.ExitStack() as stack:
         with terms.compiling.using_engine():  # Only here, as the caller runs between yields.
             terms.compiling.check_files()
-            pool = stack.enter_context(open_pool(terms.cluster, [terms.goal.check]))
+            pool = stack.enter_context(open_pool(Worker, terms.cluster, [terms.goal.check]))
         outcome = stack.enter_context(in_background(lambda: scorer.run(pool)))
         outcome.add_done_callback(lambda _: scorer.scores.put(None))
         owed = 0
-        copt = {word.removeprefix("-mllvm=") for word in shlex.split(terms.compiling.copt)}
+        copt = terms.compiling.llvm_options
 
         def take() -> Score:
             nonlocal owed

@@ -91,6 +91,11 @@ class Compiling:
         """All that these keys add to the compiler's command line."""
         return [*self.cross_flags, *_split("copt", self.copt)]
 
+    @functools.cached_property
+    def llvm_options(self) -> set[str]:
+        """Those of `copt`, among its other words."""
+        return {word.removeprefix("-mllvm=") for word in _split("copt", self.copt)}
+
     @property
     def own_level(self) -> str:
         """The -O flag in `copt`, which says how the user's build compiles the files."""
@@ -140,7 +145,8 @@ class Compiling:
             raise UsageError(f"{benchmark} is LLVM IR, which {self.compiler} can't compile.")
         require_level(benchmark, level)
         unit = TranslationUnit(benchmark.name, None, benchmark.bitcode, benchmark.flags)
-        return Program(benchmark.name, (unit,), level, True, benchmark.execution)
+        execution, sources = benchmark.execution, benchmark._sources
+        return Program(benchmark.name, (unit,), level, True, execution, sources=sources)
 
 
 class _Named(Protocol):

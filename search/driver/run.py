@@ -13,13 +13,14 @@ from typing import Any
 from cgray.base.errors import CgrayError, UsageError
 from cgray.base.files import NO_ROOM, cache_problem, is_about_cache
 from cgray.programs.program import Program
-from search.driver import description
+from search.driver import description, provenance
 from search.driver.background import in_background, open_pool
 from search.driver.preflight import require_searchable
 from search.driver.progress import display
 from search.driver.settings import Cluster, Settings
 from search.driver.sources import ProgramSource, SourceFactory
 from search.driver.submitter import Submitter
+from search.loop.worker import Worker
 from search.store import schema
 from search.store.log import SearchKey
 from search.store.writer import RunWriter, lock, read_manifest
@@ -36,7 +37,9 @@ def run(
     with settings.compiling.using_engine():
         if settings.out:  # Refuse a wrong folder or resume before anything is compiled.
             _require_free(settings.out, settings.resume)
-            description.describe(settings, read_manifest(settings.out), {})
+            earlier = read_manifest(settings.out)
+            settings = description.with_stored_names(settings, earlier)
+            description.describe(settings, earlier, {})
         return _run(settings, make_source(settings), progress, begun)
 
 
@@ -52,7 +55,13 @@ def _run(
     folder = settings.out or new_folder()
     with explaining_writes(folder), lock(folder):
         _require_free(folder, settings.resume)  # Again, now that the folder is locked.
-        manifest = description.describe(settings, read_manifest(folder), source.compilers)
+        earlier = read_manifest(folder)
+        manifest = description.describe(settings, earlier, source.compilers)
+        for name in description.changed_sources(earlier, manifest):
+            note = "Each result's source_hash says which version made it."
+            print(f"cgray: The source of {name} has changed. {note}", file=sys.stderr)
+        for variant in settings.algorithms:
+            provenance.store(folder, provenance.source_of(variant.algorithm))
         source.begin(folder)
         try:
             writer = _search(settings, source, folder, manifest, program, progress, begun)
@@ -82,7 +91,12 @@ def _search(
 ) -> RunWriter:
     """Each round opens the folder as a resumed run would. Returns the last round's writer."""
     goal, cluster = settings.goal, Cluster(0) if source.is_idle else settings.cluster
-    plugins = [goal.objective, goal.check, *(x.algorithm for x in settings.algorithms)]
+    plugins: list[object] = [
+        goal.objective,
+        goal.check,
+        *(x.algorithm for x in settings.algorithms),
+    ]
+    plugins += [code for x in settings.algorithms for code in x.algorithm._code]
     pool, has_advised = None, False
     with contextlib.ExitStack() as stack:
         for total, programs, noun in source.rounds(folder):
@@ -96,7 +110,7 @@ def _search(
                 begun(folder)
                 with display(progress) as show:
                     pool = pool or stack.enter_context(
-                        open_pool(cluster, plugins, list(source.compilers))
+                        open_pool(Worker, cluster, plugins, list(source.compilers))
                     )
                     with in_background(partial(submitter.run, pool, programs, show)) as outcome:
                         outcome.result()

@@ -14,14 +14,14 @@ from cgray.base.terminal import encodable
 from cgray.cc.database import is_database
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.task import Limits
-from cgray.llvm.passes import catalogue, default_passes, find_pass, is_pipeline_text
+from cgray.llvm.passes import catalogue, default_passes, find_pass, is_pipeline_text, offered_from
 from cgray.programs.benchmark import Benchmark
 from search.algorithm import Algorithm
 from search.driver.algorithms import Variant, variants
 from search.driver.lists import with_listed
 from search.driver.programs import Compiling
 from search.loop.ask_tell import Budget
-from search.store.keys import KEYS, Keys, Kind, default_objective
+from search.store.keys import GIVEN, KEYS, Keys, Kind, default_objective
 
 SHARES = ("equal", "bytes")
 MAX_SEEDS = 100_000
@@ -59,11 +59,12 @@ class Settings(Keys):
         for key in (key for key in KEYS.values() if key.kind in (Kind.LIST, Kind.PATHS)):
             is_one = isinstance(items := values[key.field], str | os.PathLike | Benchmark)
             values[key.field] = (items,) if is_one else tuple(items)
+        offered_from(values["start"], ())  # A user can't give the start of `cgray evaluate`.
         values |= {
             "benchmark": tuple(x for spec in values["benchmark"] for x in _benchmarks(spec)),
             "algorithms": variants(list(algorithms)),
             "seeds": _seeds(values["seeds"], values["seed"]),
-            "passes": _passes(values["passes"]),
+            "passes": expand_passes(values["passes"]),
             "compiler": (compiler := os.fspath(values["compiler"]) or "clang"),
             "objective": given.get("objective") or default_objective(compiler),
             "at_most": dict(values["at_most"] or {}),
@@ -86,6 +87,13 @@ class Settings(Keys):
         if self.compiler not in ("clang", "any") and not (self.build or self.image):
             self._require_fit_for_gcc()
             self._require_fit_for_project()
+        if self.start != "baseline":
+            self._require_fit_for_start()
+        observing = [name for name, _, x in self.algorithms if x._observations]
+        if observing and (self.compiler != "clang" or self.image):
+            raise UsageError(
+                f"{observing[0]} observes LLVM's IR, so it needs compiler=clang, and no image."
+            )
         if self.share not in SHARES:
             raise unknown("share", self.share, SHARES, "Choose equal or bytes.")
         if encodable(str(self.out)) != str(self.out):
@@ -114,6 +122,11 @@ class Settings(Keys):
         return Limits(float(self.limit_seconds), self.limit_memory_mb)
 
     @property
+    def actions(self) -> tuple[str, ...]:
+        """`passes`, less those that `start` keeps out."""
+        return self.passes if self.start == GIVEN else offered_from(self.start, self.passes)
+
+    @property
     def needs_all_units(self) -> bool:
         """Whether a key needs every benchmark to be listed and compiled before any search."""
         return bool(self.share == "bytes" or self.exclude or self.project_check)
@@ -124,6 +137,20 @@ class Settings(Keys):
         if self.goal.check or not (self.check and isinstance(self.check, str)):
             return None
         return ShellCommand("check", self.check, float(self.check_seconds))
+
+    def _require_fit_for_start(self) -> None:
+        """A result may be worse than the baseline, so it can't be shipped, raced or bounded."""
+        self.actions  # noqa: B018
+        unfit = {
+            "a project": self.image or self.build or any(map(is_database, self.benchmark)),
+            "exclude, share=bytes or a check without {}": self.needs_all_units,
+            "GCC, which has no passes": self.start != GIVEN and self.compiler != "clang",
+            "a noisy objective": self.goal.objective.noisy,
+            "at_most": self.start != GIVEN and self.at_most,
+        }
+        for what in filter(unfit.get, unfit):
+            key = "label" if self.start == GIVEN else f"start={self.start}"
+            raise UsageError(f"{key} is for comparing algorithms, and does not work with {what}.")
 
     def _require_fit_for_gcc(self) -> None:
         if "instructions" in (self.goal.name, *self.at_most):
@@ -169,7 +196,7 @@ def _seeds(count_or_list: int | Iterable[int], first: int) -> tuple[int, ...]:
     return chosen
 
 
-def _passes(names: Iterable[str]) -> tuple[str, ...]:
+def expand_passes(names: Iterable[str]) -> tuple[str, ...]:
     """`default` and `all` stand for those sets. Text for `opt -passes=` is an action too."""
     chosen: list[str] = []
     for name in names:

@@ -48,7 +48,7 @@ class _Result(NamedTuple):
     seconds: float = math.inf
 
 
-def _as_value(error: Exception) -> str:
+def as_value(error: Exception) -> str:
     """The text to store for one benchmark or search. Trouble that all would meet is raised."""
     if isinstance(error, OSError) and (error.errno in NO_ROOM or is_about_cache(error)):
         raise error
@@ -164,12 +164,14 @@ class Submitter:
                 is_whole = self._writer.evaluations.is_whole(key, earlier.evaluations)
                 if earlier.budget == budget and is_whole:
                     self._progress.finish(earlier.ratio, earlier=True)
+                elif (own := algorithm._for_search(benchmark, seed)) is not None:
+                    wanted[key] = own
                 else:
-                    wanted[key] = algorithm
+                    self._progress.searches -= 1
         return wanted
 
     def _skip(self, name: str, error: Exception) -> None:
-        reason = _as_value(error)
+        reason = as_value(error)
         if name in self._fingerprints:
             raise UsageError(f"Can't resume, as {name} no longer compiles. {reason}")
         self._writer.benchmarks.add({"benchmark": name, "error": reason})
@@ -184,7 +186,7 @@ class Submitter:
         budget: Budget,
     ) -> None:
         settings, writer = self._settings, self._writer
-        problem = prepared.problem(settings.passes, settings.parameters)
+        reference = None if settings.start == "baseline" else prepared.survey.baseline.evaluation
         tries = 0
 
         def assign() -> Assignment:
@@ -193,7 +195,8 @@ class Submitter:
                 writer.flush()
             tries += 1
             log = writer.evaluations.log(key)
-            return Assignment(key, prepared.task, algorithm, problem, budget, log)
+            problem = prepared.problem(settings.actions, settings.parameters, settings.start)
+            return Assignment(key, prepared.task, algorithm, problem, budget, log, reference)
 
         earlier = self._earlier.get(key, _Result())
         try:
@@ -207,14 +210,15 @@ class Submitter:
         except UsageError:  # The run can't be resumed as it was asked to be.
             raise
         except Exception as error:
-            writer.errors.append(key._asdict() | {"error": _as_value(error)})
+            writer.errors.append(key._asdict() | {"error": as_value(error)})
             self._progress.finish(math.nan)
             return
         extended = key in self._earlier
         self.restarted += [key] * finished.has_restarted
         row = await asyncio.to_thread(artifacts.row, key, finished, extended)
         spent = {"budget_evaluations": budget.evaluations, "budget_seconds": budget.seconds}
-        writer.results.add(row | spent)
+        source = writer.manifest["sources"].get(key.algorithm, {}).get(key.variant)
+        writer.results.add(row | spent | {"start": settings.start, "source_hash": source})
         writer.evaluations.forget(key)
         self._progress.finish(row["ratio"])
 

@@ -8,7 +8,7 @@ import random
 import sys
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -20,6 +20,7 @@ from cgray.base.files import digest
 from cgray.compilers.recipe import Recipe, plain
 from cgray.evaluation.builds import Build
 from cgray.evaluation.outcomes import WHOLE, Evaluation
+from cgray.llvm.passes import is_standard_pipeline
 from search.algorithm import Algorithm, Problem
 from search.store.log import LogEntry
 
@@ -28,6 +29,7 @@ T = TypeVar("T")
 _REMEMBERED = 10_000
 # The most of a search's time that is kept for building an algorithm's conclusion.
 _CONCLUDING_SHARE = 0.3
+_NOT_FROM_SCRATCH = "With start=scratch, a recipe may not hold one of clang's pipelines."
 
 
 _Score = asyncio.Future[Evaluation] | Evaluation | Recipe
@@ -91,13 +93,14 @@ class Loop:
         """The would-be leaders among those, as they were screened."""
         self._unseen: deque[asyncio.Future[Evaluation]] = deque()
         self._is_screened, self._asks_for_builds = problem.is_screened, False
+        self._is_from_scratch = problem.start == "scratch"
         self._judged: LRUCache[str, Evaluation] = LRUCache(_REMEMBERED)
         self._failed: LRUCache[Recipe, Evaluation] = LRUCache(_REMEMBERED)
 
-    async def replay(self, log: Iterator[LogEntry], evaluations: int | None) -> float:
+    async def replay(self, log: AsyncIterator[LogEntry], evaluations: int | None) -> float:
         """Tell the algorithm what an earlier run logged. Returns the seconds spent then."""
         elapsed = 0.0
-        for entry in log:
+        async for entry in log:
             if self.has_restarted or not await self.retell(entry, evaluations):
                 if not self._algorithm._can_restart:
                     raise UsageError(
@@ -211,6 +214,8 @@ class Loop:
         return scorer.deadline - kept * self._asks_for_builds
 
     def _begin(self, recipe: Recipe, scorer: Scoring) -> _Score:
+        if self._is_from_scratch and any(map(is_standard_pipeline, _every_action(recipe))):
+            return Evaluation(recipe, "invalid", error=_NOT_FROM_SCRATCH)
         if recipe._purpose == "build":
             self._asks_for_builds = True
             self._build(recipe, scorer)
@@ -250,7 +255,12 @@ class Loop:
     async def _judged_score(self, score: _Score, scorer: Scoring) -> tuple[Evaluation, bool]:
         if isinstance(score, Recipe):
             return self._built(score, await asyncio.shield(self._build(score, scorer))), True
-        return await self._judge(score if isinstance(score, Evaluation) else await score, scorer)
+        screened = score if isinstance(score, Evaluation) else await score
+        evaluation, checked = await self._judge(screened, scorer)
+        if screened.observations:
+            seen = screened.observations if evaluation.status == "ok" else {}
+            evaluation = dataclasses.replace(evaluation, observations=seen)
+        return evaluation, checked
 
     def _built(self, recipe: Recipe, build: Build) -> Evaluation:
         if build.evaluation.beats(self.best):
@@ -292,6 +302,8 @@ class Loop:
         _guarded("tell()", self._algorithm.tell, evaluation)
 
     def _note(self, evaluation: Evaluation, checked: bool) -> None:
+        if evaluation.observations:  # They may be large, and only the algorithm needs them.
+            evaluation = dataclasses.replace(evaluation, observations={})
         if checked:
             self._judged[evaluation.state] = evaluation
             if evaluation.beats(self.best):
@@ -311,6 +323,10 @@ def _guarded(doing: str, function: Callable[..., T], *args: Any) -> T:
         return function(*args)
     except (Exception, SystemExit) as error:
         raise AlgorithmError(plugins.failure(doing, error)) from error
+
+
+def _every_action(recipe: Recipe) -> list[str]:
+    return [*recipe.actions, *(x for _, choices in recipe.functions for x in choices)]
 
 
 def _require_recipe(recipe: object) -> None:

@@ -6,9 +6,11 @@ import uuid
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cgray.base.errors import CgrayError
 from cgray.checks.check import combined
 from cgray.evaluation.builds import Alternative, Build, Survey
 from cgray.evaluation.goal import Goal
+from cgray.evaluation.outcomes import Evaluation
 from cgray.evaluation.sampling import Rounds
 from cgray.evaluation.task import Limits, Task
 from cgray.evaluation.tester import Tester
@@ -17,18 +19,30 @@ from search.algorithm import Problem
 from search.loop import races
 from search.loop.scorer import Machines, with_cost
 from search.loop.worker import Worker
+from search.store.keys import GIVEN
 
 
 class Prepared(NamedTuple):
     task: Task
     survey: Survey
 
-    def problem(self, passes: tuple[str, ...], parameters: Sequence[str] = ()) -> Problem:
+    def problem(
+        self, passes: tuple[str, ...], parameters: Sequence[str] = (), start: str = "baseline"
+    ) -> Problem:
         """The arguments are the keys of those names."""
         survey = self.survey
         own = Alternative(survey.baseline.evaluation.recipe, survey.space, survey.parameters)
         whole, *others = (self._problem(x, passes, parameters) for x in (own, *survey.alternatives))
+        if start != "baseline":
+            whole = dataclasses.replace(whole, start=start, baseline=self._input(start))
         return dataclasses.replace(whole, _alternatives=tuple(others), _starts=survey.starts)
+
+    def _input(self, start: str) -> Evaluation:
+        """Given candidates need not beat it, so for those it has no cost."""
+        told = self.survey.initial.evaluation
+        if told.cost is None:
+            raise CgrayError("start=scratch needs the input's cost, which could not be measured.")
+        return Evaluation(told.recipe, "ok") if start == GIVEN else told
 
     def _problem(
         self, compiler: Alternative, passes: tuple[str, ...], parameters: Sequence[str]
@@ -46,6 +60,7 @@ class Prepared(NamedTuple):
             are_parameters_optional=space.has_passes and not parameters,
             function_parameters=tuple(x for x in space.function_parameters if x in offered),
             target=self.task.benchmark.target.triple,
+            benchmark=self.task.benchmark.name,
             _function_codegen=space.function_codegen,
             _readers=space.readers,
             _features=space.features,

@@ -5,6 +5,7 @@ import time
 
 import pyarrow as pa
 
+from search.loop.observing import observed_again
 from search.loop.scorer import Machines
 from search.loop.stages import Assignment, Search, Standing
 from search.store.log import LogEntry, Outbox, entries
@@ -25,10 +26,10 @@ class Repair:
         """
         log, budget = self._assignment.log, self._assignment.budget.evaluations
         loop, earliest = self._search.loop, 0.0
-        indices = log["index"].to_pylist() if log else []
+        indices = iter(log["index"].to_pylist() if log else [])
         with self._machines.scorer(self._assignment.task, view=self._search.view) as scorer:
-            for index, entry in zip(indices, entries(log), strict=True):
-                if loop.told < index:
+            async for entry in observed_again(entries(log), scorer):
+                if loop.told < (index := next(indices)):
                     self._latest = entry.elapsed
                     await loop.run(scorer, budget, time.monotonic() - earliest, until=index)
                 # Nothing leads unchecked, so such a row was logged under another leader.

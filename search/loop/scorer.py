@@ -78,6 +78,10 @@ class Scorer:
         # A candidate's later calls keep its rank, so that none further ahead holds it up.
         return self._start(self._by_object(recipe, next(self._ranks)))
 
+    def observe(self, recipe: Recipe) -> asyncio.Future[Evaluation]:
+        """The task's observations, with no cost."""
+        return self.queue.batch(Worker.screen, dataclasses.replace(recipe, _purpose="observe"))
+
     async def build(self, recipe: Recipe) -> Build:
         """Replayed from clean input, checked and measured."""
         build, goal = await self.queue.call(Worker.build, recipe, True), self._goal
@@ -123,7 +127,8 @@ class Scorer:
 
         # Most steps change nothing, and screening shows that without generating code.
         module = screened.state, dataclasses.replace(recipe, actions=())
-        return dataclasses.replace(await self._once(module, compile_and_measure), recipe=recipe)
+        measured = await self._once(module, compile_and_measure)
+        return dataclasses.replace(measured, recipe=recipe, observations=screened.observations)
 
     async def _of_object(self, build: Build, rank: int) -> Evaluation:
         if not build.is_ok:

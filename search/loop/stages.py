@@ -11,15 +11,17 @@ import pyarrow as pa
 
 from cgray.base.errors import CgrayError
 from cgray.evaluation.builds import Build
-from cgray.evaluation.outcomes import ratio
+from cgray.evaluation.outcomes import Evaluation, ratio
 from cgray.evaluation.sampling import Calibration
 from cgray.evaluation.task import Task
 from search.algorithm import Algorithm, Problem
 from search.loop import races, scorer
 from search.loop.ask_tell import Budget, Loop
 from search.loop.minimise import TrialBudget, minimise
+from search.loop.observing import observed_again, with_observations
 from search.loop.scorer import Machines, SearchView, with_cost
 from search.store.artifacts import SearchResult
+from search.store.keys import GIVEN
 from search.store.log import LogEntry, SearchKey, entries
 
 # Shares of `budget.seconds`. The loop has the rest.
@@ -42,6 +44,21 @@ class Assignment:
     budget: Budget
     log: pa.Table | None
     """What earlier runs of this search were told."""
+    reference: Evaluation | None = None
+    """What its result is measured against, if that is not where it starts."""
+
+    async def completed(self, machines: Machines) -> "Assignment":
+        """With what only some searches need to know, and so is not found for every benchmark."""
+        task = dataclasses.replace(self.task, observations=self.algorithm._observations)
+        budget = self.budget.evaluations if self.algorithm.uses_budget is True else None
+        with machines.scorer(task) as scorer:
+            problem = await with_observations(self.problem, scorer)
+            if problem.start == "scratch" and problem.is_screened:
+                state = (await scorer.screen(problem.baseline.recipe)).state
+                named = dataclasses.replace(problem.baseline, state=state)
+                problem = dataclasses.replace(problem, baseline=named)
+        problem = dataclasses.replace(problem, budget=budget)
+        return dataclasses.replace(self, task=task, problem=problem)
 
 
 class Standing(NamedTuple):
@@ -79,6 +96,7 @@ class Search:
             task = dataclasses.replace(task, calibration=calibration)
         self._task, self._key, self._machines = task, key, machines
         self._baseline, self._budget = problem.baseline, assignment.budget
+        self._reference, self._is_given = assignment.reference, problem.start == GIVEN
         self._seconds = self._budget.seconds or math.inf
         self._plan = _plan(self._budget.seconds, task.calibration)
         self.loop = Loop(str(key), assignment.algorithm, problem, key.seed, sink)
@@ -87,7 +105,9 @@ class Search:
     def standing(self) -> Standing:
         by_count = self.loop.told / (self._budget.evaluations or math.inf)
         done = min(1.0, max(by_count, (spent := time.monotonic() - self._start) / self._seconds))
-        return Standing(done, ratio(self._baseline.cost, self.loop.best.cost), *self._stage, spent)
+        best, reference = self.loop.best.cost, (self._reference or self._baseline).cost
+        gain = math.nan if best is None else ratio(reference, best)
+        return Standing(done, gain, *self._stage, spent)
 
     @property
     def view(self) -> SearchView:
@@ -97,8 +117,9 @@ class Search:
         loop, task, plan = self.loop, self._task, self._plan
         if task.calibration:
             await races.load_statistics()
-        spent = await loop.replay(entries(self._log), self._budget.evaluations)
         with self._machines.scorer(task, view=self.view) as rebuilding:
+            logged = observed_again(entries(self._log), rebuilding)
+            spent = await loop.replay(logged, self._budget.evaluations)
             await loop.catch_up(rebuilding, is_exact=bool(task.goal.screened_by))
         self._start = start = time.monotonic() - spent
         chosen = start + (1 - _MINIMISING_SHARE) * self._seconds
@@ -110,7 +131,7 @@ class Search:
             finally:
                 loop.abandon()
         finished = await (self._confirm(chosen) if task.calibration else self._leader())
-        if winner := finished.winner:
+        if (winner := finished.winner) and not self._is_given:
             # Only a recipe that gives the very same object may inherit its measurements.
             # The shorter recipe must be built too, so the trials end while there is time for that.
             ending = min(start + self._seconds, latest - 2 * loop.build_seconds)
@@ -125,15 +146,18 @@ class Search:
 
     async def _leader(self) -> SearchResult:
         best, winner = self.loop.best, self.loop.best_build
-        if best is not self._baseline and not winner:  # It came from the log.
+        # A leader from the log has no build, and nor has a start that is not the baseline.
+        if not winner and (best is not self._baseline or self._reference):
             with self._machines.scorer(self._task, view=self.view) as rebuilding:
                 winner = await rebuilding.build(best.recipe)
-            if (now := winner.evaluation).cost != best.cost:
+            if (now := winner.evaluation).status != "ok" and best is self._baseline:
+                raise CgrayError(f"No candidate passed, and nor did the input: {now.error}")
+            if best is not self._baseline and now.cost != best.cost:
                 raise CgrayError(
                     f"Can't resume {self._key}: its leader cost {best.cost}, and now gives "
                     f"{now.error or now.cost}."
                 )
-        return SearchResult(winner, self._baseline)
+        return SearchResult(winner, self._reference or self._baseline)
 
     async def _confirm(self, deadline: float) -> SearchResult:
         plan, self._stage = self._plan, ("confirming", "")

@@ -16,6 +16,7 @@ from cgray.evaluation.sampling import Rounds
 from cgray.evaluation.supervisor import Supervisor
 from cgray.evaluation.task import Task
 from cgray.evaluation.tester import Tester
+from search.results import names
 from search.results.image_report import is_image
 from search.results.notes import annotated, some
 from search.results.run import Run
@@ -44,7 +45,8 @@ def contributions(
     for column, wanted in {"benchmark": benchmark, "algorithm": algorithm, "seed": seed}.items():
         if wanted is not None:
             known = set(frame[column].astype(str))
-            if (frame := frame[frame[column].astype(str) == str(wanted)]).empty:
+            chosen = names.matching(str(wanted), known) if column == "algorithm" else [str(wanted)]
+            if (frame := frame[frame[column].astype(str).isin(chosen)]).empty:
                 raise unknown(column, str(wanted), known, f"Finished: {some(known) or 'none'}.")
     if frame.empty:
         raise UsageError("No search of this run has finished yet.")

@@ -1,9 +1,10 @@
-"""A bootstrap in two stages: benchmarks, then the seeds of each one drawn.
+"""A bootstrap of benchmarks and of seeds, which scipy can't do together.
 
-scipy resamples only one stage, and not groups of unequal size.
+A seed may give an algorithm the same candidates on every benchmark, so a resample draws one set of
+seeds for all its benchmarks.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pandas as pd
 from cgray.base.errors import UsageError, unknown
 
 RESAMPLES = 2000
-_BATCH_CELLS = 1 << 23
+_BATCH_CELLS = 1 << 21
 _SOURCES = {"benchmarks": "benchmarks and seeds", "seeds": "seeds"}
 
 
@@ -25,8 +26,6 @@ def mean(values: np.ndarray, benchmarks: pd.Series) -> np.ndarray:
 class Bootstrap:
     confidence: float
     over: str
-    # The last draw is kept, as drawing is slow and algorithms mostly have the same seeds.
-    _last: dict[tuple[bytes, int], np.ndarray] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         if not 0 < self.confidence < 1:
@@ -37,39 +36,40 @@ class Bootstrap:
     def __str__(self) -> str:
         return f"{100 * self.confidence:g}% bootstrap interval over {_SOURCES[self.over]}"
 
-    def means(self, values: np.ndarray, benchmarks: pd.Series, stream: int = 0) -> np.ndarray:
+    def means(self, values: np.ndarray, searches: pd.DataFrame, stream: int = 0) -> np.ndarray:
         """`mean` of each resample. `values` has a row a search, and any number of columns.
 
         Calls on the same set of benchmarks draw the same ones, so their results are paired.
         Calls with different `stream`s draw seeds independently.
         """
-        codes, names = pd.factorize(benchmarks, sort=True)
-        counts, width = np.bincount(codes), len(names)
-        if counts.max() == 1 and (width == 1 or self.over == "seeds"):
+        benchmark, seed = (pd.factorize(searches[x], sort=True)[0] for x in ("benchmark", "seed"))
+        counts = np.bincount(benchmark)
+        if counts.max() == 1 and (len(counts) == 1 or self.over == "seeds"):
             # Nothing varies, and an interval of no width would claim certainty.
             return np.full((RESAMPLES, *values.shape[1:]), np.nan)
-        if (layout := (counts.tobytes(), stream)) not in self._last:
-            self._last.clear()
-            self._last[layout] = self._draw(counts, stream)
-        # Weight each search, so that one matrix product gives the means of every column.
-        shares = (values.T / (counts[codes] * width)).T[np.argsort(codes, kind="stable")]
-        batches = np.array_split(self._last[layout], 1 + RESAMPLES * len(values) // _BATCH_CELLS)
-        return np.concatenate([drawn.astype(float) @ shares for drawn in batches])
-
-    def _draw(self, counts: np.ndarray, stream: int) -> np.ndarray:
-        """How often each resample holds each search, given each benchmark's number of seeds."""
-        starts, total, width = np.cumsum(counts) - counts, counts.sum(), len(counts)
+        order = np.argsort(benchmark, kind="stable")
+        benchmark, seed, values = benchmark[order], seed[order], values[order]
         for_benchmarks, for_seeds = np.random.default_rng(0), np.random.default_rng([1, stream])
-        drawn, picks = np.empty((RESAMPLES, total), np.uint8), np.arange(width)
-        for resample in drawn:
-            if self.over == "benchmarks":
-                picks = for_benchmarks.integers(width, size=width)
-            seeds = counts[picks]
-            offsets = for_seeds.random(seeds.sum()) * np.repeat(seeds, seeds)
-            cells = np.repeat(starts[picks], seeds) + offsets.astype(np.intp)
-            resample[:] = np.bincount(cells, minlength=total)
-        return drawn
+        batches, found = 1 + RESAMPLES * len(values) // _BATCH_CELLS, []
+        for size in map(len, np.array_split(range(RESAMPLES), batches)):
+            weights = _draw(for_seeds, seed.max() + 1, size)[:, seed]
+            totals = np.add.reduceat(weights, np.cumsum(counts) - counts, axis=1)
+            if not totals.all():  # A benchmark that has none of the drawn seeds keeps its own.
+                weights[(totals == 0)[:, benchmark]] = 1
+                totals = np.where(totals, totals, counts)
+            drawn = _draw(for_benchmarks, len(counts), size) if self.over == "benchmarks" else 1
+            # Weight each search, so that one matrix product gives the means of every column.
+            weights *= (drawn / (totals * len(counts)))[:, benchmark]
+            found.append(weights @ values)
+        return np.concatenate(found)
 
     def interval(self, means: np.ndarray) -> np.ndarray:
         tail = (1 - self.confidence) / 2
         return np.quantile(means, [tail, 1 - tail], axis=0)
+
+
+def _draw(rng: np.random.Generator, count: int, resamples: int) -> np.ndarray:
+    """How often each resample holds each of `count` things."""
+    picks = (rng.random((resamples, count)) * count).astype(np.intp)
+    cells = picks + count * np.arange(resamples)[:, None]
+    return np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape).astype(float)

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from cgray.base.errors import UsageError, unknown
-from search.results import bootstrap
+from cgray.base.errors import UsageError
+from search.results import bootstrap, names
 from search.results.formulas import Formula, find_formula
 from search.results.grouping import SearchGroup, comparable_groups
-from search.results.notes import annotated, some
+from search.results.notes import annotated
 from search.results.run import Run
-from search.results.scoring import moment, scored
+from search.results.scoring import Stop, scored
 
 # Means of the same costs in another order differ in their last bits, and must still tie.
 _DECIMALS = 11
@@ -24,6 +24,7 @@ def compare(
     *,
     evaluations: int | None = None,
     seconds: float | None = None,
+    programs: int | None = None,
     confidence: float = 0.95,
     over: str = "benchmarks",
 ) -> pd.DataFrame:
@@ -32,15 +33,12 @@ def compare(
     `value` is a's mean divided by b's, or less b's for `percent_saved`. Wins are a's.
     """
     formula, method = find_formula(metric), bootstrap.Bootstrap(confidence, over)
-    frame, notes = scored(run, evaluations, seconds)
-    known = set(frame["algorithm"])
-    for name in (a, b):
-        if name not in known:
-            raise unknown("algorithm", name, known, f"Finished searches: {some(known) or 'none'}.")
+    frame, notes = scored(run, stop := Stop(evaluations, seconds, programs))
+    a, b = (names.only(x, frame["algorithm"]) for x in (a, b))
     if a == b:
         raise UsageError(f"Give two different algorithms to compare, not {a!r} twice.")
     pair = frame[frame["algorithm"].isin([a, b])]
-    found, more = comparable_groups(pair, formula, at_end=evaluations is None and seconds is None)
+    found, more = comparable_groups(pair, formula, at_end=stop.is_end)
     rows = [
         _compared(group, a, b, formula, method)
         for group in found
@@ -49,7 +47,7 @@ def compare(
     if not rows:
         raise UsageError(" ".join([f"{a} and {b} have no benchmark to be compared on.", *more]))
     caption = (
-        f"The {formula.average} {moment(evaluations, seconds)}: that of a "
+        f"The {formula.average} {stop}: that of a "
         f"{'divided by' if formula.geometric else 'less'} that of b, with a {method}. "
         "Wins, ties and losses count benchmarks. The test is two-sided."
     )
@@ -63,7 +61,7 @@ def _compared(
     means = [searches.groupby("benchmark")["score"].mean() for searches in (first, second)]
     gaps = (means[0] - means[1]).to_numpy().round(_DECIMALS)
     resampled = [
-        method.means(searches["score"].to_numpy(), searches["benchmark"], stream)
+        method.means(searches["score"].to_numpy(), searches, stream)
         for stream, searches in enumerate((first, second))
     ]
     interval = method.interval(resampled[0] - resampled[1])

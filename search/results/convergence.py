@@ -13,9 +13,10 @@ from search.results.grouping import comparable_groups, estimate
 from search.results.notes import annotated
 from search.results.run import Run
 from search.results.running_best import KEY
-from search.results.scoring import GROUP, history_notes, scored
+from search.results.scoring import GROUP, history_notes, scored, so_far
 
 _AXES = ("evaluations", "seconds")
+_PROGRAMS = "programs"
 _REFERENCES = ("initial_cost", "baseline_cost")
 _EVEN_POINTS, _EARLY_POINTS = 100, 25
 # A target such as 1.1 must be met by 110 / 100, whichever way each was rounded.
@@ -38,16 +39,18 @@ def curves(
     confidence: float = 0.95,
     over: str = "benchmarks",
 ) -> pd.DataFrame:
-    """The leaderboard as `x`, evaluations or seconds, grows. `at` gives the points to take.
+    """The leaderboard as `x` grows: evaluations, seconds or programs. `at` gives the points.
 
     A search that has ended keeps its final cost. `running` counts those that have not.
     """
     formula, method = find_formula(metric), Bootstrap(confidence, over)
-    if x not in _AXES:
-        raise unknown("value of x", x, _AXES, "Give evaluations or seconds.")
-    frame, notes = scored(run)
+    if x not in (*_AXES, _PROGRAMS):
+        raise unknown("value of x", x, _AXES, "Give evaluations, seconds or programs.")
+    (frame, notes), leads = scored(run), _leads(run)
+    if x == _PROGRAMS:
+        frame[x] = run._programs.by(frame.index, frame["evaluations"])
+        leads[x] = run._programs.by(leads["search"], leads["index"])
     found, more = comparable_groups(frame, formula, at_end=False)
-    leads = _leads(run)
     notes += history_notes(run)
     parts = []
     for group in found:
@@ -62,7 +65,7 @@ def curves(
                 **group.heading,
                 "algorithm": algorithm,
                 x: points,
-                **estimate(values, searches["benchmark"], formula, method),
+                **estimate(values, searches, formula, method),
                 **group.sizes,
                 "running": len(searches) - np.searchsorted(np.sort(searches[x]), points),
             }
@@ -125,10 +128,10 @@ def _points(x: str, end: float, at: Sequence[float] | None) -> np.ndarray:
 
 
 def _best(searches: pd.DataFrame, leads: pd.DataFrame, x: str, points: np.ndarray) -> np.ndarray:
-    """Each search's best cost (rows) at each point (columns). It starts at the baseline's."""
+    """Each search's best cost (rows) at each point (columns)."""
     rows = searches.index.get_indexer(leads["search"])
     columns = np.searchsorted(points, leads[x])
     shown = (rows >= 0) & (columns < len(points))
-    best = np.repeat(searches[["baseline_cost"]].to_numpy(float), len(points), axis=1)
-    np.minimum.at(best, (rows[shown], columns[shown]), leads["cost"].to_numpy()[shown])
-    return np.minimum.accumulate(best, axis=1)
+    best = np.full((len(searches), len(points)), np.nan)
+    np.fmin.at(best, (rows[shown], columns[shown]), leads["cost"].to_numpy()[shown])
+    return so_far(np.fmin.accumulate(best, axis=1), searches)

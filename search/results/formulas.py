@@ -67,7 +67,7 @@ FORMULAS = {
             "(initial - best) / (initial - baseline)",
             True,
             1.0,
-            "the input has no cost, or the baseline is no better than the input",
+            "the input has no cost, or the baseline or the result is no better than the input",
             _compiler_gym,
         ),
     )

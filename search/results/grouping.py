@@ -66,11 +66,11 @@ def comparable_groups(
 
 
 def estimate(
-    values: np.ndarray, benchmarks: pd.Series, formula: Formula, method: bootstrap.Bootstrap
+    values: np.ndarray, searches: pd.DataFrame, formula: Formula, method: bootstrap.Bootstrap
 ) -> dict[str, np.ndarray]:
     """The mean of additive `values` and its interval, back on the metric's own scale."""
     found = np.full((3, *values.shape[1:]), np.nan)
     if len(values):
-        found[0] = bootstrap.mean(values, benchmarks)
-        found[1:] = method.interval(method.means(values, benchmarks))
+        found[0] = bootstrap.mean(values, searches["benchmark"])
+        found[1:] = method.interval(method.means(values, searches))
     return dict(zip(("value", "low", "high"), formula.restored(found), strict=True))

@@ -21,7 +21,7 @@ from search.results.grouping import comparable_groups
 from search.results.notes import annotated, counted, some
 from search.results.ranking import by_benchmark
 from search.results.run import Run
-from search.results.scoring import GROUP, baselines, scored
+from search.results.scoring import GROUP, Stop, baselines, scored
 from search.results.throughput import evaluation_rates
 from search.results.tradeoffs import fronts
 
@@ -103,12 +103,12 @@ def profile(
     *,
     evaluations: int | None = None,
     seconds: float | None = None,
+    programs: int | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Dolan and Moré's performance profile: how often an algorithm is near the best of them."""
-    frame, notes = scored(run, evaluations, seconds)
-    at_end = evaluations is None and seconds is None
-    found, more = comparable_groups(frame, find_formula("ratio"), at_end=at_end)
+    frame, notes = scored(run, stop := Stop(evaluations, seconds, programs))
+    found, more = comparable_groups(frame, find_formula("ratio"), at_end=stop.is_end)
     parts = []
     for group in found:
         means = group.searches.groupby([*GROUP, "benchmark", "algorithm"])["score"].mean()

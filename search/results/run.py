@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cgray.base.errors import UsageError, unknown
+from search.results import names
+from search.results.distinct import DistinctPrograms
 from search.results.notes import ResultsWarning, counted, some
 from search.results.running_best import KEY, History, summarise
 from search.store import schema
@@ -114,7 +116,7 @@ class Run:
 
     def _searches(self, part: str) -> pd.DataFrame:
         frame = self._joined(part).astype({"budget_evaluations": "Int64"})
-        frame["compiler"] = frame["compiler"].fillna("clang")
+        frame = frame.fillna({"compiler": "clang", "start": "baseline"})
         versions = {name: folder.llvm for name, folder in self._folders.items()}
         frame["llvm"] = frame["run"].map(versions).astype(frame["run"].dtype)
         return frame.sort_values(KEY, ignore_index=True)
@@ -129,9 +131,15 @@ class Run:
         columns = [*schema.SEARCH_KEY, "index", "status", "cost", "elapsed"]
         return summarise(self._chunks(columns), self._results)
 
+    @functools.cached_property
+    def _programs(self) -> DistinctPrograms:
+        columns = [*schema.SEARCH_KEY, "index", "state"]
+        return DistinctPrograms(self._chunks(columns), self._results)
+
     def _chunks(self, columns: Sequence[str], rows: int = _CHUNK_ROWS) -> Iterator[pa.Table]:
         """The chosen evaluations with a `run` column, in pieces, so that any number of them fit."""
-        wanted = shard_schema(list(dict.fromkeys([*columns, *self._chosen])))
+        choosing = [*self._chosen, *["variant"] * ("algorithm" in self._chosen)]
+        wanted = shard_schema(list(dict.fromkeys([*columns, *choosing])))
         for folder in self._folders.values():
             for table in self._read(folder, wanted, rows):
                 if chunk := self._filtered(table):
@@ -165,9 +173,9 @@ class Run:
         warnings.warn(f"{error} It was skipped.", ResultsWarning, stacklevel=2)
 
     def _filtered(self, table: pa.Table) -> pa.Table:
-        for column, names in self._chosen.items():
+        for column, wanted in self._chosen.items():
             if column in table.column_names:
-                table = table.filter(pc.is_in(table[column], pa.array(names, pa.string())))
+                table = table.filter(pc.is_in(_values(table, column), pa.array(wanted, "string")))
         return table
 
     def _joined(self, part: str) -> pd.DataFrame:
@@ -187,14 +195,25 @@ class Run:
         for name in self._columns or ():
             if name not in columns:
                 raise unknown("column", name, columns)
-        for column, names in self._chosen.items():
+        for column, given in self._chosen.items():
             known: set[str] = set()
             for table in self._mentions(column):
-                known.update(table[column].unique().to_pylist())
-                if known.issuperset(names):
+                known.update(_values(table, column).unique().to_pylist())
+                if column == "benchmark" and known.issuperset(given):
                     break
-            if missing := [name for name in names if name not in known]:
+                if column == "algorithm" and all(names.matching(x, known) for x in given):
+                    break
+            if column == "algorithm":
+                known.update(self._configured())
+                self._chosen[column] = [y for x in given for y in names.matching(x, known) or [x]]
+            if missing := [name for name in self._chosen[column] if name not in known]:
                 raise unknown(column, missing[0], known, f"The run has {some(known) or 'none'}.")
+
+    def _configured(self) -> Iterator[str]:
+        """The name of each variant of each algorithm, even if it has not yet begun."""
+        for manifest in self.manifests.values():
+            for entry in manifest["config"].get("algorithms", ()):
+                yield names.with_variant(entry["name"], entry["variant"])
 
     def _mentions(self, column: str) -> Iterator[pa.Table]:
         """The tables that have this column. Shards come last, as they are slow to read."""
@@ -204,7 +223,7 @@ class Run:
             if column == "benchmark":
                 yield folder.benchmarks
         for folder in self._folders.values():
-            yield from self._read(folder, shard_schema([column]), _CHUNK_ROWS)
+            yield from self._read(folder, shard_schema([column, "variant"]), _CHUNK_ROWS)
 
 
 def require_run(run: object) -> None:
@@ -212,8 +231,12 @@ def require_run(run: object) -> None:
         raise UsageError(f"Expected what search.results.load returns, not {type(run).__name__}.")
 
 
-def _listed(names: Names) -> list[str] | None:
-    return None if names is None else [names] if isinstance(names, str) else list(names)
+def _values(table: pa.Table, column: str) -> pa.ChunkedArray:
+    return names.of_rows(table) if column == "algorithm" else table[column]
+
+
+def _listed(given: Names) -> list[str] | None:
+    return None if given is None else [given] if isinstance(given, str) else list(given)
 
 
 def _with_run(table: pa.Table, name: str) -> pa.Table:

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from cgray.programs.image import AS_BUILT
 from search.results.formulas import FORMULAS
 from search.results.notes import annotated, counted, some
 from search.results.run import Run, require_run
+from search.store.keys import GIVEN
 
 GROUP = ["objective", "llvm"]
 """Searches that differ in these columns are never averaged together."""
@@ -19,36 +21,51 @@ COSTS = ["initial_cost", "baseline_cost", "best_cost"]
 _COMPILING = ("copt", "target", "cpu")
 
 
+class Stop(NamedTuple):
+    """Where an analysis stops each search: at whichever of these comes first, or at its end."""
+
+    evaluations: int | None = None
+    seconds: float | None = None
+    programs: int | None = None
+
+    @property
+    def is_end(self) -> bool:
+        return all(x is None for x in self)
+
+    def __str__(self) -> str:
+        counts = {"evaluation": self.evaluations, "distinct program": self.programs}
+        limits = [counted(x, noun) for noun, x in counts.items() if x is not None]
+        limits += [] if self.seconds is None else [f"{self.seconds:g} s"]
+        return f"after {' or '.join(limits)}" if limits else "at the end of each search"
+
+
+END = Stop()
+
+
 def scores(
-    run: Run, *, evaluations: int | None = None, seconds: float | None = None
+    run: Run,
+    *,
+    evaluations: int | None = None,
+    seconds: float | None = None,
+    programs: int | None = None,
 ) -> pd.DataFrame:
     """One row a finished search, with every metric. A budget stops each search there."""
-    frame, notes = scored(run, evaluations, seconds)
+    frame, notes = scored(run, stop := Stop(evaluations, seconds, programs))
     columns = [*GROUP, "benchmark", "algorithm", "seed", *COSTS, *FORMULAS]
     columns += ["evaluations", "seconds"]
     formulas = "; ".join(f"{name} = {formula.text}" for name, formula in FORMULAS.items())
-    return annotated(frame[columns], f"Scores {moment(evaluations, seconds)}: {formulas}.", notes)
+    return annotated(frame[columns], f"Scores {stop}: {formulas}.", notes)
 
 
-def moment(evaluations: int | None, seconds: float | None) -> str:
-    """When the scores were taken, in words for a caption."""
-    limits = [] if evaluations is None else [counted(evaluations, "evaluation")]
-    limits += [] if seconds is None else [f"{seconds:g} s"]
-    return f"after {' or '.join(limits)}" if limits else "at the end of each search"
-
-
-def scored(
-    run: Run, evaluations: int | None = None, seconds: float | None = None
-) -> tuple[pd.DataFrame, list[str]]:
+def scored(run: Run, stop: Stop = END) -> tuple[pd.DataFrame, list[str]]:
     """The results under their `labelled` names, with a column for each metric, and notes."""
     frame, notes = labelled(run)
-    at_end = evaluations is None and seconds is None
-    if not at_end:
-        notes += _stop(run, frame, evaluations, seconds)
+    if not stop.is_end:
+        notes += _stop(run, frame, stop)
     costs = [frame[name].to_numpy(float) for name in COSTS]
     for name, formula in FORMULAS.items():
         # A stored ratio may have been confirmed on fresh samples.
-        if not (at_end and name == "ratio"):
+        if not (stop.is_end and name == "ratio"):
             frame[name] = formula(*costs)
     return frame, notes
 
@@ -61,6 +78,12 @@ def labelled(run: Run) -> tuple[pd.DataFrame, list[str]]:
     if frame.empty:
         return frame, notes
     frame["algorithm"] = label(frame)
+    versions = frame.groupby(["run", "algorithm"])["source_hash"].transform("nunique")
+    if (versions > 1).any():
+        notes.append(
+            f"The source of {some(frame.loc[versions > 1, 'algorithm'])} changed during a run, and "
+            "its versions are pooled. The results' source_hash tells them apart."
+        )
     if len(run._folders) == 1:
         return frame, notes
 
@@ -93,7 +116,9 @@ def labelled(run: Run) -> tuple[pd.DataFrame, list[str]]:
     )
     if apart.any():
         names = some(frame.loc[apart, "algorithm"])
-        notes.append(f"Runs repeat searches or differ in settings, so are listed apart: {names}.")
+        notes.append(
+            f"Runs repeat searches, or differ in settings or source, so are listed apart: {names}."
+        )
         frame.loc[apart, "algorithm"] += " @" + frame["run"]
     return frame, notes
 
@@ -111,16 +136,21 @@ def program_hashes(run: Run) -> dict[tuple[str, str], str]:
 
 
 def _methods(run: Run) -> dict[tuple[str, str, str], str]:
-    """By run, algorithm and variant, a hash of its settings, the space and `at_most`."""
-    configs = {name: manifest["config"] for name, manifest in run.manifests.items()}
+    """By run, algorithm and variant, a hash of its code and settings, the space and `at_most`."""
     return {
         (name, entry["name"], entry["variant"]): digest(
             entry["parameters"],
             config.get("passes"),
             config.get("at_most") or {},
             config.get("parameters") or [],
+            config.get("start", "baseline"),
+            manifest.get("sources", {}).get(entry["name"], {}).get(entry["variant"]),
+            # One label may cover several files of pairs, each for other benchmarks or seeds.
+            config.get("start") == GIVEN
+            or manifest.get("inputs", {}).get(f"{entry['name']} {entry['variant']}".strip()),
         )
-        for name, config in configs.items()
+        for name, manifest in run.manifests.items()
+        for config in [manifest["config"]]
         for entry in config.get("algorithms", ())
     }
 
@@ -136,22 +166,34 @@ def label(frame: pd.DataFrame) -> pd.Series:
     return frame["algorithm"].mask(swept, frame["algorithm"] + "[" + frame["variant"] + "]")
 
 
-def _stop(
-    run: Run, frame: pd.DataFrame, evaluations: int | None, seconds: float | None
-) -> list[str]:
+def so_far(lowest: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
+    """Searches' results, from their lowest logged costs, which are NaN before the first.
+
+    Each search has a row. Only one that starts from the baseline can fall back on it.
+    """
+    initial, baseline = (frame[[f"{x}_cost"]].to_numpy(float) for x in ("initial", "baseline"))
+    own = np.where(np.isnan(lowest), initial, lowest)
+    return np.where(frame[["start"]].to_numpy() == "baseline", np.fmin(lowest, baseline), own)
+
+
+def _stop(run: Run, frame: pd.DataFrame, stop: Stop) -> list[str]:
     """Set each `best_cost` in `frame` to what it was at that budget. Returns notes."""
-    if evaluations is not None and not (
-        isinstance(evaluations, numbers.Integral) and evaluations >= 1
-    ):
-        raise UsageError(f"evaluations must be a whole number from 1 up, not {evaluations!r}.")
+    evaluations, seconds, programs = stop
+    for name, count in {"evaluations": evaluations, "programs": programs}.items():
+        if count is not None and not (isinstance(count, numbers.Integral) and count >= 1):
+            raise UsageError(f"{name} must be a whole number from 1 up, not {count!r}.")
     if seconds is not None and not (isinstance(seconds, numbers.Real) and seconds > 0):
         raise UsageError(f"seconds must be a number above 0, not {seconds!r}.")
     most, latest = evaluations or math.inf, seconds or math.inf
     leads, notes = run._history.leads, history_notes(run)
     within = leads[(leads["index"] < most) & (leads["elapsed"] <= latest)]
-    best = within.groupby("search")["cost"].min().reindex(frame.index)
-    frame["best_cost"] = np.fmin(best, frame["baseline_cost"])
-    if short := int(((frame["evaluations"] < most) & (frame["seconds"] < latest)).sum()):
+    is_short = (frame["evaluations"] < most) & (frame["seconds"] < latest)
+    if programs:
+        within = within[run._programs.by(within["search"], within["index"]) <= programs]
+        is_short &= run._programs.by(frame.index, frame["evaluations"]) < programs
+    best = within.groupby("search")[["cost"]].min().reindex(frame.index)
+    frame["best_cost"] = so_far(best.to_numpy(float), frame)[:, 0]
+    if short := int(is_short.sum()):
         notes.append(
             f"{counted(short, 'search')} ended before that budget, and kept the final cost."
         )

@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 
 COMPILER_CHOICES = ("clang", "any", "own")
 """The values of `compiler` that name no GCC."""
+GIVEN = "given"
+"""The `start` of a run that `cgray evaluate` writes, whose results are its pairs as they are."""
+ONLY_FOR_SEARCHES = ("benchmark", "algorithm", "seed", "budget", "passes", "start")
+"""How the keys begin that `cgray evaluate` has no use for."""
 
 
 class Kind(enum.Enum):
@@ -105,6 +109,9 @@ class Keys:
     measure gives, or your own package:Class. With GCC the default is size."""
     baseline: str = _key(Kind.TEXT, "", is_optional=True)
     """The level to beat: Oz, which for GCC is Os, or O3. By default it is O3 only for runtime."""
+    start: str = _key(Kind.TEXT, "baseline", is_optional=True)
+    """scratch keeps clang's pipelines out of the searches, which start from no passes. Ratios are
+    still against the baseline, and may be below 1."""
     compiler: str = _key(Kind.TEXT, "clang", is_optional=True)
     """clang, or a GCC by name or path. For a compile_commands.json: clang, own for the project's
     GCC, or any for both."""

@@ -53,8 +53,10 @@ def entries(rows: pa.Table | None) -> Iterator[LogEntry]:
     for batch in rows.to_batches(1024) if rows else ():
         for row in batch.to_pylist():
             recipe = Recipe.from_json(row["recipe"]) if row["recipe"] else Recipe(row["actions"])
-            maps = (None if row[x] is None else dict(row[x]) for x in ("function_costs", "metrics"))
+            maps: dict[str, Any] = {
+                x: None if row[x] is None else dict(row[x]) for x in ("function_costs", "metrics")
+            }
             told = Evaluation(
-                recipe, row["status"], row["cost"], row["error"] or "", row["state"], *maps
+                recipe, row["status"], row["cost"], row["error"] or "", row["state"], **maps
             )
             yield LogEntry(told, row["checked"], row["elapsed"])

@@ -17,6 +17,8 @@ IMAGE = "image.json"
 SUPERSEDED = "superseded.json"
 DAMAGED = "damaged"
 ARTIFACTS = "artifacts"
+ALGORITHMS = "algorithms"
+PAIRS = "pairs.parquet"
 BENCHMARK_SETTINGS = "benchmark.json"
 """Beside each `input_file`: the rest of the benchmark, for `Benchmark.from_json`."""
 
@@ -89,6 +91,10 @@ RESULT_SCHEMA = _schema(
         "compiler": _TEXT,
         # For `compared`, the share of the reference's basic blocks that were reached.
         "coverage": _NUMBER,
+        # The key of that name, or "given". Null stands for baseline.
+        "start": _TEXT,
+        # For a user's algorithm, the folder under `algorithms/` that holds its source.
+        "source_hash": _TEXT,
     }
 )
 

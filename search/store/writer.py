@@ -119,7 +119,7 @@ class RunWriter:
     """The caller holds the folder's lock."""
 
     def __init__(self, folder: Path, manifest: Mapping[str, Any]) -> None:
-        self.folder = folder
+        self.folder, self.manifest = folder, manifest
         for partial in folder.rglob(".*.partial"):
             partial.unlink()
         write_whole(folder / schema.MANIFEST, json.dumps(manifest, indent=1).encode())

@@ -1,3 +1,4 @@
+import dataclasses
 import random
 
 import pytest
@@ -20,7 +21,8 @@ def test_conformance(name):
 @pytest.mark.parametrize("name", algorithms.BUILT_IN)
 def test_conf_holds_the_same_defaults_as_the_class(name):
     written = yaml.safe_load((conf_folder() / "algorithm" / f"{name}.yaml").read_text())
-    assert written == algorithms.parameters(algorithms.make(name, {}))
+    fields = dataclasses.fields(algorithms.find_class(name))
+    assert written == {field.name: field.default for field in fields}
 
 
 class Global(Algorithm):

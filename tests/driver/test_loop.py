@@ -87,7 +87,11 @@ class Search:
         return self
 
     def replay(self, entries, evaluations=None):
-        return asyncio.run(self.loop.replay(iter(entries), evaluations))
+        async def log():
+            for entry in entries:
+                yield entry
+
+        return asyncio.run(self.loop.replay(log(), evaluations))
 
     @property
     def log(self):

@@ -18,6 +18,7 @@ from cgray.evaluation.evaluator import Evaluator
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.task import Task
 from search.evaluate import evaluate
+from search.sweep import sweep
 from search.tune import with_clang
 
 LIBRARY = """
@@ -160,3 +161,9 @@ def test_the_strongest_verdict_stands():
     assert combined([compared, unchecked]) == combined([unchecked, compared]) == compared
     assert combined([compared, passed]) == combined([passed, compared]) == passed
     assert combined([compared, failed, passed]) == failed
+
+
+def test_a_benchmark_that_is_given_as_an_object_is_compared_too():
+    keys = {"objective": "size", "evaluations": 3, "workers": 0, "progress": False}
+    sweep(cgray.make_benchmark("library.c"), "random", out="run", **keys)
+    assert result()["validation"] == "compared"

@@ -30,6 +30,7 @@ from search.driver.coordinator import Report
 from search.driver.programs import Compiling, list_programs
 from search.driver.submitter import Submitter
 from search.loop.preparing import Prepared
+from search.loop.worker import Worker
 from search.store.artifacts import SearchResult
 from search.store.schema import EVALUATION_SCHEMA
 from search.store.writer import RunWriter
@@ -114,7 +115,7 @@ def submitter(scratch):
     named = [("evolutionary", algorithms.make("evolutionary", {}))]
     chosen = settings.Settings.of(named, seeds=300, evaluations=ROWS_A_SEARCH)
     (folder := scratch / "synthetic").mkdir()
-    with open_pool(settings.Cluster(2)) as pool:
+    with open_pool(Worker, settings.Cluster(2)) as pool:
         pool.start = functools.partial(SyntheticHandle, prepared, rows)
         writer = RunWriter(folder, description.describe(chosen, None, {}))
         programs = list_programs(["qsort"], Compiling(), "Oz")

@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 import psutil
+from episodes import play
 
 import cgray
 
@@ -78,30 +79,23 @@ def fork_ms(env):
     return max(1000 * statistics.median(extra), median_ms(lambda: env.fork().close()))
 
 
-def episode_seconds(env, flags):
-    actions = [env.action_space[flag] for flag in flags]
-    start = time.perf_counter()
-    env.reset()
-    failed = any(env.step(action)[3] for action in actions)
-    seconds = time.perf_counter() - start
-    env.reset()  # After a failure, this starts a new process outside the next episode's time.
-    return None if failed else seconds
-
-
-def speed(peer, engine):
-    shared = []
+def shared_flags(peer):
     with cgray.make() as env:
         for flag in ask_peer(peer, SIZES[:1])[0]["flags"]:
             with contextlib.suppress(cgray.UsageError):
                 env.action_space[flag]
-                shared.append(flag)
-    rng = random.Random(0)
+                yield flag
+
+
+def speed(peer, engine):
+    shared, rng = list(shared_flags(peer)), random.Random(0)
     episodes = [rng.choices(shared, k=STEPS) for _ in range(EPISODES)]
     print(f"Episodes: the same {EPISODES} for both, on the {len(shared)} passes that both have.")
     met = True
     for size, name in enumerate(SIZES):
         theirs = on_peer(peer, peer / "speed.py", PROGRAMS / f"{name}.c")
-        with cgray.make(benchmark=name, reward_space="IrInstructionCount", engine=engine) as env:
+        options = {"reward_space": "IrInstructionCount", "engine": engine, "cache_limit": 0}
+        with cgray.make(benchmark=name, **options) as env:
             env.reset()
             print(f"\n{name}, {env.observation['IrInstructionCount']} instructions")
             # None of these observations is cached: each call computes it again.
@@ -111,7 +105,7 @@ def speed(peer, engine):
                 if space in env.observation.spaces
             }
             ours |= {"reset": median_ms(env.reset), "fork": fork_ms(env)}
-            seconds = [episode_seconds(env, flags) for flags in episodes]
+            seconds = [play(env, flags) for flags in episodes]
         pairs = zip(seconds, ask_peer(peer, [name], episodes=episodes)[0]["episodes"], strict=True)
         finished = [pair for pair in pairs if None not in pair]
         means = [1000 * statistics.mean(side) for side in zip(*finished, strict=True)]

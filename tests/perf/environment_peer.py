@@ -8,23 +8,24 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import compiler_gym
+from episodes import observations_ms, play
 
 CLANG = Path(os.environ["COMPILER_GYM_SITE_DATA"]) / "llvm-v0/bin/clang"
 UNOPTIMISED = ["-Oz", "-Xclang", "-disable-llvm-passes", "-w", "-c", "-emit-llvm"]
 
 
 def measure(env, job):
-    result = {"flags": env.action_space.flags, "episodes": []}
-    for flags in job.get("episodes", ()):
-        actions = [env.action_space[flag] for flag in flags]
-        start = time.perf_counter()
-        env.reset()
-        failed = any(env.step(action)[2] for action in actions)
-        result["episodes"].append(None if failed else time.perf_counter() - start)
+    result = {"flags": env.action_space.flags}
+    result["episodes"] = [play(env, flags) for flags in job.get("episodes", ())]
+    if loops := job.get("loops"):
+        with compiler_gym.make("llvm-v0", benchmark=env.benchmark) as plain:
+            result["after"] = observations_ms(plain, loops[:3])
+        env.observation_space = "Autophase"
+        result["loops"] = [play(env, flags) for flags in loops]
+        result["cold"] = result["loops"][: job["cold"]]  # It remembers no steps.
     if job.get("statements"):
         env.reset()
         text = env.observation["Inst2vecPreprocessedText"]

@@ -4,6 +4,7 @@ import itertools
 import math
 import random
 import statistics
+import warnings
 
 import numpy as np
 import pytest
@@ -194,22 +195,61 @@ def saving(make_run, search, table):
 @pytest.mark.parametrize("over", ["benchmarks", "seeds"])
 def test_the_interval_matches_an_enumerated_bootstrap(make_run, search, over):
     groups = [[1, 9], [14, 20, 33], [41, 57]]
-    draws = [list(map(statistics.mean, itertools.product(g, repeat=len(g)))) for g in groups]
-    picks = itertools.product(draws, repeat=3) if over == "benchmarks" else [draws]
-    means, weights = np.array(
+    picks = itertools.product(groups, repeat=3) if over == "benchmarks" else [groups]
+    means = np.array(
         [
-            (sum(outcome) / 3, 1 / math.prod(map(len, picked)))
+            sum(statistics.mean([x[s] for s in seeds if s < len(x)] or x) for x in picked) / 3
             for picked in picks
-            for outcome in itertools.product(*picked)
+            for seeds in itertools.product(range(3), repeat=3)
         ]
-    ).T
+    )
     with pytest.warns(ResultsWarning, match="seeds varies"):
         run = saving(make_run, search, {"g": groups})
         (row,) = leaderboard(run, "percent_saved", confidence=0.8, over=over).itertuples()
     for end, share in (row.low, 0.1), (row.high, 0.9):
         # Three standard errors of a share that is estimated from 2,000 resamples.
-        assert np.average(means < end - 1e-9, weights=weights) < share + 0.02
-        assert np.average(means <= end + 1e-9, weights=weights) > share - 0.02
+        assert np.mean(means < end - 1e-9) < share + 0.02
+        assert np.mean(means <= end + 1e-9) > share - 0.02
+
+
+def test_a_seed_that_is_lucky_everywhere_is_one_sample_and_not_many(make_run, search):
+    run = saving(make_run, search, {"g": [[0, 40]] * 50})
+    (row,) = leaderboard(run, "percent_saved").itertuples()
+    assert (row.low, row.high) == approx((0, 40))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_stopping_at_distinct_programs_agrees_with_a_plain_loop(make_run, search, seed):
+    rng, searches = random.Random(seed), []
+    for name in "abc":
+        costs = [100, *rng.choices([60, 70, 80, 90, 100, 110, 120, 130, "crash"], k=15)]
+        searches.append(search(name, "g", costs))
+        for row in searches[-1][1]:
+            row["state"] = str(row.get("cost", ""))
+    run = load(make_run(*searches))
+    for count in range(1, 12):
+        expected = []
+        for _, log in searches:
+            distinct = list({x["state"] or x["index"]: x.get("cost", 999) for x in log}.values())
+            expected.append(min(distinct[:count]))
+        with warnings.catch_warnings(action="ignore"):  # Some searches end before that count.
+            assert list(scores(run, programs=count)["best_cost"]) == expected
+        (value,) = curves(run, x="programs", at=[count])["value"]
+        assert value == approx(statistics.geometric_mean(100 / x for x in expected))
+
+
+def test_the_name_in_a_table_is_taken_by_every_function(make_run, search):
+    path = make_run(
+        *(search("a", "my.code:Mine", [100, 90 - x], variant=f"x={x}") for x in (1, 2)),
+        search("a", "greedy", [100, 95]),
+    )
+    for name in leaderboard(load(path))["algorithm"]:
+        assert list(leaderboard(load(path, algorithm=name))["algorithm"]) == [name]
+        assert len(load(path, algorithm=name).evaluations) == 2
+    assert [len(load(path, algorithm=x).results) for x in ("Mine", "my.code:Mine")] == [2, 2]
+    assert compare(load(path), "Mine[x=2]", "greedy")["a"][0] == "my.code:Mine[x=2]"
+    with pytest.raises(UsageError, match="several algorithms"):
+        compare(load(path), "Mine", "greedy")
 
 
 def test_one_search_has_no_interval(make_run, search):
@@ -329,7 +369,7 @@ def test_failures_point_at_the_pass_to_blame(make_run, search):
         (lambda run: leaderboard(run, seconds=math.nan), "above 0"),
         (lambda run: compare(run, "greedy", "randm"), "Did you mean random"),
         (lambda run: compare(run, "greedy", "greedy"), "two different"),
-        (lambda run: curves(run, x="time"), "evaluations or seconds"),
+        (lambda run: curves(run, x="time"), "evaluations, seconds or programs"),
         (lambda run: curves(run, at=[]), "must list numbers"),
         (lambda run: time_to_target(run, "worst"), "number or 'best'"),
         (lambda run: failures(run, "passes"), "Did you mean pass"),

@@ -4,7 +4,10 @@ import contextlib
 import dataclasses
 import functools
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cachetools import LRUCache
 
 from cgray.base.errors import CompileError
 from cgray.base.files import digest
@@ -17,11 +20,13 @@ from cgray.compilers.parameters import Parameter, require_within
 from cgray.compilers.recipe import Recipe
 from cgray.llvm.functions import instruction_counts, open_calls
 from cgray.llvm.module import Module
+from cgray.observations.probes import Cache, ObservedModule
 from cgray.programs.benchmark import Benchmark
 from cgray.toolchain import clang
 from cgray.toolchain.objects import function_shares
 
 _REMEMBERED_BUILDS = 3
+_REMEMBERED_MEASUREMENTS = 1000
 
 
 class LlvmCompiler(Compiler):
@@ -35,6 +40,7 @@ class LlvmCompiler(Compiler):
         self._optimise = functools.lru_cache(_REMEMBERED_BUILDS)(self._optimise_afresh)
         self._generate = functools.lru_cache(_REMEMBERED_BUILDS)(self._generate_afresh)
         self._screeners: dict[str, Screener] = {}
+        self._measurements: Cache = LRUCache(_REMEMBERED_MEASUREMENTS)
 
     @functools.cached_property
     def parameters(self) -> Mapping[str, Parameter]:
@@ -72,11 +78,7 @@ class LlvmCompiler(Compiler):
             known = {x: y for x, y in recipe.parameters.items() if options.is_catalogued(x)}
             recipe = dataclasses.replace(recipe, parameters=known)
         if not _has_own_options(recipe):
-            if metric not in self._screeners:
-                self._screeners[metric] = Screener(
-                    self.benchmark, by_size=by_size, linked_size=self._linked_size
-                )
-            return self._screeners[metric].screen(recipe, self.offset)
+            return self._screener(metric).screen(recipe, self.offset)
         bitcode, count = self._optimise(replay.ir_part(recipe))
         cost = self._generate(recipe).metrics["size"] if by_size else count
         if self._linked_size:
@@ -88,6 +90,17 @@ class LlvmCompiler(Compiler):
             counts = instruction_counts(module)
         shares = function_shares(self._generate(recipe).code, counts) if by_size else {}
         return Screened(cost, state, shares or counts)
+
+    def observe(self, recipe: Recipe, metric: str, names: Sequence[str]) -> dict[str, Any]:
+        # Only a process that observes pays for importing numpy and Gymnasium.
+        from cgray.observations.catalogue import observe
+
+        if _has_own_options(recipe):
+            module = Module(self._optimise(replay.ir_part(recipe))[0], local_names=False)
+        else:
+            module = self._screener(metric).optimised(recipe)
+        with module:
+            return observe(ObservedModule(self.benchmark, module, self._measurements), names)
 
     def unoptimised(self) -> bytes:
         return clang.to_object(self.benchmark.bitcode, self.benchmark.flags, "O0")
@@ -118,6 +131,13 @@ set -e
 "${{CLANG:-clang-{major}}}" {generate} -c winner.bc -o winner{suffix}
 """
         return Commands({".sh": script.encode()}, pipeline)
+
+    def _screener(self, metric: str) -> Screener:
+        if metric not in self._screeners:
+            self._screeners[metric] = Screener(
+                self.benchmark, by_size=metric == "size", linked_size=self._linked_size
+            )
+        return self._screeners[metric]
 
     def _require_parameters(self, recipe: Recipe) -> None:
         for name, value in recipe.parameters.items():

@@ -59,6 +59,11 @@ class Screener:
             self._known[key] = screened
         return screened
 
+    def optimised(self, recipe: Recipe) -> Module:
+        module = Module(self._states.bitcode(steps_of(recipe)), local_names=False)
+        replay.finish(self._benchmark, module, recipe)
+        return module
+
     def _measured(
         self, module: Module, recipe: Recipe, state: str, offset: float, *, by_clang: bool
     ) -> Screened:

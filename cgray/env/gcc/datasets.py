@@ -1,5 +1,6 @@
 """cgray's datasets, with each source preprocessed by one GCC in the place of clang."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 
@@ -46,8 +47,12 @@ class _GccDataset(Dataset):
     def uninstall(self) -> None:
         self._plain.uninstall()
 
-    def split(self, *fractions: float, seed: int = 0) -> tuple[Dataset, ...]:
-        return tuple(_GccDataset(x, self._read) for x in self._plain.split(*fractions, seed=seed))
+    def split(self, *fractions: float, seed: int = 0, stable: bool = False) -> tuple[Dataset, ...]:
+        parts = self._plain.split(*fractions, seed=seed, stable=stable)
+        return tuple(_GccDataset(x, self._read) for x in parts)
+
+    def filter(self, min_instructions: int = 0, max_instructions: float = math.inf) -> Dataset:
+        return _GccDataset(self._plain.filter(min_instructions, max_instructions), self._read)
 
     def _compile(self, source: Source) -> GccBenchmark:
         return self._read(source)

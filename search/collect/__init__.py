@@ -1,0 +1,1 @@
+"""`cgray collect`: episodes played on the workers, and written as transitions. Private."""

@@ -1,0 +1,88 @@
+"""A whole collection: refuse what is wrong, claim a folder, then play."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from cgray.base import plugins
+from cgray.base.errors import UsageError
+from cgray.env.rewards import llvm_rewards
+from cgray.env.views import Spaces
+from search.collect import columns
+from search.collect.collector import Collector, Subject
+from search.collect.folder import MANIFEST, TRANSITIONS, Collection
+from search.collect.playing import Player, Rules
+from search.collect.winners import Winners
+from search.driver import provenance
+from search.driver.background import in_background, open_pool
+from search.driver.progress import display
+from search.driver.run import explaining_writes
+from search.driver.settings import Settings
+from search.driver.sources import ProgramSource
+from search.store import schema
+from search.store.writer import lock
+
+
+@dataclass(frozen=True)
+class Request:
+    """The keys that only `cgray collect` has."""
+
+    observations: tuple[str, ...]
+    reward: str
+    episodes: int
+    steps: int | None
+    policy: str
+
+
+def collect(request: Request, settings: Settings, keys: Mapping[str, str]) -> Collection:
+    """`keys` are stored for resuming."""
+    folder = settings.out
+    assert folder
+    wanted = columns.schema(request.observations)
+    Spaces({x.name: x for x in llvm_rewards()})[request.reward]
+    function, extra = None, list[str]()
+    if plugins.is_class_name(request.policy):
+        function = plugins.find(request.policy, "policy", "function")
+        if not callable(function):
+            raise UsageError(f"The policy {request.policy} is not a function.")
+    source = provenance.source_of_code([function] if function else [])
+    with settings.compiling.using_engine():
+        if function or request.policy == "random":
+            total, subjects = (programs := ProgramSource(settings)).total, _subjects(programs)
+        else:
+            winners = Winners(Path(request.policy))
+            total, subjects = len(winners), winners.subjects()
+            extra = [x for x in winners.actions if x not in settings.actions]
+        terms = request.observations, request.reward, request.steps, settings.seeds[0]
+        rules = Rules(settings.actions, tuple(extra), *terms, settings.limits, function)
+        manifest = {"keys": dict(keys), "actions": settings.actions}
+        with explaining_writes(folder), lock(folder):
+            _require_free(folder, settings.resume)
+            provenance.store(folder, source)
+            with contextlib.closing(Collection(folder, manifest, wanted)) as collection:
+                collector = Collector(collection, rules, request.episodes, total)
+                with (
+                    display(True) as show,
+                    open_pool(Player, settings.cluster, [function]) as pool,
+                    in_background(functools.partial(collector.run, pool, subjects, show)) as end,
+                ):
+                    end.result()
+    return collection
+
+
+def _subjects(source: ProgramSource) -> Iterator[Subject]:
+    return (Subject(listed.name, listed.read) for listed in source.programs())
+
+
+def _require_free(folder: Path, resume: bool) -> None:
+    if (folder / MANIFEST).exists():
+        if not resume:
+            raise UsageError(
+                f"{folder} already holds transitions. Add resume=true, or choose another out=."
+            )
+        return
+    for name in (TRANSITIONS, schema.BENCHMARKS, schema.MANIFEST):
+        if (folder / name).exists():
+            raise UsageError(f"{folder} already holds {name}. Choose another out=.")
