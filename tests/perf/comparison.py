@@ -32,7 +32,7 @@ def search(args: argparse.Namespace, parts: list[str]) -> None:
     todo = [
         (name, program, seed, out)
         for seed, program, name in itertools.product(args.seeds, programs, parts)
-        if program in corpus.names(PARTS[name].split)
+        if program in PARTS[name].programs
         if finished(out := folder(args.out, name, budgets[name], program, seed)) is None
     ]
     minutes = sum(budgets[name] for name, *_ in todo) / 60

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import corpus
+
 SEEDS = (0, 1, 2)
 WORKERS = 2
 EVALUATOR = "evaluator.json"
@@ -17,6 +19,11 @@ class Part(NamedTuple):
     seconds: float = 60.0
     target: str = "x86-64"
     split: str = "test"
+
+    @property
+    def programs(self) -> list[str]:
+        """blowfish's headers refuse a target that has no operating system."""
+        return [x for x in corpus.names(self.split) if self.target == "x86-64" or x != "blowfish"]
 
 
 TECHNIQUES = ("library", "variants", "functions", "inlining", "codegen", "learning")

@@ -6,7 +6,6 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-import corpus
 import evaluator
 import numpy as np
 import pandas as pd
@@ -233,7 +232,7 @@ def _each_program(parts: Parts) -> str:
 def _protocol(parts: Parts) -> str:
     lines = []
     for name, searches in parts.items():
-        programs, changes = corpus.names(PARTS[name].split), []
+        programs, changes = PARTS[name].programs, []
         if _budget(searches) != PARTS[name].seconds:
             changes.append(f"{_budget(searches):g} s in place of {PARTS[name].seconds:g} s")
         if (full := len(programs) * len(SEEDS)) > len(searches):
