@@ -3,6 +3,7 @@
 import argparse
 import csv
 import dataclasses
+import io
 import itertools
 import os
 import re
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from cgray.base.errors import CgrayError, UsageError
+from cgray.base.files import write_whole
 from cgray.base.terminal import printable
 from cgray.env.environment import LlvmEnv
 from cgray.env.state import EnvState
@@ -55,10 +57,12 @@ def eval_llvm_instcount_policy(
         uris = env.datasets[options.test_dataset].benchmark_uris()
         names = list(itertools.islice(uris, options.max_benchmarks or None))
         done = Counter(state.benchmark for state in states)
+        write_states(path, states)  # Rows are added in the usual order of columns.
         for repeat, name in itertools.product(range(options.n), names):
             if repeat >= done[name]:
                 states.append(_episode(env, name, policy))
                 write_states(path, states[-1:], append=True)
+        states = [state for state in states if state.benchmark in names]
         print(_summary(states, path))
         if options.validate:
             _validate(env, states)
@@ -66,12 +70,15 @@ def eval_llvm_instcount_policy(
 
 
 def write_states(path: _Path, states: Iterable[EnvState], *, append: bool = False) -> None:
-    with Path(path).expanduser().open("a" if append else "w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        if not file.tell():
-            writer.writerow(_COLUMNS)
-        for x in states:
-            writer.writerow([_guarded(x.benchmark), x.reward, x.walltime, _guarded(x.commandline)])
+    path, text = Path(path).expanduser(), io.StringIO()
+    rows = [(_guarded(x.benchmark), x.reward, x.walltime, _guarded(x.commandline)) for x in states]
+    is_new = not (append and path.exists())
+    csv.writer(text, lineterminator="\n").writerows([_COLUMNS, *rows] if is_new else rows)
+    if is_new:
+        write_whole(path, text.getvalue().encode())
+    else:
+        with path.open("ab") as file:
+            file.write(text.getvalue().encode())
 
 
 def read_states(path: _Path) -> list[EnvState]:
@@ -84,30 +91,37 @@ def read_states(path: _Path) -> list[EnvState]:
     except (UnicodeError, csv.Error) as error:
         raise UsageError(f"{path} is not a CSV file in UTF-8: {error}.") from None
     header = [x.lower() for x in rows[0][1]] if rows else []
-    has_header, states = sorted(header) == sorted(_COLUMNS), []
+    has_header, states = set(header) >= set(_COLUMNS), []
     for line, cells in rows[has_header:]:
         try:
-            row = dict(zip(header if has_header else _COLUMNS, cells, strict=True))
+            row = dict(zip(header if has_header else _COLUMNS, cells, strict=False))
             name, command = (row[x].removeprefix("'") for x in ("benchmark", "commandline"))
+            if not (name and command):
+                raise ValueError("a cell is empty")
             reward = float(row["reward"]) if row["reward"] else None
             states.append(EnvState(name, command, float(row["walltime"] or 0), reward))
-        except ValueError:
+        except (ValueError, KeyError) as error:
+            cause = error if len(cells) >= len(_COLUMNS) else f"it has {len(cells)} of them"
             raise UsageError(
                 f"Line {line} of {path} must hold {', '.join(_COLUMNS)}, with commas between them "
-                "and points in the numbers."
+                f"and points in the numbers: {cause}."
             ) from None
     return states
 
 
 def _with_command_line(given: dict[str, Any]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser = argparse.ArgumentParser(description="Score a policy for the leaderboard.")
     for name, value in given.items():
         if isinstance(value, bool):
-            parser.add_argument(f"--{name}", action="store_true")
+            parser.add_argument(f"--{name}", nargs="?", const=True, type=_is_true)
             parser.add_argument(f"--no{name}", dest=name, action="store_false")
         else:
             parser.add_argument(f"--{name}", type=int if isinstance(value, int) else str)
     return parser.parse_known_args(sys.argv[1:], argparse.Namespace(**given))[0]
+
+
+def _is_true(text: str) -> bool:
+    return bool(("false", "true").index(text.lower()))
 
 
 def _episode(env: LlvmEnv, name: str, policy: Callable[[LlvmEnv], object]) -> EnvState:

@@ -90,37 +90,33 @@ class Algorithm(ABC):
     def tell(self, evaluation: Evaluation) -> None:  # noqa: B027
         """The score of the oldest candidate that is still owed one."""
 
-    @property
-    def _observations(self) -> tuple[str, ...]:
-        """A subclass may use the name `observations` for something else, which asks for none."""
-        names = [self.observations] if isinstance(self.observations, str) else self.observations
-        is_listed = isinstance(names, list | tuple) and all(isinstance(x, str) for x in names)
-        return tuple(names) if is_listed else ()
+    # The driver uses the members below on every algorithm. Their prefix keeps them apart from the
+    # private names of users' subclasses.
 
     @property
-    def _code(self) -> list[object]:
+    def _cgray_code(self) -> list[object]:
         """The functions and objects that it was given, whose source is part of its own."""
         return [x for x in vars(self).values() if callable(x)]
 
-    def _stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+    def _cgray_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
         """Its fields as a run records them."""
         return fields
 
-    def _for_search(self, benchmark: str, seed: int) -> "Algorithm | None":
+    def _cgray_for_search(self, benchmark: str, seed: int) -> "Algorithm | None":
         """With only what that search needs. None leaves the search out."""
         return self
 
     @property
-    def _most_workers(self) -> int:
+    def _cgray_most_workers(self) -> int:
         """About how many workers one search keeps busy."""
         return max(1, self.lookahead // 2)
 
     @property
-    def _inputs(self) -> dict[str, str]:
+    def _cgray_inputs(self) -> dict[str, str]:
         """A hash of each file that decides what it asks, for the run to record."""
         return {}
 
-    def _conclusion(self) -> Recipe | None:
+    def _cgray_conclusion(self) -> Recipe | None:
         """What to build as the time runs out, if it expects that to beat all that was built."""
         return None
 

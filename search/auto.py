@@ -66,14 +66,14 @@ class Auto(StrategyAlgorithm):
         self._best = best_of([evaluation], self._best)
 
     @property
-    def _most_workers(self) -> int:
+    def _cgray_most_workers(self) -> int:
         return max(1, self.lookahead // 8)
 
     @property
-    def _inputs(self) -> dict[str, str]:
+    def _cgray_inputs(self) -> dict[str, str]:
         return {"library": hashlib.sha256(self._library).hexdigest()} if self.library else {}
 
-    def _conclusion(self) -> Recipe | None:
+    def _cgray_conclusion(self) -> Recipe | None:
         return self._chosen.conclusion(self._best.cost or math.inf)
 
     def _restart(self, best: Evaluation, rng: random.Random) -> None:

@@ -37,6 +37,8 @@ class Policy(BatchAlgorithm):
     """The most actions in a roll-out."""
     width: int = 4
     """How many roll-outs are sampled side by side, or are kept in the beam."""
+    name: str = ""
+    """Tells apart several policies in one sweep, such as two checkpoints."""
 
     def __post_init__(self) -> None:
         if self.rollout not in _ROLLOUTS:
@@ -54,17 +56,17 @@ class Policy(BatchAlgorithm):
         self._function = found
 
     @property
-    def _observations(self) -> tuple[str, ...]:
+    def observations(self) -> tuple[str, ...]:  # type: ignore[override]
         return (self.observation,) if isinstance(self.observation, str) else (*self.observation,)
 
     @property
-    def _inputs(self) -> dict[str, str]:
+    def _cgray_inputs(self) -> dict[str, str]:
         """An object or closure holds its weights, which tell two trainings apart."""
         with contextlib.suppress(Exception):  # Without Ray, it need not be possible to send it.
             return {"function": hashlib.sha256(cloudpickle.dumps(self._function)).hexdigest()}
         return {}
 
-    def _stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+    def _cgray_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
         is_named = isinstance(self.function, str)
         return fields if is_named else fields | {"function": plugins.name_of(self.function)}
 

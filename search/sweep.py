@@ -65,8 +65,8 @@ def sweep(
     from search.routing import program_source
 
     chosen = [algorithms] if isinstance(algorithms, str | Algorithm) else algorithms
-    made = [make(x, {}) if isinstance(x, str) else x for x in chosen]
-    named = [(name_of(x), x) for x in made]
+    made = [(x, make(x, {})) if isinstance(x, str) else ("", x) for x in chosen]
+    named = [(name_of(x, given), x) for given, x in made]
     make_source = functools.partial(program_source, quiet=not progress)
     return run(Settings.of(named, **keys), make_source, progress=progress)
 

@@ -8,15 +8,16 @@ import os
 import pickle
 import random
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cgray.base.errors import UsageError
 from cgray.base.files import digest
 from cgray.compilers.llvm import codegen, function_choices
 from cgray.compilers.parameters import Parameter, Value, read_setting, require_within
-from cgray.llvm.passes import default_passes, find_pass, is_pipeline_text
+from cgray.llvm.passes import find_pass, is_pipeline_text, offered_from
 from search import Algorithm, Choice, Evaluation, Flag, Integer, Problem, Recipe
+from search.loop.observing import observed_by
 
 if TYPE_CHECKING:
     from cgray import Benchmark, Check, Objective
@@ -40,16 +41,23 @@ _PARAMETERS: Mapping[str, Parameter] = {
 
 
 def check_algorithm(
-    algorithm: Algorithm, evaluations: int = 500, *, parameters: bool = False
+    algorithm: Algorithm,
+    evaluations: int = 500,
+    *,
+    parameters: bool = False,
+    passes: Sequence[str] = ("default",),
+    start: str = "baseline",
 ) -> None:
     """Raise `AssertionError` unless the driver can run, send, repeat and resume `algorithm`.
 
     It is tried on made-up problems of passes: an ordinary one, a flat one, a narrow one with a
     single choice, one where the cost reaches zero, and one where every candidate fails.
     `parameters=True` repeats these with parameters alone, as for GCC, and with both together.
-    Any observations that it lists come from a few real modules.
+    `passes` and `start` are as those keys. Any observations come from a few real modules.
     """
     from ray import cloudpickle
+
+    from search.driver.settings import expand_passes
 
     _require(algorithm.lookahead >= 1, "lookahead must be at least 1")
     try:
@@ -59,8 +67,9 @@ def check_algorithm(
             f"It can't be pickled, so it can't run on a cluster: {error}"
         ) from None
     # A model is trained for one set of passes, and only clang's code can be observed.
-    landscapes = [x for x in _LANDSCAPES if x != "narrow" or not algorithm._observations]
-    problems = [x for x in _problems(parameters) if x[1].passes or not algorithm._observations]
+    observes, actions = observed_by(algorithm), offered_from(start, expand_passes(passes))
+    landscapes = [x for x in _LANDSCAPES if x != "narrow" or not observes]
+    problems = [x for x in _problems(parameters, actions, start) if x[1].passes or not observes]
     for (kind, problem), landscape in itertools.product(problems, landscapes):
         before = random.getstate()
         first = _asks(algorithm, problem, landscape, evaluations)
@@ -104,11 +113,16 @@ def _require(condition: bool, problem: str) -> None:
         raise AssertionError(f"{problem}.")
 
 
-def _problems(with_parameters: bool) -> Iterator[tuple[str, Problem]]:
+def _problems(
+    with_parameters: bool, passes: tuple[str, ...], start: str
+) -> Iterator[tuple[str, Problem]]:
     """Each with the words for what it lets a recipe vary."""
     llvm = Problem(
-        passes=default_passes(),
-        baseline=Evaluation(Recipe(("Oz",)), "ok", 100, state="baseline"),
+        passes=passes,
+        start=start,
+        baseline=Evaluation(
+            Recipe(("Oz",) if start == "baseline" else ()), "ok", 100, state="baseline"
+        ),
         objective="size",
         functions=dict.fromkeys((*_FUNCTIONS, "inlined"), 80),
         calls=(("main", "helper", 0), ("main", "helper", 1), ("helper", "inlined", 0)),
@@ -142,7 +156,7 @@ def _narrowed(problem: Problem) -> Problem:
 
 def _asks(original: Algorithm, problem: Problem, landscape: str, evaluations: int) -> list[Recipe]:
     problem = _narrowed(problem) if landscape == "narrow" else problem
-    algorithm, names = copy.deepcopy(original), original._observations
+    algorithm, names = copy.deepcopy(original), observed_by(original)
     problem = dataclasses.replace(
         problem,
         benchmark="made-up",

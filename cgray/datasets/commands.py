@@ -30,6 +30,8 @@ class CommandBenchmark(Benchmark):
         if unfit := [x for x in command.words("stage", "link") if x in _NO_PROGRAM]:
             raise UsageError(f"compile() writes an object or a program, which {unfit[0]} does not.")
         code, is_object = self.to_object(env.observation["Bitcode"]), "-c" in command.words("stage")
+        if is_object and len(list(command.inputs())) > 1:
+            raise UsageError("With -c each file has its own object, so give one file at a time.")
         usual = f"{Path(next(command.inputs()).path).stem}.o" if is_object else "a.out"
         path = command.directory / [usual, *command.values("-o")][-1]
         write_whole(path, code if is_object else self.link(code))

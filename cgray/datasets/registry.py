@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _SLICE = re.compile(r"(.+?)(?::(\d{1,18}))?:(\d{1,18})")
-_CHOICE = re.compile(r"(.+):(instructions|hash)=(\d{0,18})\.\.(\d{0,18})")
+_CHOICE = re.compile(r"(.+):(instructions|hash)=([^:/]*)")
+_RANGE = re.compile(r"(\d{0,18})\.\.(\d{0,18})")
 # One command looks a name up several times, and measuring a dataset's members is slow.
 _FILTERED: TTLCache[Hashable, Sequence[str] | Sequence[int]] = TTLCache(64, ttl=30)
 _VERSION = re.compile(r"-v\d+$")
@@ -123,7 +124,14 @@ class Datasets:
     def _chosen(self, spec: re.Match[str]) -> Dataset | None:
         if (whole := self._dataset(spec[1])) is None:
             return None
-        whole._engine, low, high = self._engine, int(spec[3] or 0), float(spec[4] or "inf")
+        if not (ends := _RANGE.fullmatch(spec[3])) or (
+            spec[2] == "hash" and int(ends[2] or 0) > 100
+        ):
+            raise UsageError(
+                f"{spec[0]} needs a range of whole numbers, as in instructions=20..500, or from 0 "
+                "to 100 as in hash=..80."
+            )
+        whole._engine, low, high = self._engine, int(ends[1] or 0), float(ends[2] or "inf")
         key = spec[0], Path.cwd(), self._site, self._engine
         if spec[2] == "hash":
             found = whole._by_hash(low / 100, high / 100)

@@ -15,7 +15,7 @@ SEPARATOR = ",invalidate<all>,invalidate<globals-aa>,function(invalidate<all>),"
 EMPTY_PIPELINE = "no-op-module"
 # Clang's pipeline without some passes or their options, as in `Oz<no-licm;no-speculate-blocks>`.
 _TRIMMED = re.compile(r"(Oz|O3)<(no-[a-z0-9-]+(?:;no-[a-z0-9-]+)*)>")
-_STANDARD = re.compile(r"^-*O[z3](?:$|<)|(?:default|lto|pre-link|simplification)<O")
+_STANDARD = re.compile(r"^-*O[z3](?:$|<)|(?:default|lto|pre-link|simplification)<O|scc-oz-module")
 _INSTCOMBINE = re.compile(r"(?<![^(,])instcombine(?:<([^<>]*)>)?(?![^),])")
 
 
@@ -44,8 +44,9 @@ def default_passes() -> tuple[str, ...]:
 
 
 def is_standard_pipeline(action: str) -> bool:
-    """Whether an action is, or holds, the pipeline of an -O level."""
-    return bool(_STANDARD.search(action))
+    """Whether an action holds the pipeline of an -O level, or the part that does most of it."""
+    named = catalogue().get(action.lstrip("-"))
+    return bool(_STANDARD.search(named.pipeline or action if named else action))
 
 
 def offered_from(start: str, actions: Iterable[str]) -> tuple[str, ...]:

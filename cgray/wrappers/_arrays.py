@@ -19,11 +19,13 @@ class ArrayObservations(Wrapper):
 
     def __init__(self, env: gymnasium.Env[Any, Any], log: bool = False) -> None:
         super().__init__(env)
-        self._log = log
+        self._log, self._inner = log, env.observation_space
         self.observation_space = self._space(env.observation_space)
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = super().reset(**options)
+        if (space := self.env.observation_space) is not self._inner:
+            self.observation_space, self._inner = self._space(space), space
         return self._convert(observation), info
 
     def step(self, action: Any, **chosen: Any) -> Step:

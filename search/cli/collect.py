@@ -75,6 +75,8 @@ def main(argv: list[str]) -> int:
     errors = [row["error"] for row in done.benchmarks.read("error") if row["error"]]
     if errors and not done.rows:
         raise CgrayError(f"No benchmark could be played.\n{errors[0]}")
+    if not done.rows:
+        raise CgrayError("The policy took no step.")
     print(f"{done.rows:,} steps are in {Path(keys['out'], TRANSITIONS)}")
     if errors:
         first = " ".join(errors[0].split())
@@ -89,11 +91,12 @@ def _count(key: str, keys: Mapping[str, str]) -> int:
 
 
 def _with_stored(given: dict[str, str]) -> dict[str, str]:
-    from search.collect.folder import stored_keys
+    from search.collect.folder import read_manifest
 
-    stored = stored_keys(Path(given["out"]).expanduser()) if runs.is_resuming(given) else None
-    if stored is None:
+    manifest = read_manifest(Path(given["out"]).expanduser()) if runs.is_resuming(given) else None
+    if manifest is None:
         return given
+    stored = manifest["keys"]
     earlier = {"seed": "0", "start": "baseline", "passes": "default"} | _OWN | stored
     for key, text in given.items():
         if key not in (*_UNSTORED, *_MAY_CHANGE) and earlier.get(key) != text:
@@ -101,4 +104,8 @@ def _with_stored(given: dict[str, str]) -> dict[str, str]:
                 f"Can't resume: {key} was {earlier.get(key, 'not given')}, not {text}. "
                 "A collection may only gain episodes or benchmarks. Otherwise choose a new out=."
             )
-    return stored | given
+    keys = stored | given
+    dropped = {*split_list(stored.get("benchmark", ""))} - {*split_list(keys.get("benchmark", ""))}
+    if dropped or _count("episodes", _OWN | keys) < _count("episodes", earlier):
+        raise UsageError("Can't resume with fewer episodes or benchmarks than before.")
+    return keys

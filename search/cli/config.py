@@ -209,7 +209,7 @@ def _algorithms(keys: Mapping[str, str]) -> list[tuple[str, Algorithm]]:
                 unused.discard(key)
                 choices[parameter] = _parameter_values(key, text, fields[parameter].type)
         made = (algorithms.make(name, values) for values in _combinations(choices))
-        found += [(algorithms.name_of(x), x) for x in made]
+        found += [(algorithms.name_of(x, name), x) for x in made]
     if unused:
         raise unknown("key", min(unused), offered, f"There are: {', '.join(sorted(set(offered)))}.")
     return found

@@ -91,21 +91,31 @@ def _write_run(pairs: "Pairs", label: str, settings: "Settings") -> int:
     from search.cli.summary import print_summary
     from search.driver.given import Pair, as_run
     from search.driver.run import run
+    from search.results import failures, load
     from search.store import schema
     from search.store.files import write_table
 
-    seeds = map(_seed, pairs.seeds or [0] * len(pairs.ids))
-    given = map(Pair, pairs.ids.to_pylist(), pairs.benchmarks, pairs.passes, seeds)
-    settings, rows = as_run(given, label, settings)
+    if settings.out and settings.out.suffix.lower() in (".parquet", ".csv", ".tsv", ".jsonl"):
+        raise UsageError(f"With a label, out is a run folder, and not a file like {settings.out}.")
+    ids = pairs.ids.to_pylist()
+    seeds = map(_seed, ids, pairs.seeds or [0] * len(ids))
+    settings, rows = as_run(map(Pair, ids, pairs.benchmarks, pairs.passes, seeds), label, settings)
     table = pa.Table.from_pylist(rows)
-    print_summary(run(settings, begun=lambda folder: write_table(folder / schema.PAIRS, table)))
+    folder = run(settings, begun=lambda folder: write_table(folder / schema.PAIRS, table))
+    print_summary(folder)
+    for row in failures(load(folder)).itertuples():
+        unreadable = (x["unreadable"] for x in rows if x["unreadable"] and row.status == "invalid")
+        reason = " ".join(next(unreadable, row.commonest_error).split())
+        print(f"{'failed':<9}{row.failed:,} of {len(rows):,} pairs as {row.status}. {reason:.200}")
     return 0
 
 
-def _seed(written: object) -> int:
+def _seed(identifier: object, written: object) -> int:
     """A spreadsheet or pandas may write a whole number with a decimal point."""
     if not (text := str(written).removesuffix(".0")).isdecimal() or len(text) > 18:
-        raise UsageError(f"A seed must be a whole number from 0 up, not {written!r:.100}.")
+        raise UsageError(
+            f"The seed of {identifier!r:.100} must be a whole number, not {written!r:.100}."
+        )
     return int(text)
 
 

@@ -41,11 +41,24 @@ def main(argv: list[str]) -> int:
     run, output = options.run.expanduser(), options.output and options.output.expanduser()
     if not run.exists():
         raise UsageError(f"There is no run at {run}: the folder does not exist.")
+    _require_from_baseline(run)
     if options.flags:
         _export_flags(run, output, check)
     else:
         _export_recipes(run, output)
     return 0
+
+
+def _require_from_baseline(run: Path) -> None:
+    from search.store.folder import load_manifest
+    from search.store.schema import MANIFEST
+
+    config = load_manifest(run / MANIFEST, str(run))["config"] if (run / MANIFEST).exists() else {}
+    if config.get("start", "baseline") != "baseline":
+        raise UsageError(
+            f"{run} has start=scratch or a label, so its results may be worse than the baseline, "
+            "and none is exported."
+        )
 
 
 def _export_recipes(run: Path, output: Path) -> None:

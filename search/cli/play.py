@@ -94,7 +94,7 @@ class _Player(cmd.Cmd):
         try:
             return bool(line.strip()) and super().onecmd(line)
         except (CgrayError, ValueError) as error:
-            print(error, file=sys.stderr)
+            print(str(error).replace("`action_space.names`", "`cgray passes`"), file=sys.stderr)
         except OSError as error:
             if isinstance(error, BrokenPipeError):
                 raise

@@ -24,7 +24,7 @@ TRANSITIONS = "transitions"
 _SHARD_BYTES = 32 << 20
 
 
-def stored_keys(folder: Path) -> dict[str, str] | None:
+def read_manifest(folder: Path) -> dict[str, Any] | None:
     if not (path := folder / MANIFEST).exists():
         return None
     with reading(path):
@@ -35,7 +35,7 @@ def stored_keys(folder: Path) -> dict[str, str] | None:
             "llvm"
         ] and "engine" not in manifest["keys"]:
             raise UsageError(f"Can't resume: LLVM was {llvm} and is now {versions()['llvm']}.")
-        return {key: str(text) for key, text in dict(manifest["keys"]).items()}
+        return {**manifest, "keys": {key: str(x) for key, x in dict(manifest["keys"]).items()}}
 
 
 class Collection:
@@ -60,14 +60,14 @@ class Collection:
         )
 
     def add(self, batch: pa.RecordBatch) -> None:
-        self._batches.append(batch)
+        self._batches += [batch] if len(batch) else []
         self._bytes, self.rows = self._bytes + batch.nbytes, self.rows + len(batch)
         if self._bytes > _SHARD_BYTES:
             self.flush()
 
     def flush(self) -> None:
         self.benchmarks.flush()
-        if self._batches or not self._shards:
+        if self._batches:
             write_table(
                 self._path(self._shards), pa.Table.from_batches(self._batches, self._columns)
             )

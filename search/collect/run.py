@@ -1,18 +1,18 @@
 """A whole collection: refuse what is wrong, claim a folder, then play."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from cgray.base import plugins
-from cgray.base.errors import UsageError
+from cgray.base.errors import UsageError, unknown
 from cgray.env.rewards import llvm_rewards
-from cgray.env.views import Spaces
 from search.collect import columns
 from search.collect.collector import Collector, Subject
-from search.collect.folder import MANIFEST, TRANSITIONS, Collection
+from search.collect.folder import TRANSITIONS, Collection, read_manifest
 from search.collect.playing import Player, Rules
 from search.collect.winners import Winners
 from search.driver import provenance
@@ -41,25 +41,28 @@ def collect(request: Request, settings: Settings, keys: Mapping[str, str]) -> Co
     folder = settings.out
     assert folder
     wanted = columns.schema(request.observations)
-    Spaces({x.name: x for x in llvm_rewards()})[request.reward]
+    if request.reward not in (rewards := [x.name for x in llvm_rewards()]):
+        raise unknown("reward", request.reward, rewards, "docs/environment.md lists them.")
     function, extra = None, list[str]()
     if plugins.is_class_name(request.policy):
         function = plugins.find(request.policy, "policy", "function")
         if not callable(function):
             raise UsageError(f"The policy {request.policy} is not a function.")
     source = provenance.source_of_code([function] if function else [])
+    version = provenance.hash_of(source)
     with settings.compiling.using_engine():
         if function or request.policy == "random":
             total, subjects = (programs := ProgramSource(settings)).total, _subjects(programs)
         else:
             winners = Winners(Path(request.policy))
-            total, subjects = len(winners), winners.subjects()
+            settings = dataclasses.replace(settings, **winners.space(leaving=keys))
+            total, subjects, version = len(winners), winners.subjects(), winners.version
             extra = [x for x in winners.actions if x not in settings.actions]
         terms = request.observations, request.reward, request.steps, settings.seeds[0]
         rules = Rules(settings.actions, tuple(extra), *terms, settings.limits, function)
-        manifest = {"keys": dict(keys), "actions": settings.actions}
+        manifest = {"keys": dict(keys), "actions": settings.actions, "policy": version}
         with explaining_writes(folder), lock(folder):
-            _require_free(folder, settings.resume)
+            _require_free(folder, settings.resume, version)
             provenance.store(folder, source)
             with contextlib.closing(Collection(folder, manifest, wanted)) as collection:
                 collector = Collector(collection, rules, request.episodes, total)
@@ -76,13 +79,16 @@ def _subjects(source: ProgramSource) -> Iterator[Subject]:
     return (Subject(listed.name, listed.read) for listed in source.programs())
 
 
-def _require_free(folder: Path, resume: bool) -> None:
-    if (folder / MANIFEST).exists():
-        if not resume:
-            raise UsageError(
-                f"{folder} already holds transitions. Add resume=true, or choose another out=."
-            )
-        return
-    for name in (TRANSITIONS, schema.BENCHMARKS, schema.MANIFEST):
-        if (folder / name).exists():
-            raise UsageError(f"{folder} already holds {name}. Choose another out=.")
+def _require_free(folder: Path, resume: bool, version: str) -> None:
+    if (earlier := read_manifest(folder)) is None:
+        for name in (TRANSITIONS, schema.BENCHMARKS, schema.MANIFEST):
+            if (folder / name).exists():
+                raise UsageError(f"{folder} already holds {name}. Choose another out=.")
+    elif not any((folder / TRANSITIONS).glob("*.parquet")):  # It failed before its first step.
+        (folder / schema.BENCHMARKS).unlink(missing_ok=True)
+    elif not resume:
+        raise UsageError(
+            f"{folder} already holds transitions. Add resume=true, or choose another out=."
+        )
+    elif earlier.get("policy") != version:
+        raise UsageError("Can't resume: the policy has changed. Choose a new out=.")

@@ -2,10 +2,12 @@
 
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
+from typing import Any
 
 from cgray.base.errors import UsageError
+from cgray.base.files import digest
 from cgray.programs.benchmark import Benchmark
 from search.collect.collector import Subject
 from search.results.image_report import is_image
@@ -33,6 +35,17 @@ class Winners:
         if cut:
             note = "hold more than passes for the whole module. Only those passes are played."
             print(f"cgray: {cut:,} of {len(results):,} winners {note}", file=sys.stderr)
+
+    def space(self, leaving: Container[str]) -> dict[str, Any]:
+        """The run's keys that number the actions, less those in `leaving`."""
+        config = self._folder.manifest["config"]
+        start = "scratch" if config.get("start") == "scratch" else "baseline"
+        own = {"start": start, "passes": tuple(config["passes"])}
+        return {key: value for key, value in own.items() if key not in leaving}
+
+    @property
+    def version(self) -> str:
+        return digest(self._sequences)
 
     @property
     def actions(self) -> list[str]:

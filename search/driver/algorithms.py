@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import itertools
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -41,11 +40,10 @@ def find_class(name: str) -> type[Algorithm]:
     return plugins.find_class(full, Algorithm, "search.Algorithm")  # type: ignore[type-abstract]
 
 
-def name_of(algorithm: Algorithm) -> str:
-    """The same however it was given: a built-in's name, or its class's shortest path."""
-    module, _, attribute = (full := plugins.name_of(algorithm)).partition(":")
-    paths = [f"{x}:{attribute}" for x in itertools.accumulate(module.split("."), "{}.{}".format)]
-    return next((x for x in (*BUILT_IN, *paths) if _loaded(x) is type(algorithm)), full)
+def name_of(algorithm: Algorithm, given: str = "") -> str:
+    """A built-in's name, or else the path that was given, or else where its class is defined."""
+    built_in = (name for name in BUILT_IN if _loaded(name) is type(algorithm))
+    return next(built_in, given or plugins.name_of(algorithm))
 
 
 def is_called(kind: type[Algorithm], name: str) -> bool:
@@ -60,7 +58,7 @@ def _loaded(name: str) -> object:
 
 def parameters(algorithm: Algorithm) -> dict[str, Any]:
     fields = dataclasses.fields(algorithm)
-    return algorithm._stored({x.name: getattr(algorithm, x.name) for x in fields if x.init})
+    return algorithm._cgray_stored({x.name: getattr(algorithm, x.name) for x in fields if x.init})
 
 
 def make(name: str, values: Mapping[str, Any]) -> Algorithm:
@@ -79,14 +77,16 @@ def variants(named: Sequence[tuple[str, Algorithm]]) -> tuple[Variant, ...]:
         swept = [key for key in own if any(other[key] != own[key] for other in others)]
         label = ",".join(f"{key}={own[key]}" for key in swept)
         if (name, label) in found:
-            raise UsageError(f"The algorithm {name} {label} is given twice.".replace("  ", " "))
+            advice = " Give each a `name`." * ("name" in own)
+            twice = f"The algorithm {name} {label} is given twice.{advice}"
+            raise UsageError(twice.replace("  ", " "))
         found[name, label] = Variant(name, label, algorithm)
     return tuple(found.values())
 
 
 def idle_workers(chosen: Sequence[Variant], searches: int, workers: int) -> str:
     """Which key to raise, if this many searches by each algorithm would leave workers idle."""
-    busy = searches * sum(x.algorithm._most_workers for x in chosen)
+    busy = searches * sum(x.algorithm._cgray_most_workers for x in chosen)
     if not searches or workers <= _IDLE_RATIO * busy:
         return ""
     is_alone = len({x.name for x in chosen}) == 1
@@ -103,11 +103,6 @@ def idle_workers(chosen: Sequence[Variant], searches: int, workers: int) -> str:
 def _require_valid(name: str, algorithm: Algorithm) -> None:
     if type(algorithm).lookahead != algorithm.__dataclass_fields__["lookahead"].default:
         raise UsageError(f"{name} must set lookahead as a field: `lookahead: int` in a @dataclass.")
-    if algorithm._observations:
-        from cgray.observations.catalogue import repeatable
-
-        for observation in algorithm._observations:
-            repeatable(observation)
     checked = parameters(algorithm) if name in BUILT_IN else {"lookahead": algorithm.lookahead}
     for key, value in checked.items():
         kind = algorithm.__dataclass_fields__[key].type

@@ -79,7 +79,7 @@ def arguments(config: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _inputs(settings: Settings) -> dict[str, dict[str, str]]:
-    found = {" ".join(filter(None, x[:2])): x.algorithm._inputs for x in settings.algorithms}
+    found = {" ".join(filter(None, x[:2])): x.algorithm._cgray_inputs for x in settings.algorithms}
     return {name: hashes for name, hashes in found.items() if hashes}
 
 

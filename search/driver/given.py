@@ -35,14 +35,14 @@ class Given(BatchAlgorithm):
     recipes: Mapping[tuple[str, int], Sequence[Recipe]]
     """By benchmark and seed."""
 
-    def _stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+    def _cgray_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
         return {}
 
     @property
-    def _inputs(self) -> dict[str, str]:
+    def _cgray_inputs(self) -> dict[str, str]:
         return {"pairs": digest(sorted(self.recipes.items()))}
 
-    def _for_search(self, benchmark: str, seed: int) -> "Given | None":
+    def _cgray_for_search(self, benchmark: str, seed: int) -> "Given | None":
         own = self.recipes.get((benchmark, seed))
         return Given(recipes={(benchmark, seed): own}) if own else None
 
@@ -69,9 +69,12 @@ def as_run(
                 raise UsageError(f"{pair.benchmark} is a dataset, not one benchmark.")
             names[pair.benchmark] = next(find_sources(pair.benchmark)).name
         own = recipes[names[pair.benchmark], pair.seed]
-        own.append(_recipe(pair.passes, settings))
+        recipe, error = _recipe(pair.passes, settings)
+        own.append(recipe)
         place = {"benchmark": names[pair.benchmark], "seed": pair.seed, "index": len(own)}
-        rows.append({"id": pair.id, **place, "passes": as_text(pair.passes)})
+        rows.append(
+            {"id": pair.id, **place, "passes": encodable(as_text(pair.passes)), "unreadable": error}
+        )
     if not rows:
         raise UsageError("There are no pairs to make a run of.")
     keys: dict[str, Any] = {
@@ -84,11 +87,11 @@ def as_run(
     return dataclasses.replace(settings, start=GIVEN, **keys), rows
 
 
-def _recipe(passes: Any, settings: Settings) -> Recipe:
-    """Passes that can't be read are logged as they were written, and are invalid."""
+def _recipe(passes: Any, settings: Settings) -> tuple[Recipe, str]:
+    """Passes that can't be read are logged as an invalid recipe, and come with the reason."""
     try:
         if settings.compiling.gcc:
-            return to_gcc_recipe(passes)
-        return to_recipe(passes, settings.compiling.llvm_options)
-    except UsageError:
-        return Recipe((f"? {encodable(as_text(passes)):.200}",))
+            return to_gcc_recipe(passes), ""
+        return to_recipe(passes, settings.compiling.llvm_options), ""
+    except UsageError as error:
+        return Recipe((f"? {encodable(as_text(passes)):.200}",)), encodable(str(error))

@@ -1,7 +1,10 @@
 """The source of a user's algorithm, which a run keeps as text and never executes."""
 
+import ast
 import contextlib
+import importlib.util
 import inspect
+import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -22,7 +25,9 @@ Source = Mapping[str, bytes]
 
 def source_of(algorithm: Algorithm) -> Source:
     package = plugins.module_of(algorithm).partition(".")[0]
-    return source_of_code([type(algorithm), *algorithm._code], package)
+    source = source_of_code([type(algorithm), *(code := algorithm._cgray_code)], package)
+    inputs = algorithm._cgray_inputs if code else {}
+    return {**source, "_inputs": f"# {inputs}\n".encode()} if inputs else source
 
 
 def source_of_code(code: Iterable[object], package: str = "") -> Source:
@@ -40,11 +45,17 @@ def source_of_code(code: Iterable[object], package: str = "") -> Source:
         seen[id(item)], name = item, _module_name(item)
         if name == _MAIN and not isinstance(item, ModuleType):
             definitions.update(_definition(item))
+            definitions.update(_constants(item))
             waiting += _used_by(item)
         elif name not in found and (path := _users_file(name, package)):
             found[name] = path.read_bytes()
-            waiting += vars(sys.modules[name]).values()
-    return found | ({_MAIN: "\n".join(sorted(definitions)).encode()} if definitions else {})
+            waiting += [
+                *vars(sys.modules[name]).values(),
+                *_imported(sys.modules[name], found[name]),
+            ]
+    # A class's source already holds that of its methods.
+    whole = sorted(x for x in definitions if not any(x != y and x in y for y in definitions))
+    return found | ({_MAIN: "\n".join(whole).encode()} if any(whole) else {})
 
 
 def hash_of(source: Source) -> str:
@@ -76,7 +87,7 @@ def _definition(item: object) -> Iterator[str]:
         yield inspect.getsource(item) if isinstance(item, type | FunctionType) else ""
         return
     if isinstance(item, FunctionType):
-        parts = [(x.co_code, x.co_names, _constants(x)) for x in _nested(item.__code__)]
+        parts = [(x.co_code, x.co_names, _literals(x)) for x in _nested(item.__code__)]
         yield f"# {item.__qualname__} has no source. Its bytecode's hash is {digest(parts)}.\n"
 
 
@@ -84,12 +95,35 @@ def _used_by(item: object) -> list[object]:
     if isinstance(item, type):
         members = (getattr(x, "fget", getattr(x, "__func__", x)) for x in vars(item).values())
         # What `@dataclass` generates is no part of the user's source.
-        own = (x for x in members if isinstance(x, FunctionType) and "__" not in x.__name__[:2])
-        return [*item.__bases__, *own, *filter(None, [vars(item).get("__post_init__")])]
-    if not isinstance(item, FunctionType):
-        return [type(item)]
-    names = {name for code in _nested(item.__code__) for name in code.co_names}
-    return [item.__globals__[name] for name in sorted(names) if name in item.__globals__]
+        own = (x for x in members if isinstance(x, FunctionType) and not _is_generated(x))
+        return [*item.__bases__, *own]
+    return list(_globals(item).values()) if isinstance(item, FunctionType) else [type(item)]
+
+
+def _is_generated(method: FunctionType) -> bool:
+    return method.__name__.startswith("__") and method.__code__.co_qualname != method.__qualname__
+
+
+def _globals(function: FunctionType) -> dict[str, object]:
+    names = {name for code in _nested(function.__code__) for name in code.co_names}
+    return {x: function.__globals__[x] for x in sorted(names) if x in function.__globals__}
+
+
+def _constants(item: object) -> Iterator[str]:
+    """The global numbers, text and lists of those that a function uses."""
+    for name, value in _globals(item).items() if isinstance(item, FunctionType) else ():
+        with contextlib.suppress(TypeError, ValueError, RecursionError):
+            json.dumps(value)
+            yield f"{name} = {value!r}\n"
+
+
+def _imported(module: ModuleType, text: bytes) -> Iterator[object]:
+    """A constant that it imports from a module does not show where it came from."""
+    with contextlib.suppress(SyntaxError, ValueError, ImportError):
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, ast.ImportFrom):
+                relative = "." * node.level + (node.module or "")
+                yield sys.modules.get(importlib.util.resolve_name(relative, module.__package__))
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -99,5 +133,5 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
-def _constants(code: CodeType) -> list[object]:
+def _literals(code: CodeType) -> list[object]:
     return [x for x in code.co_consts if not isinstance(x, CodeType | frozenset)]

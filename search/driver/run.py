@@ -59,7 +59,7 @@ def _run(
         manifest = description.describe(settings, earlier, source.compilers)
         for name in description.changed_sources(earlier, manifest):
             note = "Each result's source_hash says which version made it."
-            print(f"cgray: The source of {name} has changed. {note}", file=sys.stderr)
+            print(f"cgray: The source or weights of {name} have changed. {note}", file=sys.stderr)
         for variant in settings.algorithms:
             provenance.store(folder, provenance.source_of(variant.algorithm))
         source.begin(folder)
@@ -96,7 +96,7 @@ def _search(
         goal.check,
         *(x.algorithm for x in settings.algorithms),
     ]
-    plugins += [code for x in settings.algorithms for code in x.algorithm._code]
+    plugins += [code for x in settings.algorithms for code in x.algorithm._cgray_code]
     pool, has_advised = None, False
     with contextlib.ExitStack() as stack:
         for total, programs, noun in source.rounds(folder):

@@ -21,6 +21,7 @@ from search.driver.algorithms import Variant, variants
 from search.driver.lists import with_listed
 from search.driver.programs import Compiling
 from search.loop.ask_tell import Budget
+from search.loop.observing import observed_by
 from search.store.keys import GIVEN, KEYS, Keys, Kind, default_objective
 
 SHARES = ("equal", "bytes")
@@ -89,7 +90,7 @@ class Settings(Keys):
             self._require_fit_for_project()
         if self.start != "baseline":
             self._require_fit_for_start()
-        observing = [name for name, _, x in self.algorithms if x._observations]
+        observing = [name for name, _, x in self.algorithms if observed_by(x)]
         if observing and (self.compiler != "clang" or self.image):
             raise UsageError(
                 f"{observing[0]} observes LLVM's IR, so it needs compiler=clang, and no image."

@@ -164,7 +164,7 @@ class Submitter:
                 is_whole = self._writer.evaluations.is_whole(key, earlier.evaluations)
                 if earlier.budget == budget and is_whole:
                     self._progress.finish(earlier.ratio, earlier=True)
-                elif (own := algorithm._for_search(benchmark, seed)) is not None:
+                elif (own := algorithm._cgray_for_search(benchmark, seed)) is not None:
                     wanted[key] = own
                 else:
                     self._progress.searches -= 1

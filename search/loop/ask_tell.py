@@ -193,7 +193,7 @@ class Loop:
         if room <= 0 or time.monotonic() >= deadline:
             return
         begun = [x for x in self._builds if x._purpose == "build"]
-        last = _guarded("ask()", self._algorithm._conclusion)
+        last = _guarded("ask()", self._algorithm._cgray_conclusion)
         recipes = list(dict.fromkeys([*begun, *filter(None, [last])]))[-room:]
         if tasks := [self._build(x, scorer) for x in recipes]:
             await asyncio.wait(tasks, timeout=seconds_until(deadline))

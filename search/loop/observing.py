@@ -6,14 +6,30 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any
 
-from cgray.base.errors import CgrayError
+from cgray.base.errors import CgrayError, UsageError
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.outcomes import Evaluation
-from search.algorithm import Problem
+from search.algorithm import Algorithm, Problem
 from search.loop.scorer import Scorer
 from search.store.log import LogEntry
 
 _AHEAD_FOR_EACH_WORKER = 16
+
+
+def observed_by(algorithm: Algorithm) -> tuple[str, ...]:
+    """The names that it lists. It may also use the attribute for something else of its own."""
+    names = algorithm.observations
+    names = [names] if isinstance(names, str) else names
+    if not (isinstance(names, list | tuple) and names and all(isinstance(x, str) for x in names)):
+        return ()
+    from cgray.observations.catalogue import repeatable
+
+    try:
+        return tuple(repeatable(name).id for name in names)
+    except UsageError:
+        if "observations" not in vars(algorithm):
+            raise
+        return ()
 
 
 async def with_observations(problem: Problem, scorer: Scorer) -> Problem:

@@ -18,7 +18,7 @@ from search.algorithm import Algorithm, Problem
 from search.loop import races, scorer
 from search.loop.ask_tell import Budget, Loop
 from search.loop.minimise import TrialBudget, minimise
-from search.loop.observing import observed_again, with_observations
+from search.loop.observing import observed_again, observed_by, with_observations
 from search.loop.scorer import Machines, SearchView, with_cost
 from search.store.artifacts import SearchResult
 from search.store.keys import GIVEN
@@ -49,7 +49,7 @@ class Assignment:
 
     async def completed(self, machines: Machines) -> "Assignment":
         """With what only some searches need to know, and so is not found for every benchmark."""
-        task = dataclasses.replace(self.task, observations=self.algorithm._observations)
+        task = dataclasses.replace(self.task, observations=observed_by(self.algorithm))
         budget = self.budget.evaluations if self.algorithm.uses_budget is True else None
         with machines.scorer(task) as scorer:
             problem = await with_observations(self.problem, scorer)

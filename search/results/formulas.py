@@ -20,6 +20,8 @@ class Formula:
     undefined: str
     """Why a score may have no finite value, in words for a note."""
     _function: Callable[[Array, Array, Array], Array]
+    least: float = 0.0
+    """In a geometric mean, a lower score counts as this."""
 
     def __call__(self, initial: Array, baseline: Array, best: Array) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -32,7 +34,7 @@ class Formula:
     def additive(self, values: Array) -> Array:
         """Scores on the scale where their mean is arithmetic. `restored` is the inverse."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.log(values) if self.geometric else values
+            return np.log(np.maximum(values, self.least)) if self.geometric else values
 
     def restored(self, values: Array) -> Array:
         return np.exp(values) if self.geometric else values
@@ -67,8 +69,9 @@ FORMULAS = {
             "(initial - best) / (initial - baseline)",
             True,
             1.0,
-            "the input has no cost, or the baseline or the result is no better than the input",
+            "the input has no cost, or the baseline is no better than the input",
             _compiler_gym,
+            least=0.001,
         ),
     )
 }

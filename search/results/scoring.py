@@ -77,11 +77,17 @@ def labelled(run: Run) -> tuple[pd.DataFrame, list[str]]:
     notes: list[str] = []
     if frame.empty:
         return frame, notes
+    # A class that its package exports again has two paths, but one name and one source.
+    same = [frame["algorithm"].str.rpartition(":")[2], frame["source_hash"]]
+    frame["algorithm"] = (
+        frame.groupby(same)["algorithm"].transform("first").fillna(frame["algorithm"])
+    )
     frame["algorithm"] = label(frame)
     versions = frame.groupby(["run", "algorithm"])["source_hash"].transform("nunique")
     if (versions > 1).any():
+        names = some(frame.loc[versions > 1, "algorithm"])
         notes.append(
-            f"The source of {some(frame.loc[versions > 1, 'algorithm'])} changed during a run, and "
+            f"The source or weights of {names} changed during a run, and "
             "its versions are pooled. The results' source_hash tells them apart."
         )
     if len(run._folders) == 1:

@@ -1,6 +1,6 @@
 """The candidates that trade one measured metric against another: the Pareto front."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from search.results.notes import annotated, counted, some
 from search.results.run import Run, require_run
 from search.results.running_best import KEY
 from search.results.scoring import program_hashes
+from search.store.folder import RunFolder
 from search.store.schema import SEARCH_KEY
 
 # An evaluation may list hundreds of actions and metrics.
@@ -52,6 +53,7 @@ def fronts(run: Run, x: str, y: str) -> tuple[pd.DataFrame, list[str]]:
         baselines = baselines.sort_values(KEY).drop_duplicates("program")
     if front is None or baselines is None:
         raise UsageError(f"No candidate was measured for both {x!r} and {y!r}.")
+    baselines = pd.concat([baselines, _unlogged_baselines(run, x, y)]).drop_duplicates("program")
     front = front.join(
         baselines.set_index("program")[["x", "y"]].add_prefix("baseline_"), "program"
     )
@@ -103,18 +105,31 @@ def _points(run: Run, x: str, y: str) -> Iterator[pd.DataFrame]:
             continue
         points = chunk.to_pandas().astype(dict.fromkeys(KEY[:-1], str))
         folder = run._folders[points["run"].iloc[0]]  # A chunk comes from one run.
-        setting = folder.llvm, folder.manifest["config"].get("measure") or ""
-        programs = {
-            name: digest(name, hashes.get((folder.name, name)), setting)
-            for name in points["benchmark"].unique()
-        }
+        programs = {x: _program(folder, x, hashes) for x in points["benchmark"].unique()}
+        has_baseline = folder.manifest["config"].get("start", "baseline") == "baseline"
         is_sound = [x not in miscompiled for x in zip(points.benchmark, points.state, strict=True)]
         yield points.assign(
             program=points["benchmark"].map(programs),
-            is_candidate=points["index"] > 0,
+            is_candidate=(points["index"] > 0) | (not has_baseline),
             is_unchecked=~points["checked"].eq(True),
             length=points["actions"].map(len) + points["recipe"].fillna("").map(len),
         )[is_sound]
+
+
+def _program(folder: RunFolder, name: str, hashes: Mapping[tuple[str, str], str]) -> str:
+    setting = folder.llvm, folder.manifest["config"].get("measure") or ""
+    return digest(name, hashes.get((folder.name, name)), setting)
+
+
+def _unlogged_baselines(run: Run, x: str, y: str) -> pd.DataFrame:
+    """A search with another start has only what its result says of the baseline."""
+    hashes, found = program_hashes(run), []
+    for row in run._results.query("start != 'baseline'").itertuples():
+        known = {"size": row.baseline_bytes, "instructions": row.baseline_instructions}
+        known[row.objective] = row.baseline_cost
+        program = _program(run._folders[row.run], row.benchmark, hashes)
+        found.append((program, known.get(x), known.get(y)))
+    return pd.DataFrame(found, columns=["program", "x", "y"]).astype({"x": float, "y": float})
 
 
 def _miscompiled(run: Run) -> set[tuple[str, str]]:

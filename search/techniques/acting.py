@@ -34,6 +34,8 @@ class Actor:
         observation = next(iter(seen.values())) if len(seen) == 1 else dict(seen)
         answer = self._function(observation, **{name: extras[name] for name in self._extras})
         answer = answer.tolist() if hasattr(answer, "tolist") else answer
+        if isinstance(answer, list) and len(answer) == 1 < len(self._passes):  # A batch of one.
+            (answer,) = answer
         if answer is None:
             return {}
         if isinstance(answer, list | tuple):

@@ -55,6 +55,9 @@ def test_a_killed_collection_on_ray_resumes_to_the_same_rows(cgray, collect, com
         wait_until(lambda: shards() and len(pd.read_parquet(shards()[-1])))
         process.send_signal(signal.SIGKILL)
     count = read("parts")["episode"].max() + 4
+    assert "fewer" in command("collect", "out=parts", "resume=true", f"episodes={count}").stderr
+    manifest = Path("parts/collect.json")
+    manifest.write_text(manifest.read_text().replace('"99999"', '"1"'))  # All would take too long.
     parts = collect("parts", "resume=true", f"episodes={count}")
     assert len(parts) == 6 * count
     start = collect("whole", *keys, "episodes=20")
@@ -88,6 +91,9 @@ def test_a_users_policy_plays_and_its_error_is_named(collect, command):
     assert (list(rows["action"]), list(rows["done"])) == (["sroa", "gvn"], [False, True])
     done = command("collect", "out=bad", "policy=own_policy:broken", "workers=0")
     assert "ZeroDivisionError" in done.stderr
+    assert len(collect("bad", "benchmark=crc32", "episodes=1", "steps=1")) == 1
+    Path("own_policy.py").write_text("act = 1")
+    assert "policy has changed" in command("collect", "out=data", "resume=true").stderr
 
 
 def test_a_runs_winners_are_played_from_its_folder_alone(collect):
@@ -98,6 +104,8 @@ def test_a_runs_winners_are_played_from_its_folder_alone(collect):
     Path("a.c").unlink()
     episodes = collect("data", "policy=run", "episodes=1").groupby("benchmark")
     assert list(episodes["action"].agg(list)) == list(map(list, best["actions"]))
+    with make(start="scratch") as env:
+        assert all(env.action_space[x.action] == x.action_index for x in read("data").itertuples())
     assert list(episodes["reward"].sum()) == list(best["initial_cost"] - best["best_cost"])
 
 
@@ -115,7 +123,7 @@ def test_a_source_that_does_not_compile_is_listed_and_a_changed_one_refused(coll
     ("key", "message"),
     [
         ("observations=Autofase", "Autophase"),
-        ("reward=Size", "Unknown space"),
+        ("reward=Size", "Unknown reward"),
         ("episodes=0", "whole number"),
         ("policy=nowhere", "no run at nowhere"),
         ("objective=size", "Unknown key"),

@@ -102,7 +102,7 @@ def test_a_base_that_is_miscompiled_is_given_up_and_the_rest_is_kept(seed):
 
 def test_the_conclusion_holds_what_was_found_since_the_last_build():
     told, _ = search(auto := Auto(), 20)
-    assert score(auto._conclusion(), lambda recipe: False).cost < best_built(told).cost
+    assert score(auto._cgray_conclusion(), lambda recipe: False).cost < best_built(told).cost
 
 
 @pytest.mark.parametrize("algorithm", [Auto(lookahead=2048), Evolutionary(lookahead=512)])

@@ -233,7 +233,7 @@ class Purposeful(Listed):
             return Recipe([action], _purpose=purpose)
         return None
 
-    def _conclusion(self):
+    def _cgray_conclusion(self):
         return Recipe([self.last], _purpose="build") if self.last else None
 
 

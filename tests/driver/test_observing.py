@@ -3,6 +3,7 @@
 import json
 import random
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -100,10 +101,12 @@ def test_observing_resumes_and_repairs_exactly_on_ray(assert_same_run):
     assert_same_run(sweep("crc32", Watching(), **keys, **QUIET), whole, ignore=files)
 
 
-def test_an_algorithm_that_asks_for_nothing_gets_nothing():
+@pytest.mark.parametrize("own", [7, ["warm-up"]])
+def test_an_algorithm_that_asks_for_nothing_gets_nothing_and_may_use_any_private_name(own):
     algorithm = Listed(sequences=("gvn",))
-    algorithm.observations = 7  # Its own use of the name.
-    sweep("crc32", algorithm, **QUIET)
+    for name in ("observations", "_observations", "_inputs", "_code", "_stored", "_conclusion"):
+        setattr(algorithm, name, own)
+    sweep("crc32", algorithm, seconds=60, **QUIET)
     assert [x.observations for x in SEEN] == [{}, {}]
 
 
@@ -123,7 +126,7 @@ def test_a_budget_is_given_to_one_that_asks_and_can_then_not_grow():
     ],
 )
 def test_what_can_not_be_observed_is_refused_at_once(names, keys, message):
-    (algorithm := Watching()).observations = names
+    algorithm = type("Other", (Watching,), {"observations": names})()
     with pytest.raises(cgray.UsageError, match=message):
         sweep("crc32", algorithm, out="run", **keys, **QUIET)
     assert not Path("run").exists()
@@ -144,6 +147,7 @@ def in_turn(observation, actions):
 def test_the_conformance_test_gives_observations():
     check_algorithm(Planning(), evaluations=30)
     check_algorithm(Policy(function=lambda x: {"gvn": 1, "sroa": 2}, rollout="beam"), 30)
+    check_algorithm(Policy(function=uneven, rollout="sampled"), 30, passes=PASSES, start="scratch")
     (blind := Watching()).observations = ("InstCount",)
     with pytest.raises(KeyError, match="Autophase"):
         check_algorithm(blind)
@@ -192,7 +196,9 @@ def test_from_scratch_a_worse_result_counts_as_worse_and_pipelines_are_invalid(c
     )
     problem, *told = SEEN
     assert problem.baseline.recipe == Recipe()
-    assert not {"Oz", "O3"} & set(problem.passes)
+    assert not {"Oz", "O3", "function-simplification", "scc-oz-module-inliner"} & set(
+        problem.passes
+    )
     assert [x.status for x in told] == ["ok", "invalid", "invalid", "invalid", "ok"]
     (row,) = run.results.itertuples()
     assert (row.best_cost, row.ratio) == (told[0].cost, row.baseline_cost / told[0].cost)
@@ -201,6 +207,9 @@ def test_from_scratch_a_worse_result_counts_as_worse_and_pipelines_are_invalid(c
     assert results.leaderboard(run, evaluations=1)["value"][0] == pytest.approx(first)
     assert list(results.curves(run, at=[1, 2])["value"]) == pytest.approx([first, second])
     assert [command(x, "run").returncode for x in ("validate", "report")] == [0, 0]
+    assert "start=scratch" in command("export", "run", "--flags").stderr
+    front = results.pareto(run, "size", "instructions")
+    assert {*front["baseline_size"], *front["is_baseline"]} == {row.baseline_bytes, False}
     with cgray.make(start="scratch") as env:
         assert tuple(env.action_space.names) == problem.passes
 
@@ -222,12 +231,14 @@ def test_labelled_pairs_are_a_run_that_ranks_beside_searches(command):
     pairs += "c,qsort,sroa,0\nd,qsort,-Oz,0\n"
     Path("pairs.csv").write_text(pairs)
     line = "evaluate", "pairs.csv", "label=model 1", "out=given", "workers=0"
-    assert command(*line).returncode == 0
+    assert "1 of 4 pairs as invalid. unknown module pass 'gnv'" in command(*line).stdout
     given = results.load("given")
     worse, failed, best = given.results.itertuples()
     assert worse.best_cost > worse.initial_cost
     assert (failed.best_cost, best.ratio) == (failed.initial_cost, 1)
-    assert results.scores(given, evaluations=9)["ratio"].equals(given.results["ratio"])
+    with pytest.warns(results.ResultsWarning):
+        assert results.scores(given, evaluations=9)["ratio"].equals(given.results["ratio"])
+        assert results.leaderboard(given, "compiler_gym")["value"][0] == pytest.approx(0.001**0.5)
     logged = pd.read_parquet("given/pairs.parquet").merge(
         given.evaluations.astype({"benchmark": str})
     )
@@ -242,17 +253,57 @@ def test_labelled_pairs_are_a_run_that_ranks_beside_searches(command):
     assert "the pairs have changed" in command(*line, "resume=true").stderr
 
 
+class Model:
+    def __init__(self, action):
+        self.action = action
+
+    def predict(self, _):
+        return self.action
+
+
+def test_two_trainings_of_a_policy_are_told_apart():
+    first, second = (Policy(function=Model(x).predict, steps=1) for x in ("sroa", "gvn"))
+    sweep("crc32", first, out="run", **QUIET)
+    sweep("crc32", second, out="run", seeds=2, resume=True, **QUIET)
+    with pytest.warns(results.ResultsWarning, match="changed during a run"):
+        results.leaderboard(results.load("run"))
+    with pytest.raises(cgray.UsageError, match="Give each a `name`"):
+        sweep("crc32", [first, second], **QUIET)
+
+
+SCRIPT = """
+import sys
+from dataclasses import dataclass
+from search import Algorithm
+from search.driver.provenance import source_of
+PASS, UNUSED = "gvn", 1
+def helper(): return PASS
+@dataclass(kw_only=True)
+class Mine(Algorithm):
+    def __call__(self): return helper()
+    def ask(self): return None
+sys.stdout.buffer.write(source_of(Mine())["__main__"])
+"""
+
+
+def test_of_a_script_only_the_definitions_in_use_are_kept():
+    Path("script.py").write_text(SCRIPT)
+    kept = subprocess.check_output([sys.executable, "script.py"], text=True)
+    counts = [kept.count(x) for x in ("PASS = 'gvn'", "def helper", "def ask", "UNUSED", "# ")]
+    assert counts == [1, 1, 1, 0, 0]
+
+
 MODULE = """
 from dataclasses import dataclass
 from pathlib import Path
-import helper_of_mine
+from helper_of_mine import PASSES
 from search import Algorithm, Recipe
 Path("imported").touch()
 @dataclass(kw_only=True)
 class Mine(Algorithm):
     count: int = 1
     def ask(self):
-        return Recipe(helper_of_mine.PASSES * self.count)
+        return Recipe(PASSES * self.count)
 """
 
 
@@ -262,7 +313,7 @@ def test_source_is_stored_never_run_and_two_versions_are_told_apart(cgray_proces
     Path("mine/inner.py").write_text(MODULE)
     Path("helper_of_mine.py").write_text("PASSES = ['gvn']")
     keys = "benchmark=crc32", "budget.evaluations=2", "workers=0", "algorithm.Mine.count=2"
-    cgray_process("search", "mine.inner:Mine", *keys, "out=a")
+    cgray_process("search", "mine:Mine", *keys, "out=a")
     Path("helper_of_mine.py").write_text("PASSES = ['sroa', 'gvn']")
     cgray_process("search", "mine:Mine", *keys, "out=b", "seed=1")
     Path("imported").unlink()
@@ -272,7 +323,7 @@ def test_source_is_stored_never_run_and_two_versions_are_told_apart(cgray_proces
         board = results.leaderboard(results.load("a", "b", algorithm="Mine"))
     assert sorted(board["algorithm"]) == ["mine:Mine @a", "mine:Mine @b"]
     assert not Path("imported").exists()
-    assert "has changed" in cgray_process("sweep", "out=a", "resume=true", "seeds=2", "workers=0")
+    assert "have changed" in cgray_process("sweep", "out=a", "resume=true", "seeds=2", "workers=0")
     with pytest.warns(results.ResultsWarning, match="changed during a run"):
         results.leaderboard(results.load("a"))
 

@@ -160,6 +160,8 @@ def test_the_leaderboard_writes_resumes_and_validates(monkeypatch, capsys):
     )
     with pytest.raises(cgray.CgrayError, match=r"1 of 2 .* not 9"):
         run(resume=True)
+    Path("r.csv").write_text("walltime,commandline,reward,Benchmark,note")
+    assert run(resume=True) == leaderboard.read_states("r.csv") == states
     leaderboard.write_states("f.csv", odd := [cgray.EnvState("=a,b", "'x", 0, -1)])
     assert "'=a,b" in Path("f.csv").read_text()
     assert leaderboard.read_states("f.csv") == odd
