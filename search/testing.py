@@ -17,7 +17,6 @@ from cgray.compilers.llvm import codegen, function_choices
 from cgray.compilers.parameters import Parameter, Value, read_setting, require_within
 from cgray.llvm.passes import find_pass, is_pipeline_text, offered_from
 from search import Algorithm, Choice, Evaluation, Flag, Integer, Problem, Recipe
-from search.loop.observing import observed_by
 
 if TYPE_CHECKING:
     from cgray import Benchmark, Check, Objective
@@ -58,6 +57,7 @@ def check_algorithm(
     from ray import cloudpickle
 
     from search.driver.settings import expand_passes
+    from search.loop.observing import observed_by
 
     _require(algorithm.lookahead >= 1, "lookahead must be at least 1")
     try:
@@ -72,10 +72,10 @@ def check_algorithm(
     problems = [x for x in _problems(parameters, actions, start) if x[1].passes or not observes]
     for (kind, problem), landscape in itertools.product(problems, landscapes):
         before = random.getstate()
-        first = _asks(algorithm, problem, landscape, evaluations)
+        first = _asks(algorithm, problem, landscape, evaluations, observes)
         _require(random.getstate() == before, "It uses the random module, and not its rng")
         _require(bool(first), f"It asks for nothing on the {landscape} problem of {kind}")
-        again = _asks(sent, problem, landscape, evaluations)
+        again = _asks(sent, problem, landscape, evaluations, observes)
         _require(first == again, "It asks for other things when given the same seed and scores")
 
 
@@ -154,9 +154,11 @@ def _narrowed(problem: Problem) -> Problem:
     )
 
 
-def _asks(original: Algorithm, problem: Problem, landscape: str, evaluations: int) -> list[Recipe]:
+def _asks(
+    original: Algorithm, problem: Problem, landscape: str, evaluations: int, names: tuple[str, ...]
+) -> list[Recipe]:
     problem = _narrowed(problem) if landscape == "narrow" else problem
-    algorithm, names = copy.deepcopy(original), observed_by(original)
+    algorithm = copy.deepcopy(original)
     problem = dataclasses.replace(
         problem,
         benchmark="made-up",

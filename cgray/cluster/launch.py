@@ -30,7 +30,8 @@ _LONGEST_TEMPORARY_FOLDER = 24
 @contextlib.contextmanager
 def connect(address: str | None = None, cpus: int | None = None) -> Iterator[None]:
     """Use the cluster at `address`, or a private one. Does nothing if Ray is already running."""
-    import ray
+    with warnings.catch_warnings(action="ignore"):  # In a notebook, Ray asks for widgets.
+        import ray
 
     if ray.is_initialized():
         yield

@@ -27,6 +27,9 @@ _WORTH_WHEN_OLD, _LONG_WORK, _LONG_SHARE = 0.2, 20.0, 0.3
 # A function is in fewer trials once this many have failed, and one more for each hundredth of a
 # part that it makes up.
 _PATIENCE = 20
+# With many trials under way, only one of a function's can win. So this share of them mixes ideas,
+# each with these odds, and an idea lasts until use has worn its gain down to nothing.
+_MIXING_SHARE, _MIXED_ODDS, _WEAR = 0.3, 0.6, 0.9
 
 
 @dataclass
@@ -39,7 +42,7 @@ class _Function:
     """Its choices on the last base, until they have been measured on this one."""
     carried_saving: int = 0
     is_carried_asked: bool = False
-    ideas: dict[Move, int] = field(default_factory=dict)
+    ideas: dict[Move, float] = field(default_factory=dict)
     tried: Counter[Move] = field(default_factory=Counter)
     failures: int = 0
 
@@ -71,10 +74,11 @@ class FunctionSearch(Technique):
         part: int,
         work: float,
         promise: float,
+        is_wide: bool = False,
     ) -> None:
         """A trial measures functions of about the cost `part`. `work` is that of measuring all."""
         self._rng, self._base, self._moves, self._part = rng, base, moves, part
-        self._work_of_all, self.promise = work, promise
+        self._work_of_all, self.promise, self._is_wide = work, promise, is_wide
         self.module: Evaluation | None = None
         """The base that its functions were measured on."""
         self._functions: dict[str, _Function] = {}
@@ -176,7 +180,10 @@ class FunctionSearch(Technique):
         if function.carried and not function.is_carried_asked:
             function.is_carried_asked = True
             return _Change(function, function.carried)
-        if function.ideas and not function.carried:
+        if function.ideas and not function.carried and self._is_wide:
+            if self._rng.random() < _MIXING_SHARE:
+                return self._mixed(function)
+        elif function.ideas and not function.carried:
             ranked = sorted(function.ideas, key=function.ideas.__getitem__, reverse=True)
             count = self._rng.choice((1, 1, 2, 3))
             added = tuple(x for idea in ranked[:count] for x in idea)
@@ -184,6 +191,16 @@ class FunctionSearch(Technique):
             return _Change(function, self._moves.joined(function.choices, added))
         patience = _PATIENCE + 100 * function.plain / self._part
         return self._drawn(function) if self._rng.random() * function.failures < patience else None
+
+    def _mixed(self, function: _Function) -> _Change:
+        ideas, choices = function.ideas, function.choices
+        ranked = sorted(ideas, key=ideas.__getitem__, reverse=True)
+        for idea in [x for x in ranked if self._rng.random() < _MIXED_ODDS] or ranked[:1]:
+            choices = self._moves.joined(choices, idea)
+            ideas[idea] *= _WEAR
+            if ideas[idea] < _WEAR / 2 or set(idea) <= set(function.choices):
+                del ideas[idea]
+        return _Change(function, choices)
 
     def _drawn(self, function: _Function) -> _Change:
         move = self._moves.draw(function.tried)

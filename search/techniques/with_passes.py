@@ -24,6 +24,8 @@ from search.techniques.starts import STARTS, StartSearch, fitted
 
 # A trial takes about a tenth of a second for functions of this many bytes or instructions.
 _PART = {"size": 6000, "instructions": 3000}
+# With a larger lookahead, a function is in many trials that await their scores.
+_NARROW = 256
 # On x86 either keeps the unwind tables small. A start has one, and many functions prefer the other.
 _FRAMES = (("minsize=false", "frame-pointer=false"), ("minsize=true", "frame-pointer=true"))
 
@@ -105,7 +107,10 @@ def with_passes(
     if tunes_functions:
         moves = _moves(problem, rng, local, mined, learning=wanted.learning)
         part, work = _PART.get(objective, _PART["size"]), 0.4 + 0.8 * generating
-        functions = FunctionSearch(rng, base, moves, part=part, work=work, promise=0.004)
+        is_wide = wanted.lookahead > _NARROW
+        functions = FunctionSearch(
+            rng, base, moves, part=part, work=work, promise=0.004, is_wide=is_wide
+        )
         functions.adopt(start.recipe)
     first_step = _or_baseline(StartSearch(starts[:opening], opening).improve, problem.baseline)
     return Combining(

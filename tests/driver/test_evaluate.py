@@ -157,7 +157,7 @@ def test_a_bad_table_is_refused(command, tmp_path, text, message):
 )
 def test_other_layouts_are_read_as_the_clean_file_is(tmp_path, text):
     (tmp_path / "a.csv").write_bytes(text.encode())
-    ids, benchmarks, passes = read_pairs(tmp_path / "a.csv")
+    ids, benchmarks, passes, _ = read_pairs(tmp_path / "a.csv")
     assert (ids.to_pylist(), benchmarks) == (["007", "b"], ["crc32", "qsort"])
     assert passes == ["sroa,gvn", "gvn<no-pre;no-load-pre>"]
 

@@ -147,6 +147,7 @@ def test_a_process_killed_between_calls(make):
     env.reset()
     os.kill(env._episode._backend.pid, signal.SIGKILL)
     env.reset()
+    env.step("sroa")
     os.kill(env._episode._backend.pid, signal.SIGKILL)
     with pytest.raises(cgray.EpisodeError, match="SIGKILL"):
         env.observation["Ir"]

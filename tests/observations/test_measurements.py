@@ -15,7 +15,7 @@ SIZES = {f"{kind}TextSize{end}" for kind in ("", "Object") for end in ("Bytes", 
 
 def test_all_are_declared_with_their_flags_and_defaults(env):
     specs = env.observation.spaces
-    assert len(specs) == 32
+    assert len(specs) == 34
     varying = {name for name, spec in specs.items() if not spec.deterministic}
     assert varying == {"BitcodeFile", "Runtime", "Buildtime"}
     local = {name for name, spec in specs.items() if spec.platform_dependent}

@@ -34,7 +34,7 @@ PEERS = {
 }
 ABLATIONS = {f"no-{x}": Part(f"auto, {x}=false", "auto", {x: False}) for x in TECHNIQUES}
 PARTS = {
-    "size": Part("auto", "auto", {}),
+    "size": Part("auto, x86-64", "auto", {}),
     "short": Part("auto", "auto", {}, seconds=10.0),
     "cortex-m4": Part("auto, Cortex-M4", "auto", {}, target="cortex-m4"),
     "rv32": Part("auto, RV32", "auto", {}, target="rv32"),

@@ -53,7 +53,7 @@ def write_report(out: Path) -> str:
         sections["Every search"] = _table(rows)
         sections["Each program"] = _each_program(parts)
     if _plot(parts, out / "convergence.png"):
-        sections["Convergence"] = "![Size against time, beside the peers](convergence.png)\n"
+        sections["Convergence"] = "![Size against time](convergence.png)\n"
     if "size" in parts and parts.keys() & ABLATIONS:
         sections["What each technique contributes"] = _table(_contributions(parts))
     if speeds is not None:
@@ -257,8 +257,14 @@ def _protocol(parts: Parts) -> str:
 
 
 def _plot(parts: Parts, path: Path) -> bool:
-    names = [name for name in ("size", "no-codegen", *PEERS, "evolutionary") if name in parts]
-    if not names or (series := _paired(*(parts[name] for name in names)))[0].empty:
+    """Only the parts that have all their programs, so that the lines can be compared."""
+    shown = "size", "cortex-m4", "rv32", "large", "no-codegen", *PEERS, "evolutionary"
+    names = [
+        x
+        for x in shown
+        if x in parts and len(_by_program(parts[x]["ratio"])) == len(PARTS[x].programs)
+    ]
+    if not (series := [parts[name] for name in names]):
         return False
     figure = Figure(figsize=(7.2, 4.2), layout="constrained")
     ax = figure.subplots()
@@ -269,7 +275,7 @@ def _plot(parts: Parts, path: Path) -> bool:
         ax.step(times, means, style, where="post", label=PARTS[name].title)
     ax.set(xscale="log", xlabel="Seconds of search", ylabel="clang -Oz bytes ÷ best bytes")
     ax.xaxis.set_major_formatter("{x:g}")
-    ax.set_title(f"Best so far: geometric mean (searches: {_extent(series[0])})", loc="left")
+    ax.set_title("Best so far: geometric mean over the test programs", loc="left")
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25)
     ax.legend(loc="upper left", fontsize="small")
