@@ -38,7 +38,7 @@ class Auto(StrategyAlgorithm):
     library: bool = True
     """Start from recipes, and priors for parameters, that were mined on other programs."""
     library_file: str = ""
-    """A library that `cgray mine` wrote, in place of the shipped one."""
+    """A library that `cgray mine` wrote, before the shipped one."""
     variants: bool = True
     """Use other parameters and nestings of passes, as the library and the short start do."""
     functions: bool = True
@@ -54,8 +54,8 @@ class Auto(StrategyAlgorithm):
 
     def __post_init__(self) -> None:
         # The library is read here, on the submitting machine, as the search may run on another.
-        path = Path(self.library_file).expanduser() if self.library_file else library.SHIPPED
-        self._library = library.read(path) if self.library else b""
+        own = [Path(self.library_file).expanduser()] if self.library_file else []
+        self._libraries = list(map(library.read, [*own, library.SHIPPED])) if self.library else []
 
     def start(self, problem: Problem, rng: random.Random) -> None:
         self._best = problem.baseline
@@ -71,7 +71,8 @@ class Auto(StrategyAlgorithm):
 
     @property
     def _cgray_inputs(self) -> dict[str, str]:
-        return {"library": hashlib.sha256(self._library).hexdigest()} if self.library else {}
+        named = zip(("library", "shipped_library"), self._libraries, strict=False)
+        return {name: hashlib.sha256(content).hexdigest() for name, content in named}
 
     def _cgray_conclusion(self) -> Recipe | None:
         return self._chosen.conclusion(self._best.cost or math.inf)
@@ -103,7 +104,8 @@ class Auto(StrategyAlgorithm):
         if not problem.passes:
             return Batched(self._with_parameters(problem, start, rng, prior, first))
         wanted = Wanted(*(getattr(self, name) for name in Wanted._fields))
-        libraries = library.parse(self._library) if self.library else {}
+        parsed = list(map(library.parse, self._libraries)) or [{}]
+        libraries = library.over(parsed[0], parsed[-1])
         return with_passes(problem, start, rng, wanted, libraries, prior, first)
 
     def _with_parameters(

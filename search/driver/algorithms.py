@@ -1,6 +1,7 @@
 """Finding algorithms by name, checking their parameters, and sending them to other machines."""
 
 import contextlib
+import copy
 import dataclasses
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -92,12 +93,18 @@ def idle_workers(chosen: Sequence[Variant], searches: int, workers: int) -> str:
     is_alone = len({x.name for x in chosen}) == 1
     keys = {
         f"algorithm.{'' if is_alone else f'{name}.'}lookahead": min(
-            MAX_PARAMETER, -(-algorithm.lookahead * workers // busy)
+            MAX_PARAMETER, _for_each_worker(algorithm) * -(-workers // (searches * len(chosen)))
         )
         for name, _, algorithm in chosen
     }
     raised = " ".join(f"{key}={value}" for key, value in keys.items())
     return f"only about {busy:,} of the {workers:,} workers will be busy. To use all, give {raised}"
+
+
+def _for_each_worker(algorithm: Algorithm) -> int:
+    """The lookahead that keeps one worker busy."""
+    (wide := copy.copy(algorithm)).lookahead = MAX_PARAMETER
+    return MAX_PARAMETER // wide._cgray_most_workers
 
 
 def _require_valid(name: str, algorithm: Algorithm) -> None:

@@ -111,6 +111,8 @@ def _library(tried: Library, programs: Sequence[tuple[Benchmark, list[Any]]]) ->
                 saved[entry] += max(0, before - (trial.function_costs or {}).get(name, before))
                 spent[entry] += before
     functions = sorted(+saved, key=lambda x: (-saved[x] / (spent[x] + _DOUBT), x))
+    # A few programs can't show that the other entries are useless.
+    functions += (x for x in tried.functions if not saved[x])
     return Library(tried.starts, tuple(functions[:_KEPT_FUNCTIONS]), tuple(examples))
 
 

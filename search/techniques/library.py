@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from cgray.base.errors import UsageError
+from cgray.compilers.parameters import is_setting
+from cgray.llvm.passes import find_pass, is_pipeline_text
 from search import Recipe
 from search.techniques.priors import group_of
 
@@ -18,6 +20,7 @@ SHIPPED = Path(__file__).with_name("library.json")
 MOST_BYTES = 64 << 20
 
 _NEIGHBOURS_SHARE, _LEAST_NEIGHBOURS, _MOST_NEIGHBOURS = 0.1, 8, 64
+_MOST_FEATURE = 1e6
 
 
 class Example(NamedTuple):
@@ -75,7 +78,13 @@ class Library:
             len(x.gains) != len(starts) for x in examples
         ):
             raise ValueError
-        return cls(starts, _sequences(entry["functions"]), examples)
+        if not all(abs(value) < _MOST_FEATURE for x in examples for value in x.features):
+            raise ValueError
+        functions = _sequences(entry["functions"])
+        for words in (*(x.actions for x in starts), *functions):
+            for word in (x for x in words if not (is_pipeline_text(x) or is_setting(x))):
+                find_pass(word)
+        return cls(starts, functions, examples)
 
     @classmethod
     def from_version_1(cls, entry: Mapping[str, Any]) -> Self:
@@ -122,6 +131,15 @@ def parse(content: bytes) -> Libraries:
         name: {target: Library.from_json(x) for target, x in targets.items()}
         for name, targets in stored["objectives"].items()
     }
+
+
+def over(own: Libraries, shipped: Libraries) -> Libraries:
+    """A user's library, with the shipped one for each objective and target that it lacks."""
+    joined = dict(shipped)
+    for objective, targets in own.items():
+        rest = {} if "" in targets else shipped.get(objective, {})
+        joined[objective] = {**targets, **{x: y for x, y in rest.items() if x not in targets}}
+    return joined
 
 
 def for_target(libraries: Mapping[str, Library], triple: str) -> Library:

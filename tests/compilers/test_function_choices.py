@@ -270,3 +270,24 @@ def test_a_fingerprint_covers_all_that_a_function_sees_and_nothing_else():
     changes = [("minsize", "optsize"), ("nounwind", "noreturn"), ("i32 9", "i32 8")]
     changes += [('c"#1"', 'c"#0"'), ("%a\n}", "%a\n uselistorder i32 %v, { 1, 0 }\n}")]
     assert len({of(CALLER), *(of(CALLER.replace(*x)) for x in changes)}) == 1 + len(changes)
+
+
+VECTORS = """
+typedef int V __attribute__((vector_size(64)));
+V a, b;
+__attribute__((noinline)) static void square(V x) { b = x * x; }
+void caller(void) { square(a + a); }
+__attribute__((optnone, noinline)) void delay(int n) { while (n--) if (n & 1) n -= 2; }
+"""
+
+
+@pytest.mark.parametrize("tune", ["atom", "k8", "silvermont"])
+def test_tuning_never_changes_how_vectors_are_passed_nor_an_optnone_function(tmp_path, tune):
+    own = {"delay": [f"tune={tune}", "block-order=3", "branch-weights=5", "jump-tables=false"]}
+    for cpu, is_tuned in (("skylake-avx512", False), ("skylake", True)):
+        compiler = LlvmCompiler(compiled(tmp_path, [f"-march={cpu}"], VECTORS))
+        plain = compiler.build(OZ)
+        assert compiler.build(Recipe(["Oz"], functions=own)).code == plain.code
+        tuned = compiler.build(Recipe(["Oz"], functions={"caller": [f"tune={tune}"]}))
+        with Module(tuned.bitcode) as module:
+            assert (f'"tune-cpu"="{tune}"' in module.text()) == is_tuned

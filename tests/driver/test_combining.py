@@ -129,7 +129,8 @@ def test_idle_workers_get_the_key_and_a_value_that_is_enough():
     assert not advice(1, 256, auto=Auto(lookahead=2048))
     assert not advice(32, 256, auto=Auto())
     said = advice(2, 480, auto=Auto(), evolutionary=Evolutionary())
-    assert "algorithm.auto.lookahead=640 algorithm.evolutionary.lookahead=320" in said
+    assert "algorithm.auto.lookahead=960 algorithm.evolutionary.lookahead=240" in said
+    assert advice(1, 2, auto=Auto(lookahead=1)).endswith("lookahead=16")
 
 
 def test_the_command_says_once_that_workers_are_idle(command, tmp_path):
@@ -167,6 +168,8 @@ def test_a_library_of_the_first_version_opens_whole():
         ("[7]", "[7,8]", "is not a library"),
         ("[7]", "[1e999]", "is not a library"),
         ('["Oz"]', "[5]", "is damaged"),
+        ('["Oz"]', '["gnv"]', "is damaged. Unknown pass"),
+        ("[1.0]", "[1e308]", "is not a library"),
     ],
 )
 def test_a_damaged_library_is_refused(tmp_path, old, new, said):
@@ -175,6 +178,13 @@ def test_a_damaged_library_is_refused(tmp_path, old, new, said):
     (tmp_path / "a.json").write_text(text.replace(old, new))
     with pytest.raises(UsageError, match=said):
         Auto(library_file=str(tmp_path / "a.json"))
+
+
+def test_the_shipped_library_covers_what_a_users_lacks():
+    own, shipped = Library((Recipe(["gvn"]),)), library.parse(library.read(library.SHIPPED))
+    joined = library.over({"size": {"x86": own}}, shipped)
+    assert joined == {**shipped, "size": {**shipped["size"], "x86": own}}
+    assert library.over({"size": {"": own}}, shipped)["size"] == {"": own}
 
 
 def test_the_run_records_the_hash_of_its_library(tmp_path):

@@ -40,7 +40,7 @@ _SETTINGS: Mapping[str, Mapping[str, Parameter]] = {
     "riscv": {"tune": Choice(("rocket", "sifive-7-series", "sifive-p450"))},
 }
 _FEATURES = ("reserve-r9",)
-# The compiler does not alone decide the frames and registers of these.
+# The code of these is as their author meant it, down to its timing.
 _SPECIAL = ("naked", "optnone")
 _INTERRUPT_CONVENTION = 83
 
@@ -98,13 +98,15 @@ def apply(
     settings: Mapping[str, Value],
     shuffles: Iterable[tuple[str, int]] = (),
 ) -> None:
-    for name, seed in shuffles:
-        _SHUFFLES[name](module, function, seed)
     if settings.get("minsize") is False:
         module.remove_attribute(function, "minsize")
+    if not (settings or shuffles) or any(module.has_attribute(function, x) for x in _SPECIAL):
+        return
+    for name, seed in shuffles:
+        _SHUFFLES[name](module, function, seed)
     if settings.get("jump-tables") is False:
         module.set_string_attribute(function, "no-jump-tables", "true")
-    if tune := settings.get("tune"):
+    if (tune := settings.get("tune")) and _may_tune(module, function):
         module.set_string_attribute(function, "tune-cpu", str(tune))
     features = [f"+{name}" for name in _FEATURES if settings.get(name)]
     if (features or settings.get("frame-pointer")) and _is_ordinary(module, function):
@@ -114,11 +116,20 @@ def apply(
             module.set_string_attribute(function, "frame-pointer", "all")
 
 
+def _may_tune(module: Module, function: int) -> bool:
+    """With AVX-512, tuning decides which registers pass a vector of 512 bits.
+
+    Clang lists every feature. IR from elsewhere may leave them to the processor's name.
+    """
+    features = module.string_attribute_value(function, "target-features")
+    is_x86 = Triple.parse(module.triple).family.startswith("x86")
+    return not is_x86 or ("+cx8" in features and "+avx512" not in features)
+
+
 def _is_ordinary(module: Module, function: int) -> bool:
     """False for an interrupt handler, and where assembly may rely on a register."""
     return not (
-        any(module.has_attribute(function, x) for x in _SPECIAL)
-        or module.string_attribute(function, "interrupt")
+        module.string_attribute(function, "interrupt")
         or module.engine.GetFunctionCallConv(function) == _INTERRUPT_CONVENTION
         or functions.has_assembly(module, function)
     )
