@@ -140,7 +140,7 @@ def test_the_command_says_once_that_workers_are_idle(command, tmp_path):
 
 
 def test_starts_are_ranked_by_what_they_did_for_similar_programs():
-    starts = [Recipe([x]) for x in ("for-small", "for-large", "also-for-large", "for-a-few")]
+    starts = [Recipe([x]) for x in ("gvn", "licm", "sink", "dse")]
     small = [Example((1.0 + n / 100, 0.5), (50, 10, 9, 0)) for n in range(30)]
     large = [Example((9.0 + n / 100, 0.5), (0, 60, 59, 90 * (n % 4 == 0))) for n in range(30)]
     prior = Library(tuple(starts), (), (*small, *large))
