@@ -54,10 +54,12 @@ def offered_from(start: str, actions: Iterable[str]) -> tuple[str, ...]:
     if start not in ("baseline", "scratch"):
         raise unknown("start", str(start), ("baseline", "scratch"), "Give baseline or scratch.")
     given = tuple(actions)
+    if start == "baseline":
+        return given
     kept = tuple(itertools.filterfalse(is_standard_pipeline, given))
-    if start == "scratch" and given and not kept:
+    if given and not kept:
         raise UsageError("start=scratch leaves out clang's pipelines, and no other pass is given.")
-    return kept if start == "scratch" else given
+    return kept
 
 
 def is_pipeline_text(action: str) -> bool:

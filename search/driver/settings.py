@@ -122,7 +122,7 @@ class Settings(Keys):
     def limits(self) -> Limits:
         return Limits(float(self.limit_seconds), self.limit_memory_mb)
 
-    @property
+    @functools.cached_property
     def actions(self) -> tuple[str, ...]:
         """`passes`, less those that `start` keeps out."""
         return self.passes if self.start == GIVEN else offered_from(self.start, self.passes)
