@@ -6,7 +6,6 @@ import dataclasses
 import io
 import itertools
 import os
-import re
 import statistics
 import sys
 import time
@@ -17,7 +16,7 @@ from typing import Any
 
 from cgray.base.errors import CgrayError, UsageError
 from cgray.base.files import write_whole
-from cgray.base.terminal import printable
+from cgray.base.terminal import as_cell, printable
 from cgray.env.environment import LlvmEnv
 from cgray.env.state import EnvState
 
@@ -25,8 +24,6 @@ __all__ = ["eval_llvm_instcount_policy", "read_states", "write_states"]
 
 _COLUMNS = ("benchmark", "reward", "walltime", "commandline")
 _REWARD = "IrInstructionCountOz"
-# Text that a spreadsheet would run as a formula gets an apostrophe, as does text that has one.
-_GUARDED = re.compile(r"\s*[=+@'-]")
 
 _Path = str | os.PathLike[str]
 
@@ -71,7 +68,7 @@ def eval_llvm_instcount_policy(
 
 def write_states(path: _Path, states: Iterable[EnvState], *, append: bool = False) -> None:
     path, text = Path(path).expanduser(), io.StringIO()
-    rows = [(_guarded(x.benchmark), x.reward, x.walltime, _guarded(x.commandline)) for x in states]
+    rows = [(as_cell(x.benchmark), x.reward, x.walltime, as_cell(x.commandline)) for x in states]
     is_new = not (append and path.exists())
     csv.writer(text, lineterminator="\n").writerows([_COLUMNS, *rows] if is_new else rows)
     if is_new:
@@ -156,7 +153,3 @@ def _validate(env: LlvmEnv, states: list[EnvState]) -> None:
         )
     checked = sum(x.benchmark_semantics_validated for x in results)
     print(f"All {len(results):,} distinct episodes replay. {checked:,} were also run and checked.")
-
-
-def _guarded(text: str) -> str:
-    return f"'{text}" if _GUARDED.match(text) else text

@@ -5,6 +5,7 @@
 #SBATCH --nodes=4
 #SBATCH --ntasks-per-node=1
 #SBATCH --exclusive
+#SBATCH --mem=0  # All of each node's memory. With --exclusive alone, a job gets only the default.
 #SBATCH --requeue
 #SBATCH --open-mode=append
 set -euo pipefail

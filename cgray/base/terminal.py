@@ -1,4 +1,4 @@
-"""Text that is safe to print, whatever the file names in it hold."""
+"""Text that is safe to print or to put in a cell, whatever the file names in it hold."""
 
 import contextlib
 import re
@@ -9,6 +9,7 @@ from typing import Any, TextIO, cast
 # Controls but tab and newline, the marks that reorder a line, and lone surrogates.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
+_FORMULA = re.compile(r"(?!-\d+\Z)(?:\s*[=+@-]|['\t\r\n])")
 
 
 def printable(text: str) -> str:
@@ -19,6 +20,14 @@ def printable(text: str) -> str:
 def encodable(text: str) -> str:
     """Escapes only what UTF-8 can't hold, for text that is stored."""
     return _SURROGATE.sub(_escaped, text)
+
+
+def as_cell(text: str) -> str:
+    """With an apostrophe before it, if a spreadsheet would run it as a formula.
+
+    Text that starts with an apostrophe gets another, so a reader removes exactly what was added.
+    """
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def _escaped(match: re.Match[str]) -> str:

@@ -4,7 +4,6 @@ import contextlib
 import csv
 import io
 import json
-import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ import pyarrow.parquet as pq
 
 from cgray.base.errors import UsageError
 from cgray.base.files import digest, replacing
-from cgray.base.terminal import encodable
+from cgray.base.terminal import as_cell, encodable
 from search.cli.pair_files import allow_long_cells
 from search.driver.settings import Settings
 from search.store.files import write_table
@@ -37,9 +36,6 @@ _KEYS = {
 # The file is rewritten for at most this share of the time, however long it grows.
 _MERGING_SHARE = 0.02
 _PARQUET_START = b"PAR1"
-# Cells that a spreadsheet would run as formulas get a leading apostrophe. So does text that has
-# one already, which lets reading remove exactly what writing added.
-_GUARDED = re.compile(r"(?!-\d+\Z)(?:\s*[=+@-]|['\t\r])")
 
 
 def columns_for(ids: pa.DataType, settings: Settings) -> pa.Schema:
@@ -225,4 +221,4 @@ def _foreign(path: Path) -> UsageError:
 
 
 def _to_cell(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and _GUARDED.match(value) else value
+    return as_cell(value) if isinstance(value, str) else value

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cgray.base.terminal import as_cell
 from search.results.run import Location
 
-_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@]")
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _LATEX = str.maketrans(
@@ -80,7 +80,7 @@ def _inert(value: object) -> object:
     if _missing(value) or isinstance(value, int | float | np.number):
         return value
     text = _text(value)
-    return f"'{text}" if _FORMULA.match(text) else text
+    return text if text.startswith("'") else as_cell(text)  # Nothing reads this file back.
 
 
 def _cells(

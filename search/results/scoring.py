@@ -11,6 +11,7 @@ from cgray.base.errors import UsageError
 from cgray.base.files import digest
 from cgray.programs.image import AS_BUILT
 from search.results.formulas import FORMULAS
+from search.results.names import with_variant
 from search.results.notes import annotated, counted, some
 from search.results.run import Run, require_run
 from search.store.keys import GIVEN
@@ -168,8 +169,8 @@ def baselines(frame: pd.DataFrame) -> str:
 
 
 def label(frame: pd.DataFrame) -> pd.Series:
-    swept = frame["variant"].fillna("") != ""
-    return frame["algorithm"].mask(swept, frame["algorithm"] + "[" + frame["variant"] + "]")
+    named = map(with_variant, frame["algorithm"], frame["variant"].fillna(""))
+    return pd.Series(list(named), frame.index, frame["algorithm"].dtype)
 
 
 def so_far(lowest: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
