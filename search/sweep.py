@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from cgray.checks.check import Check
 from cgray.evaluation.objective import Objective
@@ -48,11 +49,14 @@ def sweep(
     limit_memory_mb: int = 4096,
     workers: int | None = None,
     address: str | None = None,
+    max_workers: int | None = None,
     out: _Path | None = None,
     resume: bool = False,
     progress: bool = True,
-) -> Path:
+) -> Any:
     """Run every search and return the run folder, which `search.results.load` opens.
+
+    That is a `Path`, or for `out="s3://bucket/run"` and the like, that URI.
 
     The arguments are the command line's keys. `evaluations` and `seconds` are each search's
     budget. To sweep a parameter, give several instances of one algorithm. If Ray is already
@@ -60,7 +64,7 @@ def sweep(
     """
     keys = {name: x for name, x in locals().items() if name not in ("algorithms", "progress")}
     from search.driver.algorithms import make, name_of
-    from search.driver.run import run
+    from search.driver.runner import run
     from search.driver.settings import Settings
     from search.routing import program_source
 
@@ -68,7 +72,8 @@ def sweep(
     made = [(x, make(x, {})) if isinstance(x, str) else ("", x) for x in chosen]
     named = [(name_of(x, given), x) for given, x in made]
     make_source = functools.partial(program_source, quiet=not progress)
-    return run(Settings.of(named, **keys), make_source, progress=progress)
+    folder = run(Settings.of(named, **keys), make_source, progress=progress)
+    return folder if isinstance(folder, Path) else out
 
 
 if __name__ == "__main__":

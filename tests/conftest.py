@@ -17,7 +17,7 @@ SEARCH = ["benchmark", "algorithm", "variant", "seed"]
 QUICK = """
 benchmarks/test_archives.py benchmarks/test_source.py
 cli/test_declarations.py cli/test_keys.py
-cluster/test_dispatch.py cluster/test_mailbox.py
+cluster/test_deploy.py cluster/test_dispatch.py cluster/test_mailbox.py cluster/test_workers.py
 driver/test_algorithms.py driver/test_loop.py driver/test_minimise.py driver/test_scheduler.py
 driver/test_writer.py
 env/test_rewards.py env/test_wrappers.py
@@ -26,6 +26,7 @@ kernels/test_names.py kernels/test_types_and_constants.py
 llvm/test_engine.py llvm/test_passes.py llvm/test_recipes.py
 observations/test_features.py observations/test_measurements.py
 results/test_load.py results/test_pareto.py results/test_statistics.py
+store/test_claim.py
 toolchain/test_clang.py toolchain/test_execution.py
 test_imports.py test_isolation.py test_manual.py test_public.py
 """

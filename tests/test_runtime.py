@@ -186,7 +186,7 @@ def test_without_a_gain_the_result_is_the_baseline(plain, folder, capsys):
 def test_a_lone_benchmark_is_refused_before_ray_starts(folder):
     (folder / "dies.c").write_text(f"{HEADERS}int main(void) {{ abort(); }}")
     with (
-        mock.patch("search.driver.run.open_pool", side_effect=AssertionError),
+        mock.patch("search.driver.service.open_pool", side_effect=AssertionError),
         pytest.raises(BenchmarkInitError, match=r"can't time .*dies\.c: it was ended by signal 6"),
     ):
         search(folder / "dies.c", (), folder / "refused", workers=1)

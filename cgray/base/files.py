@@ -14,6 +14,9 @@ import platformdirs
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
+watchers: dict[Path, Callable[[Path], None]] = {}
+"""By folder, what to call with each file in it that `replacing` or `remove` has changed."""
+
 
 @contextlib.contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
@@ -35,6 +38,19 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+    _tell_watchers(path)
+
+
+def remove(path: Path) -> None:
+    """The file need not exist."""
+    path.unlink(missing_ok=True)
+    _tell_watchers(path)
+
+
+def _tell_watchers(path: Path) -> None:
+    for folder, watcher in list(watchers.items()):
+        if path.is_relative_to(folder):
+            watcher(path)
 
 
 def write_whole(path: Path, data: bytes, *, durable: bool = True) -> None:

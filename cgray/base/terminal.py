@@ -3,7 +3,7 @@
 import contextlib
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TextIO, cast
 
 # Controls but tab and newline, the marks that reorder a line, and lone surrogates.
@@ -28,6 +28,24 @@ def as_cell(text: str) -> str:
     Text that starts with an apostrophe gets another, so a reader removes exactly what was added.
     """
     return f"'{text}" if _FORMULA.match(text) else text
+
+
+def shortened(name: str, length: int = 44) -> str:
+    """Escaped, so that it can be padded, and with only its end if it is long."""
+    return text if len(text := printable(name)) <= length else f"…{text[1 - length :]}"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table's lines, with the first column to the left and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    ]
+
+
+def as_clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
 
 
 def _escaped(match: re.Match[str]) -> str:

@@ -5,12 +5,17 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar, cast
 
 from cgray.base.errors import UsageError
 from cgray.base.files import digest, write_whole
 from cgray.toolchain.command_line import Command, parse
 from cgray.toolchain.preprocessed import marked_files, without_layout
+
+if TYPE_CHECKING:
+    from cgray.base.places import Place
+
+P = TypeVar("P", bound="Place")
 
 FILE_NAME = "recipes.json"
 FORMAT_VERSION = 2
@@ -112,12 +117,12 @@ def _given(unit: Unit) -> dict[str, Any]:
     return {key: x for key, x in fields if x is not None or key not in Unit._field_defaults}
 
 
-def locate(path: Path) -> Path:
+def locate(path: P) -> P:
     """The file for a run folder, or for an exported file."""
     if not path.is_dir():
         return path
     if (path / FILE_NAME).exists():
-        return path / FILE_NAME
+        return cast(P, path / FILE_NAME)
     if not (path / "run.json").exists():
         raise UsageError(f"{path} is not a run folder: it has no run.json.")
     raise UsageError(
@@ -126,9 +131,9 @@ def locate(path: Path) -> Path:
     )
 
 
-def read(path: Path) -> Recipes:
+def read(path: "Place") -> Recipes:
     try:
-        if path.stat().st_size > MAX_BYTES:
+        if isinstance(path, Path) and path.stat().st_size > MAX_BYTES:
             raise UsageError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB.")
         fields = json.loads(path.read_bytes())
         if (version := fields.pop("format")) > FORMAT_VERSION:

@@ -77,6 +77,8 @@ def _run_plain(compiler: underlying.Compiler, args: list[str]) -> int:
 def _recipes_file(named: str) -> Path | None:
     if not named:
         return None
+    if "://" in named:  # Each compilation would have to contact the store.
+        raise UsageError("CGRAY_RUN can't be a URI. Name the file from `cgray export URI -o FILE`.")
     # Builds change folder as they go, so a relative path is looked for in each one above.
     for folder in (Path.cwd(), *Path.cwd().parents):
         if (path := folder / named).exists():

@@ -142,6 +142,8 @@ class Dispatcher(Generic[W]):
     def __init__(self) -> None:
         self.lost: list[str] = []
         """The workers that have died."""
+        self.busy_seconds = 0.0
+        """What the workers have spent on calls, by their own clocks."""
         self._workers: dict[str, _WorkerState] = {}
         self._queues: list[WorkQueue[W, Any]] = []
         self._calls: set[asyncio.Task[None]] = set()
@@ -178,14 +180,21 @@ class Dispatcher(Generic[W]):
             if queue._home is None or queue._home.handle.name not in self._workers:
                 queue._home = self._choose_home(queue)
         homes = {queue._home for queue in self._queues}
-        for depth in range(_IN_FLIGHT):
-            for worker in self._workers.values():
-                if worker.busy <= depth and (chosen := self._choose_queue(worker, worker in homes)):
-                    worker.busy += 1
-                    worker.last = chosen
-                    call = asyncio.create_task(self._send(worker, chosen, chosen._take()))
-                    self._calls.add(call)
-                    call.add_done_callback(self._calls.discard)
+        ready = [x for x in self._queues if x._has_work()]
+        # Behind a slow item, the next would wait while another worker could have taken it.
+        quick = [x for x in ready if not x._is_slow]
+        for depth, worker in itertools.product(range(_IN_FLIGHT), self._workers.values()):
+            if worker.busy > depth or not (offered := quick if worker.busy else ready):
+                continue
+            if chosen := self._choose_queue(worker, worker in homes, offered):
+                worker.busy += 1
+                worker.last = chosen
+                call = asyncio.create_task(self._send(worker, chosen, chosen._take()))
+                self._calls.add(call)
+                call.add_done_callback(self._calls.discard)
+                if not chosen._has_work():
+                    ready.remove(chosen)
+                quick = [x for x in ready if not x._is_slow]
 
     def _choose_home(self, new: WorkQueue[W, Any]) -> _WorkerState | None:
         def burden(worker: _WorkerState) -> tuple[int, bool, int]:
@@ -194,9 +203,9 @@ class Dispatcher(Generic[W]):
 
         return min(self._workers.values(), key=burden, default=None)
 
-    def _choose_queue(self, worker: _WorkerState, is_home: bool) -> WorkQueue[W, Any] | None:
-        # Behind a slow item, the next would wait while another worker could have taken it.
-        ready = [x for x in self._queues if x._has_work() and not (worker.busy and x._is_slow)]
+    def _choose_queue(
+        self, worker: _WorkerState, is_home: bool, ready: list[WorkQueue[W, Any]]
+    ) -> WorkQueue[W, Any] | None:
         if own := [queue for queue in ready if queue._home is worker]:
             return min(own, key=lambda queue: queue._running)
         if not is_home and worker.last in ready:
@@ -238,10 +247,13 @@ class Dispatcher(Generic[W]):
         if queue.context:
             worker.held[queue._key] = True
         if not (first := batch[0]).is_item:
-            return [await worker.handle.call(_run_call, context, first.method, first.args)]
+            answer, seconds = await worker.handle.call(_run_call, context, first.method, first.args)
+            self.busy_seconds += seconds
+            return [answer]
         items, left = [request.args[0] for request in batch], queue.deadline - time.monotonic()
         args = context, first.method, items, queue._name, left
         done, seconds = await worker.handle.call(_run_batch, *args)
+        self.busy_seconds += seconds
         if done:
             queue._seconds_each = 0.7 * queue._seconds_each + 0.3 * seconds / len(done) + 1e-6
         return done
@@ -259,8 +271,9 @@ def _held(worker: BaseWorker, context: Keyed | str | None) -> Any:
 
 def _run_call(
     worker: BaseWorker, context: Any, method: Callable[..., Any], args: tuple[Any, ...]
-) -> Any:
-    return method(worker, _held(worker, context), *args)
+) -> tuple[Any, float]:
+    start = time.monotonic()
+    return method(worker, _held(worker, context), *args), time.monotonic() - start
 
 
 def _run_batch(

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import inspect
+import pickle
 import traceback
 import uuid
 from abc import ABC, abstractmethod
@@ -30,6 +31,8 @@ class Handle(ABC, Generic[T]):
 
     def __init__(self) -> None:
         self.name = uuid.uuid4().hex
+        self.node = ""
+        """The id of its Ray node, once that is known."""
 
     @overload
     async def call(self, method: Callable[[T, *Args], Awaitable[R]], *args: *Args) -> R: ...
@@ -38,11 +41,31 @@ class Handle(ABC, Generic[T]):
     async def call(self, method: Callable[..., Any], *args: Any) -> Any:  # type: ignore[misc]
         return await self._call(method, args)
 
+    async def locate(self) -> None:
+        """Wait until the object is placed, and set `node`."""
+
     def kill(self) -> None:
         """End the object's process, if it has one."""
 
     @abstractmethod
     def _call(self, method: Callable[..., Any], args: tuple[Any, ...]) -> Awaitable[Any]: ...
+
+
+class Packed(Generic[T]):
+    """An argument of many calls, which is pickled only once."""
+
+    def __init__(self, value: T) -> None:
+        self.value, self._data = value, b""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import ray.cloudpickle
+
+        self._data = self._data or ray.cloudpickle.dumps(self.value)
+        return _unpacked, (self._data,)
+
+
+def _unpacked(data: bytes) -> Packed[Any]:
+    return Packed(pickle.loads(data))
 
 
 class DirectHandle(Handle[T]):
@@ -75,10 +98,22 @@ class ThreadHandle(Handle[T]):
 class ActorHandle(Handle[T]):
     """To a new Ray actor. The handle can be sent to another actor."""
 
-    def __init__(self, kind: type[T], *, cpus: int) -> None:
+    def __init__(self, kind: type[T], *, cpus: int, node: str = "") -> None:
+        """If its `node` has no CPU for it, it is lost, so that no autoscaler sees it waiting.
+
+        One that needs no CPU goes elsewhere if that node has gone.
+        """
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as OnNode
+
         super().__init__()
         plain: type = kind
-        self._actor = _actor_class(plain).options(num_cpus=cpus).remote(kind)
+        self.node, is_firm = node, bool(cpus)
+        where = node and OnNode(node, not is_firm, not is_firm, _fail_on_unavailable=is_firm)
+        options = {"num_cpus": cpus, "scheduling_strategy": where or "SPREAD"}
+        self._actor = _actor_class(plain).options(**options).remote(kind)
+
+    async def locate(self) -> None:
+        self.node = self.node or await self.call(this_node)
 
     def call_blocking(self, method: Callable[[T, *Args], R], *args: *Args, timeout: float) -> R:
         import ray
@@ -133,7 +168,14 @@ def _actor_class(kind: type) -> Any:
     named = type(kind.__name__, (_AsyncActor if is_async else _Actor,), {})
     # Ray must not retry by itself: it would run a crashing candidate again and again.
     options: dict[str, Any] = {"max_restarts": 0, "enable_task_events": False}
-    return ray.remote(scheduling_strategy="SPREAD", **options)(named)
+    return ray.remote(**options)(named)
+
+
+def this_node(_: object = None) -> str:
+    """The id of the Ray node that this process is on."""
+    import ray
+
+    return ray.get_runtime_context().get_node_id()
 
 
 def _with_traceback(error: Exception) -> Exception:

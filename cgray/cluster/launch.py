@@ -57,6 +57,11 @@ def connect(address: str | None = None, cpus: int | None = None) -> Iterator[Non
         yield
 
 
+def is_shared(address: str | None) -> bool:
+    """Whether `connect` joins a cluster that was started for more than this process."""
+    return bool(address) or _IN_A_RAY_JOB in os.environ
+
+
 def restore_home() -> None:
     """In an actor of a private cluster, undo the change of HOME, so that caches are shared."""
     if _USER_HOME in os.environ:

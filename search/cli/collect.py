@@ -2,10 +2,10 @@
 
 import shlex
 from collections.abc import Mapping
-from pathlib import Path
 
 from cgray.base import plugins
 from cgray.base.errors import CgrayError, UsageError, unknown
+from cgray.base.places import place, without_credentials
 from search.cli import arguments, runs
 from search.driver.lists import split_list
 
@@ -21,7 +21,7 @@ steps: 45  # For each episode. A winner is played to its end unless this is give
 policy: random  # Or package:function, or a run folder, whose winners and programs are played.
 
 These are as for cgray sweep: benchmark, passes, start, seed, copt, target, cpu, sysroot, engine,
-limits.*, workers and cluster.address. resume=true continues, and may add episodes or benchmarks.
+limits.*, workers and cluster.*. resume=true continues, and may add episodes or benchmarks.
 """
 _OWN = {
     "observations": "Autophase",
@@ -32,7 +32,7 @@ _OWN = {
 }
 _OF_PROGRAMS = ("benchmark", "copt", "target", "cpu", "sysroot")
 _FIXED = ("passes", "start", "seed", "engine", "limits.seconds", "limits.memory_mb")
-_UNSTORED = ("out", "resume", "workers", "cluster", "cluster.address")
+_UNSTORED = ("out", "resume", "workers", "cluster", "cluster.address", "cluster.max_workers")
 _MAY_CHANGE = ("benchmark", "episodes")
 
 
@@ -56,7 +56,7 @@ def main(argv: list[str]) -> int:
     is_of_run = own["policy"] != "random" and not plugins.is_class_name(own["policy"])
     for key in keys.keys() & _OF_PROGRAMS if is_of_run else ():
         raise UsageError(
-            f"policy={own['policy']} is taken as a run, so its programs replace {key}=."
+            f"policy={place(own['policy'])} is taken as a run, so its programs replace {key}=."
         )
     request = Request(
         tuple(dict.fromkeys(split_list(own["observations"]))),
@@ -68,16 +68,17 @@ def main(argv: list[str]) -> int:
     try:
         done = collect(request, settings, {x: keys[x] for x in keys if x not in _UNSTORED})
     except KeyboardInterrupt as stop:
-        again = {x: keys[x] for x in _UNSTORED if x in keys} | {"resume": "true"}
+        again = {x: without_credentials(keys[x]) for x in _UNSTORED if x in keys} | {
+            "resume": "true"
+        }
         words = ["cgray", "collect", *(f"{key}={text}" for key, text in again.items())]
         stop.add_note(f"Continue with: {shlex.join(words)}")
         raise
-    errors = [row["error"] for row in done.benchmarks.read("error") if row["error"]]
-    if errors and not done.rows:
+    if (errors := done.errors) and not done.rows:
         raise CgrayError(f"No benchmark could be played.\n{errors[0]}")
     if not done.rows:
         raise CgrayError("The policy took no step.")
-    print(f"{done.rows:,} steps are in {Path(keys['out'], TRANSITIONS)}")
+    print(f"{done.rows:,} steps are in {place(keys['out']) / TRANSITIONS}")
     if errors:
         first = " ".join(errors[0].split())
         print(f"Skipped {len(errors):,}, listed in benchmarks.parquet. {first:.300}")
@@ -93,12 +94,12 @@ def _count(key: str, keys: Mapping[str, str]) -> int:
 def _with_stored(given: dict[str, str]) -> dict[str, str]:
     from search.collect.folder import read_manifest
 
-    manifest = read_manifest(Path(given["out"]).expanduser()) if runs.is_resuming(given) else None
+    manifest = read_manifest(place(given["out"])) if runs.is_resuming(given) else None
     if manifest is None:
         return given
     stored = manifest["keys"]
     earlier = {"seed": "0", "start": "baseline", "passes": "default"} | _OWN | stored
-    for key, text in given.items():
+    for key, text in zip(given, map(without_credentials, given.values()), strict=True):
         if key not in (*_UNSTORED, *_MAY_CHANGE) and earlier.get(key) != text:
             raise UsageError(
                 f"Can't resume: {key} was {earlier.get(key, 'not given')}, not {text}. "

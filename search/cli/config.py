@@ -17,6 +17,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from cgray.base.errors import UsageError, unknown
+from cgray.base.places import without_credentials
 from search.algorithm import Algorithm
 from search.cli.arguments import conf_folder, default_text
 from search.driver import algorithms
@@ -100,6 +101,7 @@ def single_run(keys: Mapping[str, str], defaults: Mapping[str, str]) -> Settings
 def to_plain(config: Mapping[str, Any]) -> dict[str, Any]:
     """A resolved config as --cfg prints it."""
     named = config["algorithms"]
+    config = {**config, "out": config["out"] and without_credentials(config["out"])}
     return {**config, "algorithms": [{name: algorithms.parameters(x)} for name, x in named]}
 
 

@@ -34,7 +34,7 @@ continues it. It is text if out= ends in .csv, .tsv or .jsonl.
 With label=NAME, out is a run folder that can be ranked beside searches, with NAME as its algorithm.
 The pairs of one benchmark, and of one seed if there is that column, are one search. Its result is
 the best of them, even if that is worse than the baseline.
-Other keys are as for cgray sweep: objective, workers, cluster.address, copt, program.*, limits.*,
+Other keys are as for cgray sweep: objective, workers, cluster.*, copt, program.*, limits.*,
 compiler, target, cpu, sysroot, engine, check, compare, measure and at_most.METRIC.
 """
 _FLUSH_SECONDS = 3.0
@@ -72,7 +72,10 @@ def main(argv: list[str]) -> int:
         )
     if label is not None:
         return _write_run(read_pairs(source), label, settings)
-    assert settings.out
+    if not isinstance(settings.out, Path):
+        raise UsageError(
+            "A file of scores must be local. With a label, out is a run, and may be a URI."
+        )
     if settings.out.exists() and not (settings.resume and settings.out.is_file()):
         raise UsageError(f"{settings.out} exists. Add resume=true, or choose another out=.")
     terms = Terms(settings.goal, settings.limits, settings.compiling, settings.cluster)
@@ -90,7 +93,7 @@ def _write_run(pairs: "Pairs", label: str, settings: "Settings") -> int:
 
     from search.cli.summary import print_summary
     from search.driver.given import Pair, as_run
-    from search.driver.run import run
+    from search.driver.runner import run
     from search.results import failures, load
     from search.store import schema
     from search.store.files import write_table
@@ -101,7 +104,7 @@ def _write_run(pairs: "Pairs", label: str, settings: "Settings") -> int:
     seeds = map(_seed, ids, pairs.seeds or [0] * len(ids))
     settings, rows = as_run(map(Pair, ids, pairs.benchmarks, pairs.passes, seeds), label, settings)
     table = pa.Table.from_pylist(rows)
-    folder = run(settings, begun=lambda folder: write_table(folder / schema.PAIRS, table))
+    folder = run(settings, begun=lambda _, folder: write_table(folder / schema.PAIRS, table))
     print_summary(folder)
     for row in failures(load(folder)).itertuples():
         unreadable = (x["unreadable"] for x in rows if x["unreadable"] and row.status == "invalid")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from cgray.base.errors import UsageError
 from cgray.base.files import write_whole
+from cgray.base.places import Place, place
 from cgray.base.terminal import printable
 from cgray.cc import recipes
 
@@ -23,7 +24,7 @@ def main(argv: list[str]) -> int:
         "It holds none of the code. With --flags, give the best result that plain compiler flags "
         "can, which runs the programs stored in the run to check it.",
     )
-    parser.add_argument("run", type=Path, metavar="RUN", help="a run folder")
+    parser.add_argument("run", metavar="RUN", help="a run folder")
     parser.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="with --flags, a .cmake or .mk file"
     )
@@ -38,7 +39,7 @@ def main(argv: list[str]) -> int:
     if not options.flags and (check or not options.output):
         parser.error("a check needs --flags" if check else "give -o FILE, or --flags")
 
-    run, output = options.run.expanduser(), options.output and options.output.expanduser()
+    run, output = place(options.run), options.output and options.output.expanduser()
     if not run.exists():
         raise UsageError(f"There is no run at {run}: the folder does not exist.")
     _require_from_baseline(run)
@@ -49,7 +50,7 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _require_from_baseline(run: Path) -> None:
+def _require_from_baseline(run: Place) -> None:
     from search.store.folder import load_manifest
     from search.store.schema import MANIFEST
 
@@ -61,7 +62,7 @@ def _require_from_baseline(run: Path) -> None:
         )
 
 
-def _export_recipes(run: Path, output: Path) -> None:
+def _export_recipes(run: Place, output: Path) -> None:
     known = recipes.read(recipes.locate(run))
     try:
         if output.exists() and output.stat().st_size:
@@ -92,7 +93,7 @@ def _portable(unit: recipes.Unit) -> recipes.Unit:
     return unit._replace(name=unit.source, stored=None)
 
 
-def _export_flags(run: Path, output: Path | None, check: str | bool) -> None:
+def _export_flags(run: Place, output: Path | None, check: str | bool) -> None:
     from search.store.folder import RunFolder
     from search.tune import flag_files
     from search.tune.flag_export import FlagExport

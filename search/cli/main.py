@@ -20,6 +20,8 @@ _COMMANDS = {
     "collect": "Write transitions to Parquet, to train a model on",
     "play": "Step through passes by hand",
     "mine": "Mine starting points for search.auto from your own programs",
+    "status": "Say how a run is getting on, from its folder alone",
+    "merge": "Join runs into one that can be resumed and extended",
     "report": "Write a run as one HTML page",
     "validate": "Replay and check a run's winners again",
     "compare": "Run two objects' functions side by side in an emulator",

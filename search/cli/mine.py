@@ -17,7 +17,7 @@ def main(argv: list[str]) -> int:
     if line.help:
         print(_USAGE, end="")
         return 0
-    from cgray.base.files import write_whole
+    from cgray.base.places import write_to
     from search.cli import config
     from search.driver.mining import mine
     from search.routing import program_source
@@ -27,7 +27,7 @@ def main(argv: list[str]) -> int:
     if line.words or not settings.out or "benchmark" not in line.keys:
         raise UsageError("Give programs and a folder, as in: cgray mine benchmark=src out=mined")
     mined = mine(settings, settings.out, program_source)
-    write_whole(path := settings.out / "library.json", to_json({settings.goal.name: mined}))
+    write_to(path := settings.out / "library.json", to_json({settings.goal.name: mined}))
     for target, library in mined.items():
         print(
             f"For {target}: {len(library.starts)} starts, ranked on {len(library.examples):,} "

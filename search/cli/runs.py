@@ -1,14 +1,15 @@
 """What `cgray search`, `sweep` and `tune` share: resuming, --multirun and the summary."""
 
+import dataclasses
 import shlex
 import sys
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import yaml
 
 from cgray.base.errors import UsageError
+from cgray.base.places import Place, place
 from search.cli.arguments import CommandLine
 from search.driver.lists import split_list
 from search.store.keys import GIVEN, OnResume, with_resume
@@ -21,7 +22,8 @@ def execute(line: CommandLine, defaults: Mapping[str, str], command: str = "swee
     """`command` is the one that continues an interrupted run."""
     from search.cli import config
     from search.cli.summary import print_summary
-    from search.driver.run import new_folder, run
+    from search.driver.run import new_folder
+    from search.driver.runner import run_all
     from search.routing import program_source
     from search.store.schema import IMAGE
 
@@ -35,39 +37,40 @@ def execute(line: CommandLine, defaults: Mapping[str, str], command: str = "swee
     if line.show_config:
         print(yaml.safe_dump_all(map(config.to_plain, configs), sort_keys=False), end="")
         return 0
+    runs = list(map(config.to_settings, configs))  # A mistake in any is refused before the first.
     # The jobs of a --multirun may not all have begun, so resuming them needs their keys again.
     repeated = None
-    if len(jobs) > 1:
-        for each in configs:  # A mistake in any job is refused before the first starts.
-            config.to_settings(each)
-        parent = Path(configs[0]["out"] or new_folder())
+    if len(runs) > 1:
+        parent = runs[0].out or new_folder()
         repeated = line.keys | {"resume": "true", "out": str(parent)}
-        configs = [each | {"out": str(parent / str(number))} for number, each in enumerate(configs)]
-    for each in configs:
-        begun: list[Path] = []
-        settings = config.to_settings(each)
-        if settings.resume and not holds_run(each["out"]):
-            note = f"cgray: {settings.out} holds no run to resume. Starting a new run."
-            print(note, file=sys.stderr)
-        try:
-            folder = run(settings, program_source, begun=begun.append)
-        except KeyboardInterrupt as stop:
-            if repeated:
-                stop.add_note(_hint([command, "--multirun"], repeated))
-            elif begun:
-                again = {"resume": "true", "out": begun[0]} | _forgotten_keys(settings)
-                stop.add_note(_hint([command], again))
-                if settings.image and (begun[0] / IMAGE).exists():
-                    print_summary(begun[0])
-            raise
-        print_summary(folder)
+        runs = [dataclasses.replace(x, out=parent / str(number)) for number, x in enumerate(runs)]
+    for out in (x.out for x in runs if x.resume and x.out and not holds_run(x.out)):
+        print(f"cgray: {out} holds no run to resume. Starting a new run.", file=sys.stderr)
+    begun: list[Place] = []
+    try:
+        run_all(
+            runs,
+            program_source,
+            progress=True,
+            begun=lambda out, _: begun.append(out),
+            ended=print_summary,
+        )
+    except KeyboardInterrupt as stop:
+        if repeated:
+            stop.add_note(_hint([command, "--multirun"], repeated))
+        elif begun:
+            again = {"resume": "true", "out": begun[0]} | _forgotten_keys(runs[0])
+            stop.add_note(_hint([command], again))
+            if runs[0].image and (begun[0] / IMAGE).exists():
+                print_summary(begun[0])
+        raise
     return 0
 
 
-def holds_run(out: str) -> bool:
+def holds_run(out: str | Place) -> bool:
     from search.store.schema import MANIFEST
 
-    return (Path(out).expanduser() / MANIFEST).exists()
+    return (place(out) / MANIFEST).exists()
 
 
 def is_resuming(keys: Mapping[str, str]) -> bool:
@@ -92,10 +95,10 @@ def _with_stored_keys(keys: dict[str, str]) -> dict[str, str]:
 
     if not (is_resuming(keys) and keys.get("out")):
         return keys
-    if (manifest := read_manifest(Path(keys["out"]).expanduser())) is None:
+    if (manifest := read_manifest(out := place(keys["out"]))) is None:
         return keys
     if manifest["config"].get("start") == GIVEN:
-        raise UsageError(f"Continue {keys['out']} with the `cgray evaluate` command that began it.")
+        raise UsageError(f"Continue {out} with the `cgray evaluate` command that began it.")
     stored = arguments(manifest["config"])
     has_budget = any(key.startswith("budget.") for key in keys)
     names = split_list(keys.get("algorithms", stored["algorithms"]))

@@ -19,8 +19,8 @@ from cgray.base.files import digest, replacing
 from cgray.base.terminal import as_cell, encodable
 from search.cli.pair_files import allow_long_cells
 from search.driver.settings import Settings
+from search.store.claim import lock
 from search.store.files import write_table
-from search.store.writer import lock
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _TEXT = (*_DELIMITERS, ".jsonl")

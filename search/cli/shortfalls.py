@@ -1,14 +1,15 @@
 """The searches in which no candidate got a cost, so that their ratio of 1 shows nothing."""
 
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
 import pyarrow.compute as pc
 
+from cgray.base.places import Place
 from search.store import schema
-from search.store.folder import RunFolder, shard_schema
+from search.store.folder import list_shards, read_shard, read_superseded, rows_of, shard_schema
 
 _Key = tuple[Any, ...]
 _LIMITS = {
@@ -19,21 +20,22 @@ _LIMITS = {
 _SPENT_SHARE = 0.25
 
 
-def shortfalls(folder: Path, rows: Sequence[dict[str, Any]]) -> Counter[tuple[str, str]]:
+def shortfalls(folder: Place, rows: Iterable[dict[str, Any]]) -> Counter[tuple[str, str]]:
     """For each cause and its remedy, the number of these results that it explains."""
-    no_gain = {_key(row): row for row in rows if row["ratio"] == 1}
-    statuses = _statuses(folder) if no_gain else {}
-    found = (_explained(row, statuses.get(key, Counter())) for key, row in no_gain.items())
-    return Counter(filter(None, found))
-
-
-def _explained(row: dict[str, Any], statuses: Counter[str]) -> tuple[str, str] | None:
-    if row["evaluations"] > 1:
-        if statuses["ok"] or not statuses:
-            return None
+    found, tried = Counter[tuple[str, str]](), set[_Key]()
+    for row in (x for x in rows if x["ratio"] == 1):
+        if row["evaluations"] > 1:
+            tried.add(_key(row))
+        else:
+            found[_why_untried(row)] += 1
+    for statuses in _all_failed(folder, tried).values():
         ((status, _),) = statuses.most_common(1)
         advice = f"Most were logged as {status}, and the report gives the errors."
-        return _LIMITS.get(status, ("Every candidate failed", advice))
+        found[_LIMITS.get(status, ("Every candidate failed", advice))] += 1
+    return found
+
+
+def _why_untried(row: dict[str, Any]) -> tuple[str, str]:
     if row["budget_evaluations"] == 1:
         cause = "No candidate finished within the budget, which went to the baseline"
         return cause, "Raise budget.evaluations."
@@ -42,16 +44,19 @@ def _explained(row: dict[str, Any], statuses: Counter[str]) -> tuple[str, str] |
     return "The algorithm asked for no candidate", ""
 
 
-def _statuses(path: Path) -> dict[_Key, Counter[str]]:
-    """How many of each search's candidates had each status, without the baseline."""
-    folder, columns = RunFolder(path), [*schema.SEARCH_KEY, "status"]
+def _all_failed(run: Place, searches: set[_Key]) -> dict[_Key, Counter[str]]:
+    """The statuses of those whose every candidate failed. It reads no more than it must."""
+    columns, superseded = [*schema.SEARCH_KEY, "status"], read_superseded(run)
     counts: dict[_Key, Counter[str]] = defaultdict(Counter)
-    for shard in folder.shards:
-        table = folder.shard(shard, shard_schema([*columns, "index"]))
+    for shard in itertools.takewhile(lambda _: searches, list_shards(run)):
+        table = read_shard(shard, shard_schema([*columns, "index"]), superseded.get(shard.name, ()))
         candidates = table.filter(pc.greater(table["index"], 0)).unify_dictionaries()
-        for row in candidates.group_by(columns).aggregate([([], "count_all")]).to_pylist():
-            counts[_key(row)][row["status"]] += row["count_all"]
-    return counts
+        for row in rows_of(candidates.group_by(columns).aggregate([([], "count_all")])):
+            if row["status"] == "ok":
+                searches.discard(_key(row))
+            elif _key(row) in searches:
+                counts[_key(row)][row["status"]] += row["count_all"]
+    return {key: statuses for key, statuses in counts.items() if key in searches}
 
 
 def _key(row: dict[str, Any]) -> _Key:

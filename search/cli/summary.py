@@ -1,18 +1,18 @@
 """The closing summary of a run, which fits a screen however large the run is."""
 
-import json
+import math
 import shlex
-import statistics
 import textwrap
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from cgray.base.terminal import printable
+from cgray.base.places import Place
+from cgray.base.terminal import aligned, printable, shortened
 from cgray.compilers.parameters import setting
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.goal import BUILT_IN, Goal
@@ -20,37 +20,36 @@ from cgray.evaluation.objective import SCREENED_METRICS
 from cgray.evaluation.runtime import Runtime
 from search.cli.shortfalls import shortfalls
 from search.store import schema
-from search.store.folder import RunFolder, shard_schema
+from search.store.folder import RunFolder, open_manifest, read_table, rows_of, shard_schema
 from search.store.log import SearchKey
 
 Row = dict[str, Any]
 
 _MOST_ROWS = 12
 _WIDTH = 96
+_COLUMNS = """objective baseline baseline_cost best_cost baseline_bytes best_bytes ratio ratio_low
+timing_note validation evaluations seconds budget_evaluations budget_seconds"""
+_SUMMED = pa.schema(map(schema.RESULT_SCHEMA.field, [*schema.SEARCH_KEY, *_COLUMNS.split()]))
 
 
-def print_summary(folder: Path) -> None:
+def print_summary(folder: Place) -> None:
     if (folder / schema.IMAGE).exists():
         from search.tune.image.summary import print_image
 
         return print_image(folder)
-    results = pq.ParquetFile(folder / schema.RESULTS)
-    alone = results.metadata.num_rows == 1
-    heavy = ("pipeline",) if alone else ("pipeline", "recipe", "actions")
-    rows = results.read([x for x in schema.RESULT_SCHEMA.names if x not in heavy]).to_pylist()
-    if rows:
-        at_most = json.loads((folder / schema.MANIFEST).read_bytes())["config"].get("at_most", {})
-        describe = _one_search if alone else _many_searches
-        print(*describe(folder, rows, at_most), sep="\n")
-    listed = pq.ParquetFile(folder / schema.BENCHMARKS).read().to_pylist()
+    if results := read_table(folder / schema.RESULTS, _SUMMED):
+        at_most = open_manifest(folder)["config"].get("at_most", {})
+        lines = _many_searches(folder, results, at_most) if len(results) > 1 else None
+        print(*(lines or _one_search(folder, at_most)), sep="\n")
+    listed = [row for row in rows_of(read_table(folder / schema.BENCHMARKS)) if row["error"]]
     if is_project := (folder / schema.UNITS).exists():
         # The project's summary lists the units that are left alone.
-        listed = [row for row in listed if " is left alone: " not in (row["error"] or "")]
-    if skipped := [row for row in listed if row["error"]]:
-        first = " ".join(skipped[0]["error"].split())
-        print(_labelled("skipped", f"{len(skipped)}, listed in {schema.BENCHMARKS}. {first}"))
+        listed = [row for row in listed if " is left alone: " not in row["error"]]
+    if listed:
+        first = " ".join(listed[0]["error"].split())
+        print(_labelled("skipped", f"{len(listed)}, listed in {schema.BENCHMARKS}. {first}"))
     if (folder / schema.ERRORS).exists():
-        failed = pq.ParquetFile(folder / schema.ERRORS).read().to_pylist()
+        failed = read_table(folder / schema.ERRORS).to_pylist()
         key = SearchKey(*(failed[0][name] for name in schema.SEARCH_KEY))
         count = f"{len(failed):,} search{'es' * (len(failed) > 1)}, listed in {schema.ERRORS}"
         print(_labelled("failed", f"{count}. {key}: {failed[0]['error']}"))
@@ -62,8 +61,8 @@ def print_summary(folder: Path) -> None:
     return None
 
 
-def _one_search(folder: Path, rows: list[Row], at_most: Mapping[str, float]) -> list[str]:
-    (row,) = rows
+def _one_search(folder: Place, at_most: Mapping[str, float]) -> list[str]:
+    (row,) = rows = read_table(folder / schema.RESULTS, schema.RESULT_SCHEMA).to_pylist()
     baseline = f"-{row['baseline']}"
     table = [["", "before", baseline, "best", f"{baseline} ÷ best"]]
     for measure in (x for x in ("instructions", "bytes") if row[f"best_{x}"] is not None):
@@ -92,7 +91,7 @@ def _one_search(folder: Path, rows: list[Row], at_most: Mapping[str, float]) -> 
         f"{row['benchmark']}: {row['algorithm']} search for {row['objective']}, "
         f"seed {row['seed']}, {row['evaluations']:,} evaluations in {row['seconds']:.1f} s",
         "",
-        *_table(table),
+        *aligned(table),
         "",
         _labelled("ratio", causes[0] if causes else f"{row['ratio']:.3f}"),
         *([_labelled(_noise_label(row), row["timing_note"])] if row["timing_note"] else []),
@@ -138,7 +137,7 @@ def _bounds(at_most: Mapping[str, float]) -> list[str]:
     return [_labelled("at most", f"{limits} times the baseline's")] if at_most else []
 
 
-def _baseline_metrics(path: Path) -> dict[str, float]:
+def _baseline_metrics(path: Place) -> dict[str, float]:
     """The metrics of the baseline, which a run's only search logs first."""
     folder = RunFolder(path)
     for shard in folder.shards:
@@ -159,62 +158,67 @@ def _extras(recipe: Recipe) -> str:
     return "; ".join(text for text, chosen in parts.items() if chosen)
 
 
-def _many_searches(folder: Path, rows: list[Row], at_most: Mapping[str, float]) -> list[str]:
-    benchmarks = {row["benchmark"] for row in rows}
-    by_algorithm, by_benchmark = defaultdict(list), defaultdict(list)
-    for row in rows:
-        by_algorithm[f"{row['algorithm']} {row['variant']}".strip()].append(row)
-        by_benchmark[row["benchmark"]].append(row)
-    title, groups = "algorithm", by_algorithm
-    if len(by_algorithm) == 1 and len(benchmarks) > 1:
-        title, groups = "benchmark", by_benchmark
-    ranked = sorted(groups.items(), key=lambda group: -_geomean(group[1]))
-    levels = {row["baseline"] for row in rows}
-    baseline = f"-{levels.pop()}" if len(levels) == 1 else "baseline"
+@dataclass
+class _Sums:
+    searches: int = 0
+    baseline: float = 0.0
+    best: float = 0.0
+    log_ratio: float = 0.0
+
+    @property
+    def geomean(self) -> float:
+        return math.exp(self.log_ratio / self.searches)
+
+
+def _many_searches(folder: Place, results: pa.Table, at_most: Mapping[str, float]) -> list[str]:
+    """The results stay in Arrow, as there may be millions."""
+    (first,), count = results.slice(0, 1).to_pylist(), len(results)
     # Sizes are shown beside a built-in objective, and a user's own is shown itself.
-    is_own = rows[0]["objective"] not in BUILT_IN
-    column, unit = ("cost", rows[0]["objective"]) if is_own else ("bytes", "bytes")
+    is_own = first["objective"] not in BUILT_IN
+    column, unit = ("cost", first["objective"]) if is_own else ("bytes", "bytes")
+    benchmarks = len(results["benchmark"].unique())
+    is_one = all(len(results[x].unique()) == 1 for x in ("algorithm", "variant"))
+    title = "benchmark" if is_one and benchmarks > 1 else "algorithm"
+    groups, whole = defaultdict[str, _Sums](_Sums), _Sums()
+    for row in rows_of(results):
+        name = row[title] if title == "benchmark" else f"{row[title]} {row['variant']}".strip()
+        for sums in (groups[name], whole):
+            sums.searches += 1
+            sums.baseline += row[f"baseline_{column}"]
+            sums.best += row[f"best_{column}"]
+            sums.log_ratio += math.log(row["ratio"]) if row["ratio"] else -math.inf
+    ranked = sorted(groups.items(), key=lambda group: -group[1].geomean)
+    baseline = f"-{first['baseline']}" if len(results["baseline"].unique()) == 1 else "baseline"
     table = [[title, "searches", f"{baseline} {unit}", f"best {unit}", f"{baseline} ÷ best"]]
-    for name, group in ranked[:_MOST_ROWS] + [("all", rows)] * (title == "benchmark"):
-        means = [statistics.fmean(y[f"{x}_{column}"] for y in group) for x in ("baseline", "best")]
+    for name, sums in ranked[:_MOST_ROWS] + [("all", whole)] * (title == "benchmark"):
+        means = sums.baseline / sums.searches, sums.best / sums.searches
         cells = (_number(x if is_own else round(x)) for x in means)
-        name = printable(name)  # Escaped before padding, so that the columns line up.
-        shown = name if len(name) <= 44 else f"…{name[-43:]}"
-        table.append([shown, str(len(group)), *cells, f"{_geomean(group):.3f}"])
-    outcomes = Counter(row["validation"] for row in rows)
-    gains = sum(row["ratio_low"] is not None for row in rows)
-    timed = f"{gains:,} confirmed on fresh runs, {len(rows) - gains:,} with no significant gain"
+        table.append([shortened(name), str(sums.searches), *cells, f"{sums.geomean:.3f}"])
+    outcomes = sorted(
+        (x["values"], x["counts"]) for x in results["validation"].value_counts().tolist()
+    )
+    gains = count - results["ratio_low"].null_count
+    timed = f"{gains:,} confirmed on fresh runs, {count - gains:,} with no significant gain"
     warnings = [
-        _labelled("warning", f"{cause}: {count:,} of {len(rows):,} searches. {remedy}")
-        for (cause, remedy), count in shortfalls(folder, rows).most_common()
+        _labelled("warning", f"{cause}: {number:,} of {count:,} searches. {remedy}")
+        for (cause, remedy), number in shortfalls(folder, rows_of(results)).most_common()
     ]
     hidden = len(ranked) - _MOST_ROWS
     return [
-        f"{len(rows):,} searches for {rows[0]['objective']} on {len(benchmarks):,} "
-        f"benchmark{'s' * (len(benchmarks) > 1)}, "
-        f"{sum(row['evaluations'] for row in rows):,} evaluations",
+        f"{count:,} searches for {first['objective']} on {benchmarks:,} "
+        f"benchmark{'s' * (benchmarks > 1)}, "
+        f"{pc.sum(results['evaluations']).as_py():,} evaluations",
         "",
-        *_table(table),
-        f"Ratios are geometric means of {rows[0]['objective']}, "
+        *aligned(table),
+        f"Ratios are geometric means of {first['objective']}, "
         f"and {'costs' if is_own else 'bytes'} are means."
         + f" {hidden:,} more rows are not shown."
         * (hidden > 0),
         "",
         *warnings,
-        *([_labelled(_noise_label(rows[0]), timed)] if rows[0]["timing_note"] else []),
+        *([_labelled(_noise_label(first), timed)] if first["timing_note"] else []),
         *_bounds(at_most),
-        _labelled("check", ", ".join(f"{count:,} {x}" for x, count in sorted(outcomes.items()))),
-    ]
-
-
-def _geomean(rows: list[Row]) -> float:
-    return statistics.geometric_mean(row["ratio"] for row in rows)
-
-
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+        _labelled("check", ", ".join(f"{number:,} {x}" for x, number in outcomes)),
     ]
 
 

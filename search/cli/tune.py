@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from cgray.base.errors import UsageError
+from cgray.base.places import place
 from search.cli import arguments, runs
 from search.cli.help import print_help
 from search.driver.lists import join_list, with_listed
@@ -58,7 +59,7 @@ def _require_run(chosen: dict[str, str]) -> None:
         raise UsageError(f"Name what to tune, {example}")
     if (out := chosen.get("out")) and not runs.holds_run(out):
         raise UsageError(
-            f"{out} holds no run to resume. To start a new run, name what to tune, {example}"
+            f"{place(out)} holds no run to resume. To start a new run, name what to tune, {example}"
         )
 
 

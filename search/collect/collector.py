@@ -52,7 +52,11 @@ class Collector:
                 pool.drop(name)
             self._dispatcher.lost, self._workers = [], len(pool.workers)
             self._dispatcher.assign(pool.workers.values())
+            pool.demand = max(
+                1, round((self._total - self._done) * self._episodes / _FIRST_EPISODES)
+            )
 
+        assign()
         try:
             async with asyncio.TaskGroup() as group:
                 endless = pool.maintain(assign), self._tick(assign, show)

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from cgray.base.errors import UsageError
 from cgray.base.files import write_whole
+from cgray.base.places import Place
 from cgray.llvm.versions import versions
 from search.collect.columns import FORMAT_VERSION
 from search.store import schema
@@ -24,7 +25,7 @@ TRANSITIONS = "transitions"
 _SHARD_BYTES = 32 << 20
 
 
-def read_manifest(folder: Path) -> dict[str, Any] | None:
+def read_manifest(folder: Place) -> dict[str, Any] | None:
     if not (path := folder / MANIFEST).exists():
         return None
     with reading(path):
@@ -56,7 +57,10 @@ class Collection:
         versioned = {"format": FORMAT_VERSION, "versions": versions(), **manifest}
         write_whole(folder / MANIFEST, json.dumps(versioned, indent=1).encode())
         self.benchmarks = Ledger(
-            folder / schema.BENCHMARKS, schema.BENCHMARK_SCHEMA, ["benchmark"], folder / ".pending"
+            folder / schema.BENCHMARKS,
+            schema.BENCHMARK_SCHEMA,
+            ["benchmark"],
+            folder / schema.PENDING,
         )
 
     def add(self, batch: pa.RecordBatch) -> None:

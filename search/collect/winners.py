@@ -3,11 +3,11 @@
 import functools
 import sys
 from collections.abc import Container, Iterator
-from pathlib import Path
 from typing import Any
 
 from cgray.base.errors import UsageError
 from cgray.base.files import digest
+from cgray.base.places import Place
 from cgray.programs.benchmark import Benchmark
 from search.collect.collector import Subject
 from search.results.image_report import is_image
@@ -18,7 +18,7 @@ from search.results.winners import Row, rows, stored_recipe, stored_task
 class Winners:
     """Each benchmark's distinct winners, the best first."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Place) -> None:
         run = load(path)
         (self._folder,) = run._folders.values()
         results = run._results.query("compiler == 'clang'")

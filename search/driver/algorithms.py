@@ -1,7 +1,6 @@
 """Finding algorithms by name, checking their parameters, and sending them to other machines."""
 
 import contextlib
-import copy
 import dataclasses
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,8 +21,6 @@ BUILT_IN = {
     "optuna": "search.optuna_peer:Optuna",
 }
 MAX_PARAMETER = 100_000
-# A few more workers than a search asks for still get some work.
-_IDLE_RATIO = 1.5
 
 
 class Variant(NamedTuple):
@@ -75,8 +72,7 @@ def variants(named: Sequence[tuple[str, Algorithm]]) -> tuple[Variant, ...]:
         _require_valid(name, algorithm)
         own = parameters(algorithm)
         others = [parameters(other) for other_name, other in named if other_name == name]
-        swept = [key for key in own if any(other[key] != own[key] for other in others)]
-        label = ",".join(f"{key}={own[key]}" for key in swept)
+        label = label_of(own, others)
         if (name, label) in found:
             advice = " Give each a `name`." * ("name" in own)
             twice = f"The algorithm {name} {label} is given twice.{advice}"
@@ -85,26 +81,10 @@ def variants(named: Sequence[tuple[str, Algorithm]]) -> tuple[Variant, ...]:
     return tuple(found.values())
 
 
-def idle_workers(chosen: Sequence[Variant], searches: int, workers: int) -> str:
-    """Which key to raise, if this many searches by each algorithm would leave workers idle."""
-    busy = searches * sum(x.algorithm._cgray_most_workers for x in chosen)
-    if not searches or workers <= _IDLE_RATIO * busy:
-        return ""
-    is_alone = len({x.name for x in chosen}) == 1
-    keys = {
-        f"algorithm.{'' if is_alone else f'{name}.'}lookahead": min(
-            MAX_PARAMETER, _for_each_worker(algorithm) * -(-workers // (searches * len(chosen)))
-        )
-        for name, _, algorithm in chosen
-    }
-    raised = " ".join(f"{key}={value}" for key, value in keys.items())
-    return f"only about {busy:,} of the {workers:,} workers will be busy. To use all, give {raised}"
-
-
-def _for_each_worker(algorithm: Algorithm) -> int:
-    """The lookahead that keeps one worker busy."""
-    (wide := copy.copy(algorithm)).lookahead = MAX_PARAMETER
-    return MAX_PARAMETER // wide._cgray_most_workers
+def label_of(own: Mapping[str, Any], others: Sequence[Mapping[str, Any]]) -> str:
+    """From an algorithm's parameters, and those of each of its name."""
+    swept = [key for key in own if any(other.get(key) != own[key] for other in others)]
+    return ",".join(f"{key}={own[key]}" for key in swept)
 
 
 def _require_valid(name: str, algorithm: Algorithm) -> None:

@@ -38,7 +38,7 @@ def open_pool(
     else:
         with connect(cluster.address, cluster.workers), sent_by_value(plugins):
             vet = functools.partial(_require_same, chosen(), compilers, identity(compilers))
-            yield RayWorkerPool(kind, cluster.workers, vet)
+            yield RayWorkerPool(kind, cluster.workers, vet, cluster.max_workers)
 
 
 async def _require_same(

@@ -4,40 +4,46 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from cgray.cluster.dispatch import Dispatcher
-from cgray.cluster.handles import Handle
+from cgray.cluster.handles import Handle, Packed
 from cgray.cluster.mailbox import Mailbox, Message
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.builds import Build
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.task import Limits, Task
 from cgray.programs.program import Program
+from search.algorithm import Algorithm
 from search.loop.preparing import Prepared, prepare
 from search.loop.repair import Repair
 from search.loop.scorer import Machines
-from search.loop.stages import Assignment, Search, Standing
+from search.loop.stages import Assignment, Common, Search, Standing
 from search.loop.worker import Worker
 from search.store.artifacts import SearchResult
-from search.store.log import Outbox
+from search.store.log import Outbox, SearchKey
 
 
 class Report(NamedTuple):
-    rows: pa.RecordBatch | None
-    standings: list[Standing]
+    """What has happened since the last. `rows` and `standings` are by run."""
+
+    rows: dict[str, pa.RecordBatch]
+    standings: dict[str, list[Standing]]
     lost_workers: list[str]
+    busy_seconds: float
 
 
 class Coordinator:
     """The first four methods are the jobs that a scheduler gives it."""
 
     def __init__(self) -> None:
-        self._machines, self._outbox = Machines(Dispatcher(), Mailbox()), Outbox()
-        self._standings: set[Callable[[], Standing]] = set()
+        self._machines = Machines(Dispatcher(), Mailbox())
+        self._outboxes = defaultdict[str, Outbox](Outbox)
+        self._standings: dict[Callable[[], Standing], str] = {}
 
     async def prepare(
         self,
@@ -49,17 +55,25 @@ class Coordinator:
     ) -> Prepared:
         return await prepare(self._machines, program, goal, limits, budget, parameters)
 
-    async def search(self, assignment: Assignment) -> SearchResult:
-        sink = functools.partial(self._outbox.add, assignment.key)
+    async def search(
+        self,
+        run: str,
+        common: Packed[Common],
+        key: SearchKey,
+        algorithm: Algorithm,
+        log: pa.Table | None,
+    ) -> SearchResult:
+        sink = functools.partial(self._outboxes[run].add, key)
+        assignment = common.value.assignment(key, algorithm, log)
         search = Search(await assignment.completed(self._machines), self._machines, sink)
-        with self._showing(search.standing):
+        with self._showing(run, search.standing):
             return await search.run()
 
     async def repair(
-        self, assignment: Assignment, evaluations: int, seconds: float
+        self, run: str, assignment: Assignment, evaluations: int, seconds: float
     ) -> pa.RecordBatch | None:
         repair = Repair(await assignment.completed(self._machines), self._machines)
-        with self._showing(repair.standing):
+        with self._showing(run, repair.standing):
             return await repair.run(evaluations, seconds)
 
     async def build(self, task: Task, recipes: Sequence[Recipe]) -> list[Build]:
@@ -74,7 +88,12 @@ class Coordinator:
     async def collect(self) -> Report:
         dispatcher = self._machines.dispatcher
         lost, dispatcher.lost = dispatcher.lost, []
-        return Report(self._outbox.take(), [standing() for standing in self._standings], lost)
+        seconds, dispatcher.busy_seconds = dispatcher.busy_seconds, 0.0
+        standings: dict[str, list[Standing]] = {}
+        for standing, run in self._standings.items():
+            standings.setdefault(run, []).append(standing())
+        rows = {run: batch for run, x in self._outboxes.items() if (batch := x.take())}
+        return Report(rows, standings, lost, seconds)
 
     async def take_message(self) -> Message:
         return await self._machines.mailbox.take()
@@ -83,9 +102,9 @@ class Coordinator:
         self._machines.mailbox.answer(number, result)
 
     @contextlib.contextmanager
-    def _showing(self, standing: Callable[[], Standing]) -> Iterator[None]:
-        self._standings.add(standing)
+    def _showing(self, run: str, standing: Callable[[], Standing]) -> Iterator[None]:
+        self._standings[standing] = run
         try:
             yield
         finally:
-            self._standings.discard(standing)
+            del self._standings[standing]

@@ -1,11 +1,12 @@
 """`run.json`: what was asked for, where it ran, and what a resumed run may change."""
 
+import contextlib
 import dataclasses
 import datetime
 import json
 import os
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import psutil
 
 from cgray.base import plugins
 from cgray.base.errors import UsageError
+from cgray.base.places import without_credentials
 from cgray.checks.check import Check
 from cgray.checks.command import PLACEHOLDER
 from cgray.llvm.passes import default_passes
@@ -24,11 +26,13 @@ from search.driver.settings import Settings
 from search.store import schema
 from search.store.keys import (
     GIVEN,
+    KEYS,
     ONLY_FOR_SEARCHES,
     RESTORED,
     Key,
     Kind,
     OnResume,
+    default_objective,
     look_up,
     nested,
     with_resume,
@@ -36,22 +40,28 @@ from search.store.keys import (
 
 
 def describe(
-    settings: Settings, earlier: Mapping[str, Any] | None, compilers: Mapping[str, Gcc]
+    settings: Settings,
+    earlier: Mapping[str, Any] | None,
+    compilers: Mapping[str, Gcc],
+    code: Sequence[provenance.Source],
 ) -> dict[str, Any]:
-    """The contents of `run.json`. It refuses settings that can't extend the `earlier` contents."""
+    """The contents of `run.json`. It refuses settings that can't extend the `earlier` contents.
+
+    `code` has the source of each algorithm.
+    """
     config, gccs = _config(settings), {name: str(gcc) for name, gcc in compilers.items()}
     if earlier:
         _require_extension(earlier, config, gccs)
         _require_same_plan(earlier, settings)
     sources: dict[str, dict[str, str]] = {}
-    for name, label, algorithm in settings.algorithms:
-        if source := provenance.source_of(algorithm):
+    for (name, label, _), source in zip(settings.algorithms, code, strict=True):
+        if source:
             sources.setdefault(name, {})[label] = provenance.hash_of(source)
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     return {
         "format": schema.FORMAT_VERSION,
         "config": config,
-        "command": _command(config),
+        "command": command(config),
         "versions": versions() | gccs,
         "inputs": _inputs(settings),
         "sources": sources,
@@ -83,13 +93,32 @@ def _inputs(settings: Settings) -> dict[str, dict[str, str]]:
     return {name: hashes for name, hashes in found.items() if hashes}
 
 
-def _command(config: Mapping[str, Any]) -> list[str]:
-    words, keys = ["sweep"], arguments(config)
+def command(config: Mapping[str, Any]) -> list[str]:
+    """The shortest that repeats a run. It always names the benchmarks and algorithms."""
+    words, usual = ["sweep"], _default_arguments(config)
+    keys = {key: text for key, text in arguments(config).items() if usual.get(key) != text}
     if config["start"] == GIVEN:
         (entry,) = config["algorithms"]
         words = ["evaluate", schema.PAIRS, f"label={entry['name']}"]
         keys = {key: x for key, x in keys.items() if not key.startswith(ONLY_FOR_SEARCHES)}
     return ["cgray", *words, *(f"{key}={x}" for key, x in keys.items())]
+
+
+def _default_arguments(config: Mapping[str, Any]) -> dict[str, str]:
+    """As `arguments` would write those of its keys that need not be given."""
+    found = {"seed": "0", "seeds": "1"}
+    for key in (x for x in RESTORED if x.name not in ("benchmark", "objective")):
+        if (value := look_up(config, key)) == key.default:
+            found |= _as_arguments(key, value)
+    if not {"budget.evaluations", "budget.seconds"} <= found.keys():  # One lifts the other's.
+        found = {key: text for key, text in found.items() if not key.startswith("budget.")}
+    found["objective"] = default_objective(look_up(config, KEYS["compiler"]))
+    for name in {entry["name"] for entry in config["algorithms"]} & algorithms.BUILT_IN.keys():
+        with contextlib.suppress(UsageError):  # A peer's package may not be installed here.
+            fields = dataclasses.fields(algorithms.find_class(name))
+            simple = (x for x in fields if isinstance(x.default, int | float | str | None))
+            found |= {f"algorithm.{name}.{x.name}": _literal(x.default) for x in simple}
+    return found
 
 
 def _as_arguments(key: Key, value: Any) -> dict[str, str]:
@@ -118,6 +147,7 @@ def _config(settings: Settings) -> dict[str, Any]:
             for name, label, algorithm in settings.algorithms
         ],
     }
+    config["from"] = without_credentials(settings.start_from)
     if isinstance(settings.check, Check):
         config["check"] = plugins.name_of(settings.check)
     return json.loads(json.dumps(config, default=repr))

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from cgray.base.errors import UsageError
 from cgray.base.isolation import isolated
+from cgray.base.places import Place
 from cgray.cc.database import is_database
 from cgray.compilers.llvm.features import features_of
 from cgray.compilers.recipe import Recipe
@@ -18,7 +19,7 @@ from cgray.programs.benchmark import Benchmark
 from search.driver import algorithms
 from search.driver.candidates import candidates
 from search.driver.programs import Listed
-from search.driver.run import run
+from search.driver.runner import run
 from search.driver.settings import Settings
 from search.driver.sources import ProgramSource, SourceFactory
 from search.store import schema
@@ -56,7 +57,7 @@ class _Searched(NamedTuple):
     row: Mapping[str, Any]
 
 
-def mine(settings: Settings, folder: Path, make_source: SourceFactory = ProgramSource) -> _Mined:
+def mine(settings: Settings, folder: Place, make_source: SourceFactory = ProgramSource) -> _Mined:
     """The searches and the trials are runs under `folder`, and resume if they are there."""
     if not settings.goal.screened_by:
         raise UsageError(
@@ -79,7 +80,7 @@ def mine(settings: Settings, folder: Path, make_source: SourceFactory = ProgramS
     return _tried(settings, found, folder / "all", make_source)
 
 
-def _tried(settings: Settings, found: _Mined, out: Path, make_source: SourceFactory) -> _Mined:
+def _tried(settings: Settings, found: _Mined, out: Place, make_source: SourceFactory) -> _Mined:
     trials = algorithms.variants([("trials", Trials(candidates={settings.goal.name: found}))])
     budget: dict[str, Any] = {"evaluations": algorithms.MAX_PARAMETER, "seconds": None}
     trying = dataclasses.replace(
@@ -122,7 +123,7 @@ def _gain(baseline: float, cost: float | None) -> int:
     return max(-_MOST_LOSS, min(_MOST_GAIN, round(1000 * (1 - cost / baseline))))
 
 
-def _results(folder: Path) -> Iterator[_Searched]:
+def _results(folder: Place) -> Iterator[_Searched]:
     stored = RunFolder(folder)
     ordered = stored.whole_results.sort_by([(x, "ascending") for x in schema.SEARCH_KEY])
     for row in ordered.to_pylist():

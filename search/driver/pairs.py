@@ -142,13 +142,12 @@ class _PairScorer:
 
     async def run(self, pool: WorkerPool[Worker]) -> Score:
         sharing = self._terms.cluster.workers_per_coordinator
-        self._scheduler = Scheduler(
-            pool, lambda _: None, jobs_per_worker=2, workers_per_coordinator=sharing
-        )
+        self._scheduler = Scheduler(pool, jobs_per_worker=2, workers_per_coordinator=sharing)
         async with self._scheduler.working():
             while True:
                 while not self.pairs.empty():
                     self._accept(*self.pairs.get())
+                self._scheduler.usable["pairs"] = len(self._askers)
                 if not self._waiting:
                     await asyncio.sleep(_POLL_SECONDS)
                     continue

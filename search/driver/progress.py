@@ -14,7 +14,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from cgray.base.terminal import escaped_output, unescaped
+from cgray.base.terminal import as_clock, escaped_output, unescaped
 from search.loop.stages import Standing
 
 _LINE_SECONDS = 10.0
@@ -25,6 +25,9 @@ class Progress:
     def __init__(self, searches: int, noun: str = "searches") -> None:
         self.searches, self._noun = searches, noun
         self.done = self.evaluations = self.failures = 0
+        self.rate: float | None = None
+        """Evaluations a second, lately."""
+        self.seconds_left: float | None = None
         self._earlier = 0
         self._log_sum, self._ratios = 0.0, 0
         self._start: float | None = None
@@ -42,7 +45,7 @@ class Progress:
             self._ratios += 1
 
     def describe(self, workers: int, standings: Sequence[Standing]) -> tuple[float, str]:
-        """The share of the run that is done, and a line that describes its progress."""
+        """The share of the run that is done, and a line about it. It also sets the fields."""
         now = time.monotonic()
         if self._start is None:
             if not workers:
@@ -55,9 +58,10 @@ class Progress:
         live = [math.log(x.ratio) for x in standings if 0 < x.ratio < math.inf]
         mean = math.exp((self._log_sum + sum(live)) / max(1, self._ratios + len(live)))
         done = min(self.searches, self.done + sum(standing.done for standing in standings))
+        self.rate = (self.evaluations - before) / max(now - then, 1e-9)
         parts = [
             f"{self.done}/{self.searches} {self._noun}",
-            *self._activities((self.evaluations - before) / max(now - then, 1e-9), standings),
+            *self._activities(self.rate, standings),
             f"{workers} worker{'s' * (workers != 1)}",
             f"{self.failures} failed",
             f"geomean {mean:.3f}",
@@ -67,8 +71,8 @@ class Progress:
             # Once the last searches have begun, the time that set-up took says nothing of the rest.
             timed = [x.seconds * (1 - x.done) / x.done for x in standings if x.seconds and x.done]
             left = max(timed) if self.done + len(timed) == self.searches else left
-            minutes, seconds = divmod(round(left), 60)
-            parts.append(f"{minutes // 60}:{minutes % 60:02}:{seconds:02} left")
+            self.seconds_left = left
+            parts.append(f"{as_clock(left)} left")
         return done / max(1, self.searches), ", ".join(parts)
 
     def _activities(self, rate: float, standings: Sequence[Standing]) -> Iterator[str]:
@@ -86,7 +90,8 @@ class Progress:
 @contextlib.contextmanager
 def display(wanted: bool) -> Iterator[Callable[[float, str], None]]:
     console = Console(file=unescaped(sys.stderr), quiet=not wanted)
-    if console.is_terminal and wanted:
+    # A notebook tells its child processes to use colours, but can't redraw a line.
+    if console.is_terminal and console.file.isatty() and wanted:
         # Rich replaces the streams with its own, which would pass on terminal escape codes.
         with Live(console=console, transient=True, auto_refresh=False) as live, escaped_output():
             yield lambda share, line: live.update(

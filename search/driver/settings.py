@@ -5,10 +5,10 @@ import functools
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 from cgray.base.errors import UsageError, unknown
+from cgray.base.places import place
 from cgray.base.shell import ShellCommand
 from cgray.base.terminal import encodable
 from cgray.cc.database import is_database
@@ -35,10 +35,15 @@ class Cluster:
     """None is every CPU, and 0 runs without Ray."""
     address: str | None = None
     workers_per_coordinator: int = Keys.workers_per_coordinator
+    max_workers: int | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= (self.workers or 0) <= MAX_WORKERS:
             raise UsageError(f"workers must be from 0 to {MAX_WORKERS}, not {self.workers}.")
+        if self.max_workers is not None and not 0 < self.max_workers <= MAX_WORKERS:
+            raise UsageError(
+                f"cluster.max_workers must be from 1 to {MAX_WORKERS}, not {self.max_workers}."
+            )
         if self.workers == 0 and self.address:
             raise UsageError("workers=0 runs without Ray, so it can't use cluster.address.")
 
@@ -70,7 +75,7 @@ class Settings(Keys):
             "objective": given.get("objective") or default_objective(compiler),
             "at_most": dict(values["at_most"] or {}),
             "sysroot": os.fspath(values["sysroot"]),
-            "out": Path(values["out"]).expanduser() if values["out"] else None,
+            "out": place(values["out"]) if values["out"] else None,
         }
         return cls(**values)
 
@@ -112,7 +117,7 @@ class Settings(Keys):
 
     @property
     def cluster(self) -> Cluster:
-        return Cluster(self.workers, self.address, self.workers_per_coordinator)
+        return Cluster(self.workers, self.address, self.workers_per_coordinator, self.max_workers)
 
     @property
     def budget(self) -> Budget:

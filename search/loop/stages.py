@@ -61,6 +61,18 @@ class Assignment:
         return dataclasses.replace(self, task=task, problem=problem)
 
 
+class Common(NamedTuple):
+    """What the searches of one benchmark share. See `Assignment`."""
+
+    task: Task
+    problem: Problem
+    budget: Budget
+    reference: Evaluation | None
+
+    def assignment(self, key: SearchKey, algorithm: Algorithm, log: pa.Table | None) -> Assignment:
+        return Assignment(key, algorithm=algorithm, log=log, **self._asdict())
+
+
 class Standing(NamedTuple):
     """A search in progress."""
 

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
 
 from cgray.base.errors import UsageError, unknown
 from cgray.evaluation.goal import BUILT_IN
@@ -31,6 +33,11 @@ _MOST_LABELS = 40
 _MOST_FRONTS = 10
 _LABEL_LENGTH = 44
 _SIZE = (6.4, 4.0)
+_OWN_FIGURE = "cgray"
+"""The id of a figure that was made for one plot, and so may grow to fit its legend."""
+_LEGEND_WIDTH, _HANDLE_WIDTH = 80, 7
+"""In characters."""
+_AXIS_INCHES, _ROW_INCHES = 0.5, 0.19
 # Names are the user's own, so `$` and `\` in them must not be typeset.
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -80,7 +87,6 @@ def gains(run: Run, metric: str = "ratio", *, ax: Axes | None = None) -> Axes:
         ax.set(
             xlabel="Benchmarks, in each algorithm's own order", ylabel=_metric_label(formula, table)
         )
-        place = "upper right"
     else:
         ax = ax or _new_axes(len(order))
         title = "Gain by benchmark: mean, worst and best seed"
@@ -92,10 +98,9 @@ def gains(run: Run, metric: str = "ratio", *, ax: Axes | None = None) -> Axes:
         ax.set_yticks(range(len(order)), map(_short, order), **_LITERAL)
         ax.set(xlabel=_metric_label(formula, table), ylim=(-0.6, len(order) - 0.4))
         ax.axvline(formula.neutral, color="0.4", linewidth=0.8)
-        place = "best"
     if hidden:
         title += f"\n{counted(hidden, 'benchmark')} not shown in full, as {formula.undefined}"
-    return _finish(ax, title, legend, place)
+    return _finish(ax, title, legend)
 
 
 def profile(
@@ -123,7 +128,7 @@ def profile(
         (legend[name],) = ax.step(factors, shares, where="post", **style)
     ax.set(xlabel="Cost / the best algorithm's cost", ylim=(-2, 102))
     ax.set_ylabel("Benchmarks within that factor (%)")
-    return _finish(ax, f"Performance profile {_extent(table)}", legend, "lower right")
+    return _finish(ax, f"Performance profile {_extent(table)}", legend)
 
 
 def contributions(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
@@ -227,12 +232,13 @@ def _filled(table: pd.DataFrame) -> pd.DataFrame:
 def _new_axes(labels: int = 0) -> Axes:
     from matplotlib import pyplot  # Importing it chooses a backend. The report needs none.
 
-    return pyplot.subplots(figsize=figure_size(labels), layout="constrained")[1]
+    return pyplot.subplots(**figure_options(labels))[1]
 
 
-def figure_size(labels: int = 0) -> tuple[float, float]:
-    """The size of a figure with that many names down its side, if they are to be shown."""
-    return _SIZE[0], max(_SIZE[1], 1 + 0.22 * labels if labels <= _MOST_LABELS else 0)
+def figure_options(labels: int = 0) -> dict[str, Any]:
+    """For a figure with that many names down its side, if they are to be shown."""
+    height = max(_SIZE[1], 1 + 0.22 * labels if labels <= _MOST_LABELS else 0)
+    return {"figsize": (_SIZE[0], height), "layout": "constrained", "gid": _OWN_FIGURE}
 
 
 def _series(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
@@ -246,7 +252,7 @@ def _series(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, 
         yield name, part, {"color": colour, "linestyle": dashes}
 
 
-def _finish(ax: Axes, title: str, legend: dict[str, Any], place: Any = "best") -> Axes:
+def _finish(ax: Axes, title: str, legend: dict[str, Any]) -> Axes:
     ax.set_title(title, loc="left", fontsize="medium", **_LITERAL)
     for label in (ax.xaxis.label, ax.yaxis.label):
         label.set(**_LITERAL)
@@ -254,15 +260,27 @@ def _finish(ax: Axes, title: str, legend: dict[str, Any], place: Any = "best") -
     ax.set_axisbelow(True)
     ax.grid(alpha=0.25)
     if legend:
-        handles: list[Artist] = list(legend.values())
-        for name, handle in legend.items():
-            handle.set_label(name)
-        # The names are set afterwards, because a legend drops any that start with an underscore.
-        size = "small" if len(legend) < 8 else "x-small"
-        box = ax.legend(handles, ["-"] * len(legend), loc=place, fontsize=size)
-        for text, name in zip(box.get_texts(), legend, strict=True):
-            text.set(text=_short(name, 2 * _LABEL_LENGTH), **_LITERAL)
+        _add_legend(ax, legend)
     return ax
+
+
+def _add_legend(ax: Axes, legend: dict[str, Artist]) -> None:
+    """Under the axes, where it can cover no curve."""
+    for name, handle in legend.items():
+        handle.set_label(name)
+    names = [_short(name, _LEGEND_WIDTH) for name in legend]
+    columns = max(1, _LEGEND_WIDTH // (max(map(len, names)) + _HANDLE_WIDTH))
+    figure = ax.get_figure()
+    assert figure
+    below = ax.transAxes + ScaledTranslation(0, -_AXIS_INCHES, figure.dpi_scale_trans)
+    place: dict[str, Any] = {"loc": "upper right", "bbox_to_anchor": (1, 0), "ncols": columns}
+    place |= {"bbox_transform": below, "frameon": False, "borderaxespad": 0, "fontsize": "small"}
+    # The names are set afterwards, because a legend drops any that start with an underscore.
+    box = ax.legend(list(legend.values()), ["-"] * len(legend), **place)
+    for text, name in zip(box.get_texts(), names, strict=True):
+        text.set(text=name, **_LITERAL)
+    if isinstance(figure, Figure) and figure.get_gid() == _OWN_FIGURE:
+        figure.set_figheight(figure.get_figheight() + _ROW_INCHES * math.ceil(len(names) / columns))
 
 
 def _metric_label(metric: Formula, table: pd.DataFrame) -> str:

@@ -20,6 +20,7 @@ from matplotlib.figure import Figure
 from cgray.base.errors import CgrayError, UsageError
 from cgray.evaluation.objective import SCREENED_METRICS
 from cgray.toolchain.objects import function_sizes
+from search.driver.description import command
 from search.results import image_report, plots
 from search.results.ablation import ablated
 from search.results.comparison import compare
@@ -31,6 +32,7 @@ from search.results.scoring import GROUP, baselines, scored
 from search.results.tradeoffs import fronts, metric_names
 from search.results.winners import Row, leaders, rows
 from search.store.folder import RunFolder
+from search.store.manifest import require_resumable
 
 _MOST_FUNCTIONS = 25
 _MOST_PASSES = 15
@@ -38,7 +40,8 @@ _MOST_TRADEOFFS = 4
 _MOST_POINTS = 200
 
 
-def page(run: Run, *, replay: bool = True) -> str:
+def page(run: Run, *, replay: bool = True, refresh: int = 0) -> str:
+    """With `refresh`, a browser loads the page again after that many seconds."""
     frame, _ = scored(run)
     board, winners = leaderboard(run), leaders(frame)
     images = {name: x for name, x in run._folders.items() if image_report.is_image(x)}
@@ -68,7 +71,8 @@ def page(run: Run, *, replay: bool = True) -> str:
     environment.filters |= {"number": _number, "counted": counted, "shell": shlex.join}
     return environment.get_template("report.html").render(
         names=[folder.path.name for folder in run._folders.values()],
-        manifests=list(run.manifests.values()),
+        manifests=[x | {"command": _repeating(x)} for x in run.manifests.values()],
+        refresh=refresh,
         images=[image_report.described(x, shipped.get(name)) for name, x in images.items()],
         only_images=only_images,
         searches=len(frame),
@@ -89,6 +93,15 @@ def page(run: Run, *, replay: bool = True) -> str:
         by_pass=[] if only_images else rows(by_pass.head(_MOST_PASSES)),
         skipped=rows(run.benchmarks.dropna(subset="error")),
     )
+
+
+def _repeating(manifest: dict[str, Any]) -> list[str] | None:
+    """An earlier release stored the command with every default in it."""
+    try:
+        require_resumable(manifest)
+    except ValueError:
+        return manifest.get("command")
+    return command(manifest["config"])
 
 
 def _benchmark_key(row: Row) -> tuple[str, ...]:
@@ -157,7 +170,7 @@ def _svg(plot: Callable[..., object], labels: int = 0) -> str:
     # The browser draws the text, and so also has the glyphs that matplotlib's font lacks.
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=plots.figure_size(labels), layout="constrained")
+        figure = Figure(**plots.figure_options(labels))
         plot(ax=figure.subplots())
         figure.savefig(image, format="svg", metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"

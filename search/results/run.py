@@ -13,12 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cgray.base.errors import UsageError, unknown
+from cgray.base.places import Place, StorePath, place
 from search.results import names
 from search.results.distinct import DistinctPrograms
 from search.results.notes import ResultsWarning, counted, some
 from search.results.running_best import KEY, History, summarise
 from search.store import schema
-from search.store.folder import LABELS, DamagedRunError, RunFolder, check_shard, shard_schema
+from search.store.folder import LABELS, DamagedRunError, RunFolder, count_rows, shard_schema
 
 Location = str | os.PathLike[str]
 Names = str | Iterable[str] | None
@@ -27,21 +28,21 @@ _CHUNK_ROWS = 500_000
 
 
 def load(
-    *runs: Location | Iterable[Location],
+    *runs: Location | Place | Iterable[Location | Place],
     benchmark: Names = None,
     algorithm: Names = None,
     columns: Names = None,
     skip_damaged: bool = False,
 ) -> "Run":
-    """Read run folders, finished or not, as they stand now.
+    """Read run folders, finished or not, as they stand now. One may be a URI such as `s3://b/run`.
 
     `benchmark` and `algorithm` choose rows. `columns` chooses what `results` and `evaluations`
     hold, besides the columns that say which search and evaluation a row belongs to.
     """
     paths = [
-        Path(path)
+        place(path)
         for run in runs
-        for path in ([run] if isinstance(run, str | os.PathLike) else run)
+        for path in ([run] if isinstance(run, str | os.PathLike | StorePath) else run)
     ]
     if not paths:
         raise UsageError("No run folder was given.")
@@ -65,12 +66,13 @@ class Run:
         self._chosen = chosen
         self._columns = columns
         self._skip_damaged = skip_damaged
-        self.damaged: list[Path] = []
+        self.damaged: list[Place] = []
         """The shards skipped so far. Damage inside a shard shows only when it is read."""
-        for folder in folders:
+        # From a store, that would fetch every shard of a log that may never be needed.
+        for folder in (x for x in folders if isinstance(x.path, Path)):
             for shard in folder.shards:
                 try:
-                    check_shard(shard)
+                    count_rows(shard)
                 except DamagedRunError as error:
                     self._skip(shard, error)
         self._check_names()
@@ -162,7 +164,7 @@ class Run:
         if held:
             yield pa.concat_tables(held)
 
-    def _skip(self, shard: Path, error: DamagedRunError) -> None:
+    def _skip(self, shard: Place, error: DamagedRunError) -> None:
         if not self._skip_damaged:
             advice = (
                 "To read the rest, give skip_damaged=True to load, or --skip-damaged. "

@@ -6,6 +6,7 @@ import json
 import operator
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cgray.base.errors import CgrayError, UsageError
+from cgray.base.places import Place, lies_in
 from search.store import schema
 from search.store.manifest import require_readable
 
@@ -30,22 +32,24 @@ LABELS = ("benchmark", "algorithm", "variant", "status")
 _WITHOUT_PIPELINE = pa.schema(field for field in schema.RESULT_SCHEMA if field.name != "pipeline")
 _LABEL = pa.dictionary(pa.int32(), pa.string())
 
+_Cuts = Sequence[Mapping[str, Any]]
+"""A shard's entry in `superseded.json`."""
+
 
 class DamagedRunError(CgrayError, OSError):
     """A file of a run is missing or can't be read. The message names it."""
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.name = str(path)
-        self.path = path.expanduser().resolve()
-        self.manifest = self._manifest()
+    def __init__(self, path: Place) -> None:
+        self.name, self.path = str(path), path.resolve()
+        self.manifest = open_manifest(path)
         # Read the results before listing shards, so that every finished search's log is whole.
         self._results = _contents(self.path / schema.RESULTS)
         self.results = self._table(schema.RESULTS, self._results, _WITHOUT_PIPELINE)
         self.benchmarks = self._optional(schema.BENCHMARKS, schema.BENCHMARK_SCHEMA)
         self.errors = self._optional(schema.ERRORS, schema.ERROR_SCHEMA)
-        self.shards = sorted((self.path / schema.EVALUATIONS).glob("[!.]*.parquet"))
+        self.shards = list_shards(self.path)
         self._superseded = read_superseded(self.path)
 
     @property
@@ -56,25 +60,15 @@ class RunFolder:
     def llvm(self) -> str:
         return str(self.manifest["versions"]["llvm"])
 
-    def shard(self, path: Path, wanted: pa.Schema) -> pa.Table:
+    def shard(self, path: Place, wanted: pa.Schema) -> pa.Table:
         return read_shard(path, wanted, self._superseded.get(path.name, ()))
 
     def artifact(self, relative: str) -> bytes:
         path = (self.path / relative).resolve()
         # Runs are passed around, and a report must not quote whatever file a row points at.
-        if not path.is_relative_to(self.path):
+        if not lies_in(path, self.path):
             raise DamagedRunError(f"{self.name} refers to {relative}, which lies outside it.")
         return _contents(path)
-
-    def _manifest(self) -> dict[str, Any]:
-        path = self.path / schema.MANIFEST
-        if not self.path.exists():
-            raise UsageError(f"There is no run at {self.name}: the folder does not exist.")
-        if not path.is_file():
-            inner = sorted(found.parent.name for found in self.path.glob(f"*/{schema.MANIFEST}"))
-            advice = f" Did you mean {Path(self.name, inner[-1])}?" if inner else ""
-            raise UsageError(f"{self.name} is not a run folder: it has no {path.name}.{advice}")
-        return load_manifest(path, self.name)
 
     def _optional(self, name: str, wanted: pa.Schema) -> pa.Table:
         if not (self.path / name).exists():
@@ -86,7 +80,40 @@ class RunFolder:
             return _read(file, wanted)
 
 
-def load_manifest(path: Path, run: str) -> dict[str, Any]:
+def open_manifest(run: Place) -> dict[str, Any]:
+    """It says what is wrong with a place that holds no run."""
+    if (path := run / schema.MANIFEST).is_file():
+        return load_manifest(path, str(run))
+    if not run.exists():
+        raise UsageError(f"There is no run at {run}: the folder does not exist.")
+    inner = sorted(map(str, run.glob(f"*/{schema.MANIFEST}")))
+    advice = f" Did you mean {Path(inner[-1]).parent}?" if inner else ""
+    raise UsageError(f"{run} is not a run folder: it has no {path.name}.{advice}")
+
+
+def list_shards(run: Place) -> list[Place]:
+    found: Iterable[Place] = (run / schema.EVALUATIONS).glob("[!.]*.parquet")
+    return sorted(found, key=str)
+
+
+def read_table(path: Place, wanted: pa.Schema | None = None) -> pa.Table:
+    """Any table of a run but a shard. A wanted column that the file lacks is null."""
+    with _parquet(path, path.name) as file:
+        return file.read(use_threads=False) if wanted is None else _read(file, wanted)
+
+
+def rows_of(table: pa.Table) -> Iterator[dict[str, Any]]:
+    """With only a few in memory at once."""
+    return (row for batch in table.to_batches(1024) for row in batch.to_pylist())
+
+
+def ledger_files(run: Place, name: str) -> list[Place]:
+    """A table's file, then those with its rows that a killed writer had not yet merged."""
+    parts: Iterable[Place] = (run / schema.PENDING).glob(f"{name.partition('.')[0]}-*")
+    return [run / name, *sorted(parts, key=str)]
+
+
+def load_manifest(path: Place, run: str) -> dict[str, Any]:
     with reading(path):
         manifest = json.loads(path.read_bytes())
         if not (isinstance(manifest, dict) and isinstance(manifest.get("format"), int)):
@@ -96,7 +123,7 @@ def load_manifest(path: Path, run: str) -> dict[str, Any]:
     return manifest
 
 
-def read_superseded(run: Path) -> dict[str, list[dict[str, Any]]]:
+def read_superseded(run: Place) -> dict[str, list[dict[str, Any]]]:
     """By a shard's name, the searches whose rows in it are void from some `index` on."""
     if not (path := run / schema.SUPERSEDED).exists():
         return {}
@@ -114,22 +141,44 @@ def shard_schema(columns: Sequence[str]) -> pa.Schema:
 
 
 def read_shard(
-    path: Path,
+    path: Place,
     wanted: pa.Schema,
-    superseded: Sequence[Mapping[str, Any]] = (),
+    superseded: _Cuts = (),
     search: Sequence[Any] | None = None,
+    groups: Sequence[int] | None = None,
 ) -> pa.Table:
-    """A shard's rows, less the superseded ones. `search` keeps only that search's."""
+    """A shard's rows, less the superseded ones. `search` and row `groups` each keep only theirs."""
+    with _shard(path, wanted) as file:
+        return _kept(file, wanted, superseded, search, groups)
+
+
+def read_groups(path: Place, wanted: pa.Schema, superseded: _Cuts) -> Iterator[pa.Table]:
+    """The same, for each of its row groups in turn."""
+    with _shard(path, wanted) as file:
+        for group in range(file.num_row_groups):
+            yield _kept(file, wanted, superseded, None, [group])
+
+
+def _shard(path: Place, wanted: pa.Schema) -> AbstractContextManager[pq.ParquetFile]:
+    labels = [*LABELS, "actions.list.element"] if wanted != schema.EVALUATION_SCHEMA else []
+    return _parquet(path, schema.EVALUATIONS, labels)
+
+
+def _kept(
+    file: pq.ParquetFile,
+    wanted: pa.Schema,
+    superseded: _Cuts,
+    search: Sequence[Any] | None,
+    groups: Sequence[int] | None,
+) -> pa.Table:
     kept = [
         ~(_is_of(cut[name] for name in schema.SEARCH_KEY) & (pc.field("index") >= cut["index"]))
         for cut in superseded
     ] + ([_is_of(search)] if search else [])
-    labels = [*LABELS, "actions.list.element"] if wanted != schema.EVALUATION_SCHEMA else []
-    with _parquet(path, schema.EVALUATIONS, labels) as file:
-        table = _read(file, wanted)
-        if not kept:
-            return table
-        places = _read(file, shard_schema([*schema.SEARCH_KEY, "index"]))
+    table = _read(file, wanted, groups)
+    if not kept:
+        return table
+    places = _read(file, shard_schema([*schema.SEARCH_KEY, "index"]), groups)
     places = places.append_column("row", pa.array(range(len(places)), pa.int64()))
     return table.take(places.filter(functools.reduce(operator.and_, kept))["row"].sort())
 
@@ -139,20 +188,21 @@ def _is_of(search: Iterable[Any]) -> pc.Expression:
     return functools.reduce(operator.and_, same)
 
 
-def check_shard(path: Path) -> None:
-    """Raise if a shard is cut short. Only its footer is read."""
-    with _parquet(path, schema.EVALUATIONS):
-        pass
+def count_rows(path: Place) -> int:
+    """Of a shard. It raises if that is cut short. On a disk, only its footer is read."""
+    with _parquet(path, schema.EVALUATIONS) as file:
+        return file.metadata.num_rows
 
 
-def _contents(path: Path) -> bytes:
+def _contents(path: Place) -> bytes:
     with reading(path):
         return path.read_bytes()
 
 
-def _read(file: pq.ParquetFile, wanted: pa.Schema) -> pa.Table:
+def _read(file: pq.ParquetFile, wanted: pa.Schema, groups: Sequence[int] | None = None) -> pa.Table:
     present = set(file.schema_arrow.names)
-    table = file.read([name for name in wanted.names if name in present], use_threads=False)
+    read = file.read if groups is None else functools.partial(file.read_row_groups, groups)
+    table = read([name for name in wanted.names if name in present], use_threads=False)
     columns = [
         table[field.name] if field.name in present else pa.nulls(len(table), field.type)
         for field in wanted
@@ -162,12 +212,11 @@ def _read(file: pq.ParquetFile, wanted: pa.Schema) -> pa.Table:
 
 @contextlib.contextmanager
 def _parquet(
-    path: Path, kind: str, labels: Collection[str] = (), source: pa.NativeFile | None = None
+    path: Place, kind: str, labels: Collection[str] = (), source: pa.NativeFile | None = None
 ) -> Iterator[pq.ParquetFile]:
     with (
         reading(path),
-        # The path goes as bytes, since Arrow refuses text that is not UTF-8.
-        source or pa.OSFile(os.fsencode(path)) as opened,
+        source or _opened(path) as opened,
         pq.ParquetFile(
             opened,
             read_dictionary=labels,
@@ -177,13 +226,20 @@ def _parquet(
     ):
         found = file.schema_arrow
         _refuse_newer(str(path), int((found.metadata or {}).get(b"cgray.format", 1)))
-        if missing := _ESSENTIAL[kind] - set(found.names):
+        if missing := _ESSENTIAL.get(kind, set()) - set(found.names):
             raise ValueError(f"it has no column {min(missing)!r}")
         yield file
 
 
+def _opened(path: Place) -> pa.NativeFile:
+    # A path goes as bytes, since Arrow refuses text that is not UTF-8. From a store, one request
+    # for the whole file is quicker than one for each column, and can't meet two versions of it.
+    is_local = isinstance(path, Path)
+    return pa.OSFile(os.fsencode(str(path))) if is_local else pa.BufferReader(path.read_bytes())
+
+
 @contextlib.contextmanager
-def reading(path: Path | str) -> Iterator[None]:
+def reading(path: Place | str) -> Iterator[None]:
     """Turn any failure to read or parse a file into a `DamagedRunError` that names it."""
     try:
         yield

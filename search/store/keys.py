@@ -12,13 +12,13 @@ import dataclasses
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cgray.base.choice import BUNDLED
 from cgray.base.shell import DEFAULT_SECONDS
 
 if TYPE_CHECKING:
+    from cgray.base.places import Place
     from cgray.checks.check import Check
     from cgray.evaluation.objective import Objective
     from cgray.programs.benchmark import Benchmark
@@ -136,8 +136,8 @@ class Keys:
     """A count, from seed upwards, or a list."""
     passes: tuple[str, ...] = _key(Kind.LIST, ("default",))
     """The actions to choose from: names, opt pipeline text, and the sets default and all."""
-    out: Path | None = _key(Kind.TEXT, None, OnResume.UNSTORED)
-    """The run folder. null is a new one under runs/."""
+    out: Place | None = _key(Kind.TEXT, None, OnResume.UNSTORED)
+    """The run folder, or a URI such as s3://bucket/run. null is a new one under runs/."""
     resume: bool = _key(Kind.FLAG, False, OnResume.UNSTORED)
     """true continues or extends the run in out, with the keys that it had."""
     copt: str = _key(Kind.COMMAND_WORDS, "")
@@ -179,6 +179,8 @@ class Keys:
     """Ray actors. null is every CPU in the cluster, and 0 runs without Ray."""
     address: str | None = _key(Kind.TEXT, None, OnResume.FORGOTTEN, name="cluster.address")
     """HOST:PORT of an existing Ray cluster's head. null is a private cluster, on loopback."""
+    max_workers: int | None = _key(Kind.WHOLE, None, OnResume.FORGOTTEN, name="cluster.max_workers")
+    """The most CPUs to ask that cluster's autoscaler for. null uses only what it already has."""
     workers_per_coordinator: int = _key(
         Kind.WHOLE, 16, OnResume.FORGOTTEN, name="cluster.workers_per_coordinator"
     )

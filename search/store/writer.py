@@ -1,6 +1,5 @@
 """Writing a run folder so that it opens whole, whenever the writer is killed."""
 
-import contextlib
 import itertools
 import json
 import time
@@ -8,12 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cgray.base.errors import UsageError
-from cgray.base.files import replacing, write_whole
+from cgray.base.files import remove, replacing, write_whole
+from cgray.base.places import Place
 from search.store import schema
 from search.store.files import OPTIONS, set_aside, write_table
 from search.store.folder import DamagedRunError, load_manifest, reading
@@ -25,19 +24,7 @@ _ROWS_AT_ONCE = 512
 _MERGING_SHARE = 0.02
 
 
-@contextlib.contextmanager
-def lock(folder: Path) -> Iterator[None]:
-    """Claim a folder for this process. The claim ends when the process does."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        claim = filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise UsageError(f"Another process is writing to {folder}.") from None
-    with claim:
-        yield
-
-
-def read_manifest(folder: Path) -> dict[str, Any] | None:
+def read_manifest(folder: Place) -> dict[str, Any] | None:
     """With all that resuming needs. None if the folder holds no run."""
     path = folder / schema.MANIFEST
     if not path.exists():
@@ -79,7 +66,13 @@ class Ledger:
         self.merge()
 
     def read(self, *columns: str) -> list[dict[str, Any]]:
-        return _read_table(self._path, [*self._key, *columns]).to_pylist()
+        return list(self.rows(*columns))
+
+    def rows(self, *columns: str) -> Iterator[dict[str, Any]]:
+        """The merged ones, with the key's columns and these, and only a few in memory at once."""
+        with reading(self._path), pq.ParquetFile(self._path) as file:
+            for batch in file.iter_batches(_ROWS_AT_ONCE, columns=[*self._key, *columns]):
+                yield from batch.to_pylist()
 
     def add(self, row: Mapping[str, Any]) -> None:
         self._rows.append(row)
@@ -108,7 +101,7 @@ class Ledger:
             for rows in map(_read_table, parts):
                 writer.write(rows.filter([fresh[key] == next(places) for key in self._keys(rows)]))
         for part in parts:
-            part.unlink()
+            remove(part)
         self._next_merge = start + (time.monotonic() - start) / _MERGING_SHARE
 
     def _keys(self, rows: pa.Table | pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
@@ -128,9 +121,9 @@ class RunWriter:
         self.errors: list[Mapping[str, Any]] = []
         """The searches that have failed. Those of earlier attempts are all tried again."""
         self._saved_errors = 0
-        (folder / schema.ERRORS).unlink(missing_ok=True)
+        remove(folder / schema.ERRORS)
         self.evaluations = Shards(folder, self.notes)
-        parts = folder / ".pending"
+        parts = folder / schema.PENDING
         tables = [folder / schema.RESULTS, folder / schema.BENCHMARKS, *parts.glob("*")]
         for table in filter(Path.exists, tables):
             try:

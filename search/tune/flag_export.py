@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-import pyarrow.parquet as pq
-
 from cgray.base.errors import UsageError
 from cgray.cc import recipes
 from cgray.evaluation.supervisor import Supervisor
@@ -18,7 +16,7 @@ from search.results.plain_flags import PlainResult, PlainSearch
 from search.results.user_check import UserCheck
 from search.results.winners import Row, stored_task
 from search.store import schema
-from search.store.folder import RunFolder, reading
+from search.store.folder import RunFolder, read_table, reading
 from search.tune.checking import FAILED
 from search.tune.flag_files import Ending
 from search.tune.measuring import GCC_SUFFIX
@@ -48,7 +46,7 @@ class FlagExport:
         self._units: dict[str, Row] = {}
         if (path := folder.path / schema.UNITS).exists():
             with reading(path):
-                self._units = {x["benchmark"]: x for x in pq.ParquetFile(path).read().to_pylist()}
+                self._units = {x["benchmark"]: x for x in read_table(path).to_pylist()}
         path = folder.path / recipes.FILE_NAME
         self._sources = (
             {x.name: x.source for x in recipes.read(path).units} if path.exists() else {}

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cgray.base.errors import CgrayError, UsageError
@@ -19,6 +18,7 @@ from search.driver.programs import Listed, count_programs
 from search.driver.settings import Settings
 from search.driver.sources import ProgramSource, Round
 from search.store import schema
+from search.store.folder import DamagedRunError, read_table
 from search.store.writer import RunWriter
 from search.tune import measuring, summary, units
 from search.tune.budgets import Budgets
@@ -29,6 +29,8 @@ from search.tune.with_gcc import GccSearch
 
 
 class Project(ProgramSource):
+    reads_artifacts = True
+
     def __init__(self, settings: Settings, *, quiet: bool) -> None:
         super().__init__(settings)
         self._quiet = quiet
@@ -160,7 +162,7 @@ def _fingerprints(settings: Settings) -> dict[str, str]:
     if not (settings.resume and settings.out):
         return {}
     try:
-        rows = pq.ParquetFile(settings.out / schema.BENCHMARKS).read().to_pylist()
-    except (pa.ArrowException, OSError):  # The run's writer mends a damaged list.
+        rows = read_table(settings.out / schema.BENCHMARKS).to_pylist()
+    except DamagedRunError:  # The run's writer mends a damaged list.
         return {}
     return {row["benchmark"]: row["fingerprint"] for row in rows if not row["error"]}

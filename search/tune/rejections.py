@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cgray.base.files import remove
 from cgray.cc.recipes import Unit
 from cgray.compilers.recipe import Recipe
 from cgray.compilers.registry import compiler_for, stored_benchmark
@@ -66,7 +67,7 @@ def _write(folder: Path, rows: Mapping[tuple[Any, ...], Row]) -> None:
         table = pa.Table.from_pylist(list(rows.values()), schema.RESULT_SCHEMA)
         write_table(folder / REJECTED, table)
     else:
-        (folder / REJECTED).unlink(missing_ok=True)
+        remove(folder / REJECTED)
 
 
 def _key(row: Row) -> tuple[Any, ...]:

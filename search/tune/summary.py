@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet as pq
-
+from cgray.base.places import Place
 from cgray.cc import recipes
+from search.store.folder import read_table
 from search.store.schema import UNITS
 from search.tune.checking import FAILED
 
@@ -21,8 +21,8 @@ _MOST_LISTED = 10
 _MOST_REASONS, _MOST_NAMES = 20, 3
 
 
-def print_project(folder: Path) -> None:
-    rows = pq.ParquetFile(folder / UNITS).read().to_pylist()
+def print_project(folder: Place) -> None:
+    rows = read_table(folder / UNITS).to_pylist()
     searched = [x for x in rows if x["best_bytes"] or x["compiler_tuned_bytes"]]
     without_clang = [x for x in rows if not x["best_bytes"] and x["note"]]
     groups = {
@@ -42,8 +42,18 @@ def print_project(folder: Path) -> None:
     print(f"\nBytes in the objects of the searched units, {len(searched):,} of {len(rows):,}:")
     print(*_totals(searched, recipes.read(folder / recipes.FILE_NAME).baseline), sep="\n")
     print(*_outcomes(searched), sep="\n")
-    run = shlex.quote(str(folder.absolute()))
-    print(f"{'apply':<9}CGRAY_RUN={run}, and build from clean with CC=cgray-cc CXX=cgray-c++")
+    first, run = for_cgray_cc(folder)
+    print(
+        f"{'apply':<9}{first}CGRAY_RUN={run}, and build from clean with CC=cgray-cc CXX=cgray-c++"
+    )
+
+
+def for_cgray_cc(folder: Place) -> tuple[str, str]:
+    """For a shell: any command to run first, and the value of CGRAY_RUN."""
+    if isinstance(folder, Path):
+        return "", shlex.quote(str(folder.absolute()))
+    name = "cgray-recipes.json"
+    return f"cgray export {shlex.quote(str(folder))} -o {name}; ", f'"$PWD/{name}"'
 
 
 def _totals(rows: list[dict[str, Any]], baseline: str) -> Iterator[str]:

@@ -48,7 +48,7 @@ def test_the_hint_after_ctrl_c_resumes_in_the_same_place(command, monkeypatch, w
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("search.driver.run.open_pool", interrupt)
+        patch.setattr("search.driver.service.open_pool", interrupt)
         done = command(*words, "budget.evaluations=2", "out=it's a run")
     assert done.returncode == 130
     program, *given = shlex.split(done.stderr.partition("Continue with: ")[2])

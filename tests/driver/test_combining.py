@@ -16,6 +16,7 @@ from cgray.llvm.passes import default_passes
 from search import Evaluation, Problem, Recipe
 from search.auto import Auto
 from search.driver import algorithms
+from search.driver.advice import idle_workers
 from search.evolutionary import Evolutionary
 from search.sweep import sweep
 from search.techniques import library
@@ -123,7 +124,7 @@ def test_a_wide_evolutionary_search_merges_the_gains_of_siblings():
 
 def test_idle_workers_get_the_key_and_a_value_that_is_enough():
     def advice(searches, workers, **named):
-        return algorithms.idle_workers(algorithms.variants([*named.items()]), searches, workers)
+        return idle_workers(algorithms.variants([*named.items()]), searches, workers)
 
     assert advice(1, 256, auto=Auto()).endswith("give algorithm.lookahead=2048")
     assert not advice(1, 256, auto=Auto(lookahead=2048))

@@ -28,9 +28,9 @@ def test_minimising_is_bounded_repeatable_and_shown(tmp_path, monkeypatch):
     coordinators, seen = [], []
     screen, showing = Scorer.screen, Coordinator._showing
 
-    def watched_showing(self, standing):
+    def watched_showing(self, run, standing):
         coordinators.append(standing)
-        return showing(self, standing)
+        return showing(self, run, standing)
 
     def watched_screen(self, recipe):
         seen.append(coordinators[-1]())

@@ -7,7 +7,7 @@ import sys
 import pandas as pd
 import pytest
 
-from search.store.writer import lock
+from search.store.claim import lock
 
 KEYS = ["algorithms=greedy,evolutionary", "benchmark=a.c", "budget.evaluations=30", "workers=0"]
 SOURCE = """
@@ -25,8 +25,8 @@ import os, random, signal, sys, time
 import pandas as pd
 from pathlib import Path
 from search.cli import config, sweep
-from search.driver import run, scheduler, submitter
-scheduler._COLLECT_SECONDS = submitter._TICK_SECONDS = submitter._FLUSH_SECONDS = 0.03
+from search.driver import reporter, runner, scheduler
+scheduler._COLLECT_SECONDS = reporter._TICK_SECONDS = reporter._FLUSH_SECONDS = 0.03
 
 def start(out):
     if not (pid := os.fork()):

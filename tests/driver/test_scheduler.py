@@ -41,7 +41,7 @@ class Toy(Handle):
 
     async def collect(self):
         rows, lost, self.rows, self.lost_workers = self.rows, self.lost_workers, [], []
-        return Report(rows or None, self.standings, lost)
+        return Report({"run": rows} if rows else {}, {"run": self.standings}, lost, 0.0)
 
     async def take_message(self):
         return await self.mailbox.take()
@@ -106,7 +106,8 @@ async def until(condition):
 @contextlib.asynccontextmanager
 async def working(pool, rows=None, **limits):
     limits = {"jobs_per_worker": 1, "workers_per_coordinator": 8} | limits
-    scheduler = scheduling.Scheduler(pool, ([] if rows is None else rows).extend, **limits)
+    scheduler = scheduling.Scheduler(pool, **limits)
+    scheduler.sinks["run"] = ([] if rows is None else rows).extend
     async with scheduler.working():
         yield scheduler
 
@@ -195,10 +196,27 @@ def test_a_lost_worker_is_dropped_and_progress_is_collected_while_a_job_runs(col
                 coordinator.rows, coordinator.standings = ["row"], ["halfway"]
                 coordinator.lost_workers = [lost.name]
                 await until(lambda: coordinator.workers == {kept.name})
-                assert (rows, scheduler.standings) == (["row"], ["halfway"])
+                assert (rows, scheduler.standings("run")) == (["row"], ["halfway"])
                 assert (lost.is_alive, scheduler.capacity) == (False, 1)
 
             await scheduler.run(job)
+
+    asyncio.run(main())
+
+
+def test_a_coordinator_whose_node_is_leaving_hands_over_its_rows_and_its_job(collecting_often):
+    async def main():
+        async with working(pool := ToyPool(1), rows := []) as scheduler:
+            pool.is_leaving = lambda x: x is pool.coordinators[0] and bool(rows)
+
+            async def job(coordinator):
+                coordinator.rows.append(number := pool.coordinators.index(coordinator))
+                if not number:
+                    await until(lambda: not coordinator.is_alive)
+                    raise Lost
+
+            await scheduler.run(job)
+            assert rows == [0, 1]
 
     asyncio.run(main())
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from cgray.base.errors import UsageError
 from search import Evaluation, Recipe
 from search.store import schema, writer
+from search.store.claim import lock
 from search.store.folder import RunFolder
 from search.store.log import LogEntry, Outbox, SearchKey, entries
 from search.store.writer import Ledger, RunWriter
@@ -176,5 +177,5 @@ def test_errors_are_saved_until_the_run_is_resumed(tmp_path):
 
 def test_a_folder_has_one_writer_at_a_time(tmp_path):
     for _ in range(2):
-        with writer.lock(tmp_path / "run"), pytest.raises(UsageError, match="Another process"):
-            writer.lock(tmp_path / "run").__enter__()
+        with lock(tmp_path / "run"), pytest.raises(UsageError, match="Another process"):
+            lock(tmp_path / "run").__enter__()

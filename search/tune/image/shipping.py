@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cgray.base.errors import CgrayError
-from cgray.base.files import write_whole
+from cgray.base.files import remove, write_whole
 from cgray.base.shell import ShellCommand
 from cgray.cc import recipes, stack
 from cgray.cc.image.assembly import Assembly
@@ -77,7 +77,7 @@ class ImageShipment:
         writer.results.add(row | {name: done.get(name) for name in columns[-2:]})
         writer.close()
         if done.get("object_file") not in (None, row["object_file"], row["baseline_object_file"]):
-            (writer.folder / done["object_file"]).unlink(missing_ok=True)  # No one should flash it.
+            remove(writer.folder / done["object_file"])  # No one should flash it.
         self._write_recipe(writer.folder, best or baseline)
         described = self._described(baseline, best or baseline, log) | {"file": row["object_file"]}
         write_whole(writer.folder / schema.IMAGE, json.dumps(described, indent=1).encode())

@@ -4,10 +4,10 @@ import dataclasses
 import json
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 from cgray.base import choice
 from cgray.base.errors import CompileError, UsageError
+from cgray.base.places import place
 from cgray.cc import recipes
 from cgray.cc.image.assembly import Assembly, Terms
 from cgray.cc.image.capture import Captured
@@ -119,10 +119,10 @@ def _require_repeatable(captured: Captured, image: str) -> None:
 def _starts(earlier: str) -> tuple[str, ...]:
     if not earlier:
         return ()
-    if not (path := Path(earlier).expanduser()).exists():
-        raise UsageError(f"from={earlier} does not exist. Give a run folder, or its export.")
+    if not (path := place(earlier)).exists():
+        raise UsageError(f"from={path} does not exist. Give a run folder, or its export.")
     if not (image := recipes.read(recipes.locate(path)).image):
-        raise UsageError(f"from={earlier} has recipes for units, and none for an image.")
+        raise UsageError(f"from={path} has recipes for units, and none for an image.")
     recipe = Recipe.from_json(json.dumps(image.recipe))
     values = {name: value for name, value in recipe.parameters.items() if name != DEBUG}
     return (dataclasses.replace(recipe, parameters=values).to_json(),)

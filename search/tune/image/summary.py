@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from cgray.base.places import Place
 from cgray.base.terminal import printable
 from cgray.compilers.image.compiler import uses_clang
 from cgray.compilers.recipe import Recipe
 from cgray.programs.image import AS_BUILT, Image
 from search.store import schema
 from search.store.folder import RunFolder
-from search.tune.summary import listing
+from search.tune.summary import for_cgray_cc, listing
 
 Row = dict[str, Any]
 
@@ -36,11 +37,11 @@ def _left_out(units: Sequence[Row]) -> Iterator[str]:
             yield from listing(found)
 
 
-def print_image(path: Path) -> None:
+def print_image(path: Place) -> None:
     print(*map(printable, _lines(path)), sep="\n")
 
 
-def _lines(path: Path) -> Iterator[str]:
+def _lines(path: Place) -> Iterator[str]:
     folder, found = RunFolder(path), json.loads((path / schema.IMAGE).read_bytes())
     (row,), config = folder.results.to_pylist(), folder.manifest["config"]
     before, after = row["baseline_bytes"], row["best_bytes"]
@@ -49,7 +50,8 @@ def _lines(path: Path) -> Iterator[str]:
         yield f"{found['image']}: {before:,} bytes before and {after:,} after, {saved}."
         is_checked = row["validation"] == "passed"
         yield "Next, build it:" if is_checked else "Nothing has run it. Next, build it and test it:"
-        yield f"  export CGRAY_RUN={shlex.quote(str(path.absolute()))}; {config['build']}"
+        first, run = for_cgray_cc(path)
+        yield f"  {first}export CGRAY_RUN={run}; {config['build']}"
     else:
         yield f"{found['image']}: {before:,} bytes before and after. Nothing did better."
         yield "Next, give a larger budget, or see below what was left alone and what failed."
