@@ -55,11 +55,10 @@ class Run:
         What interrupts a step must be thrown in. `begun` is called once the run can be resumed.
         """
         out = self.settings.out or new_folder()
-        artifacts = [schema.ARTIFACTS]
-        read, unread = (artifacts, []) if self.source.reads_artifacts else ([], artifacts)
+        read = {schema.EVALUATIONS, *self.source.reads}
         with (
             explaining_writes(out),
-            claim(out, schema.MANIFEST, [schema.EVALUATIONS, *read], unread) as folder,
+            claim(out, schema.MANIFEST, read, {schema.ARTIFACTS} - read) as folder,
             (status := StatusFile(folder)).kept_current(),
         ):
             require_free(out, self.settings.resume)  # Again, now that the folder is claimed.

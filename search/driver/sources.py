@@ -38,8 +38,8 @@ class ProgramSource:
 
     ships_when_stopped = False
     """Whether `finish` is also called after Ctrl-C."""
-    reads_artifacts = False
-    """Whether `finish` needs the run's artifacts on this machine."""
+    reads: tuple[str, ...] = ()
+    """The folders of a run in a store, besides its log, that must be fetched to this machine."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

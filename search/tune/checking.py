@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from cgray.base.files import remove
 from cgray.base.shell import ShellCommand
 from cgray.cc import recipes
 from cgray.cc.recipes import Recipes
@@ -94,7 +95,7 @@ class ProjectCheck:
             yield
         finally:
             # Objects that depend on the removed file are out of date, so none outlives a trial.
-            self._file.unlink(missing_ok=True)
+            remove(self._file)
             recipes.receipts(self._file).unlink(missing_ok=True)
 
     def _run(self, known: Recipes, tuned: Collection[str]) -> _Trial:

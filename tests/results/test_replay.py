@@ -3,6 +3,7 @@
 import json
 import platform
 import shutil
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -66,6 +67,9 @@ def test_a_moved_run_validates(real_run, capsys):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it was made for x86-64")
+@pytest.mark.parametrize(
+    "stored", sorted(Path(__file__).parent.glob("stored/format-*")), ids=lambda x: x.name
+)
 def test_a_run_of_an_earlier_release_validates(stored):
     assert "failed" not in set(validate(load(stored))["outcome"])
 

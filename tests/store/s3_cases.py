@@ -177,7 +177,7 @@ def test_a_project_is_checked_in_the_working_copy_and_its_logs_are_kept(uri, com
     printed = succeeds(command("tune", "a.c", check, *KEYS[2:], f"out={uri}"))
     assert f"cgray export {uri} -o" in printed
     run = place(uri)
-    logs = [x for x in files_in(run) if x.endswith(".log")]
+    logs = [x for x in files_in(run) if x.startswith("check/")]
     assert logs
     assert all(b"built" in (run / name).read_bytes() for name in logs)
 

@@ -58,6 +58,8 @@ def finish(benchmark: Benchmark, module: Module, recipe: Recipe) -> None:
             function_choices.apply(module, function, {**shared, **own.settings}, own.shuffles)
             if features:
                 functions.add_features(module, function, features)
+        elif "minsize" in shared:  # It changes no code, but stored runs have this bitcode.
+            module.remove_attribute(function, "minsize")
 
 
 def ir_part(recipe: Recipe) -> Recipe:
