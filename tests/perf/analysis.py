@@ -23,7 +23,9 @@ TARGETED = {
     "curves by evaluations": "curves(run)",
     "curves by seconds": "curves(run, x='seconds')",
 }
+STATUS = "status"
 OTHERS = {
+    "status, with no file": STATUS,
     "compare at equal time": "compare(run, 'greedy', 'random', seconds=0.5)",
     "failures by status": "failures(run)",
     "failures by pass": "failures(run, 'pass')",
@@ -89,12 +91,21 @@ def write_run(folder, benchmarks, length, shard_rows):
     }
     results = table(schema.RESULT_SCHEMA, searches, values)
     pq.write_table(results, folder / schema.RESULTS, compression="zstd", row_group_size=512)
-    (folder / schema.MANIFEST).write_text(json.dumps({"format": schema.FORMAT_VERSION}))
+    # One benchmark has no results, so that a status must count the rows of every shard.
+    listed = [{"benchmark": name} for name in (*names.to_pylist(), "last")]
+    pq.write_table(pa.Table.from_pylist(listed, schema.BENCHMARK_SCHEMA), folder / schema.BENCHMARKS)
+    algorithms = [{"name": x, "variant": "", "parameters": {}} for x in ALGORITHMS]
+    config = {"algorithms": algorithms, "seeds": list(range(SEEDS))}
+    manifest = {"format": schema.FORMAT_VERSION, "config": config, "versions": {"llvm": "22"}}
+    (folder / schema.MANIFEST).write_text(json.dumps(manifest))
     print(f"{len(searches) * length:,} evaluations, {len(searches):,} searches, {shards:,} shards")
 
 
 def measure(folder, call):
     code = f"import sys, search.results as r; run = r.load(sys.argv[1]); assert len(r.{call})"
+    if call == STATUS:
+        code = "import os; os.dup2(os.open(os.devnull, os.O_WRONLY), 1); import search.cli.main as m"
+        code += "; m.run('status')"
     start = time.perf_counter()
     process = subprocess.Popen([sys.executable, "-c", code, folder])
     _, status, usage = os.wait4(process.pid, 0)
