@@ -1,0 +1,150 @@
+"""The builds that a user gets without tuning, and a way to time any objects against them.
+
+Needs gcc, g++, clang-22, llvm-profdata-22 and clang's profile library, libclang-rt-22-dev.
+"""
+
+import functools
+import itertools
+import os
+import shlex
+import statistics
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from random import Random
+
+from cgray.base.files import cached, digest
+
+from . import Input, Program
+
+_COMPILERS = {
+    "gcc": {".c": "gcc", ".cpp": "g++"},
+    "clang": {".c": "clang-22", ".cpp": "clang++-22"},
+}
+# The linker puts cold, start-up and hot code before .text, where its padding would not move them.
+_CODE_SECTIONS = (".text.unlikely", ".text.startup", ".text.hot", ".text")
+_MOST_PADDING = 4096
+
+
+def builds(program: Program) -> dict[str, Path]:
+    """The eight objects, from "gcc -O2" to "clang -O3 profile". Profiles use the tuning input."""
+    objects = {}
+    for family, level, profiled in itertools.product(_COMPILERS, ("-O2", "-O3"), (False, True)):
+        name = f"{family} {level}{' profile' if profiled else ''}"
+        objects[name] = build(program, family, level, profiled)
+    return objects
+
+
+def build(program: Program, family: str, level: str, profiled: bool = False) -> Path:
+    """One stock build's object, from the cache if it is there. `family` is "gcc" or "clang"."""
+    compiler = _COMPILERS[family][program.source.suffix]
+    command = (compiler, level, *program.flags, "-c", str(program.source), "-o", "program.o")
+
+    def make() -> bytes:
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            flags = _profile(command, family, program.tuning, folder) if profiled else ()
+            _call(*command, *flags, cwd=folder)
+            return (folder / "program.o").read_bytes()
+
+    texts = (path.read_bytes() for path in (program.source, program.source.with_name("driver.h")))
+    key = digest(command, _version(compiler), *texts, profiled and program.tuning)
+    return cached("speed", f"{key}.o", make)
+
+
+def link(object_file: Path, folder: Path, layouts: int, seed: int = 0) -> list[Path]:
+    """Executables in `folder`, whose code starts at offsets that depend only on the seed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rng = Random(seed)
+    executables = [folder / f"layout-{i}" for i in range(layouts)]
+    for executable in executables:
+        # With --as-needed, a C program does not load the C++ library. -no-pie takes any object.
+        files = (_padding(rng), object_file)
+        _call("g++", "-no-pie", "-Wl,--as-needed", *files, "-lm", "-o", executable)
+    return executables
+
+
+def times(
+    objects: Mapping[str, Path], given: Input, layouts: int = 5, rounds: int = 5, seed: int = 0
+) -> dict[str, float]:
+    """Each object's CPU seconds: the geometric mean, over layouts, of each layout's median.
+
+    A round runs every executable once, in a new order. All of them must print the same.
+    """
+    rng = Random(seed)
+    with tempfile.TemporaryDirectory() as folder:
+        linked = {
+            name: link(path, Path(folder, str(i)), layouts, seed)
+            for i, (name, path) in enumerate(objects.items())
+        }
+        order = [(name, path) for name, paths in linked.items() for path in paths]
+        samples: dict[Path, list[float]] = {path: [] for _, path in order}
+        first, warm_up = order[0]
+        _, expected = run(warm_up, given)
+        for _ in range(rounds):
+            rng.shuffle(order)
+            for name, path in order:
+                seconds, output = run(path, given)
+                if output != expected:
+                    raise RuntimeError(f"{name} printed {output!r}, and {first} {expected!r}.")
+                samples[path].append(seconds)
+    return {
+        name: statistics.geometric_mean(statistics.median(samples[path]) for path in paths)
+        for name, paths in linked.items()
+    }
+
+
+def run(executable: Path, given: Input) -> tuple[float, bytes]:
+    """One run's CPU seconds and standard output."""
+    command = (executable, *given.args)
+    with (
+        given.stdin.open("rb") as stdin,
+        subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE) as process,
+    ):
+        assert process.stdout
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command, output)
+    return usage.ru_utime + usage.ru_stime, output
+
+
+def _profile(command: tuple[str, ...], family: str, given: Input, folder: Path) -> tuple[str, ...]:
+    """Runs an instrumented build, and returns the flags that use its profile in `folder`."""
+    _call(*command, "-fprofile-generate", cwd=folder)
+    _call(command[0], "-fprofile-generate", "program.o", "-lm", "-o", "program", cwd=folder)
+    _call(folder / "program", *given.args, cwd=folder, stdin=given.stdin.read_bytes())
+    if family == "gcc":
+        return "-fprofile-use", "-Werror=missing-profile"
+    _call("llvm-profdata-22", "merge", *folder.glob("*.profraw"), "-o", "merged", cwd=folder)
+    return ("-fprofile-use=merged",)
+
+
+def _padding(rng: Random) -> Path:
+    text = '.section .note.GNU-stack,"",@progbits\n' + "".join(
+        f'.section {name},"ax",@progbits\n.skip {rng.randint(1, _MOST_PADDING)}\n'
+        for name in _CODE_SECTIONS
+    )
+
+    def assemble() -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "padding.o")
+            _call("gcc", "-c", "-x", "assembler", "-", "-o", path, stdin=text.encode())
+            return path.read_bytes()
+
+    return cached("speed", f"{digest(text)}-padding.o", assemble)
+
+
+@functools.cache
+def _version(compiler: str) -> bytes:
+    return _call(compiler, "--version")
+
+
+def _call(*command: str | Path, cwd: Path | None = None, stdin: bytes = b"") -> bytes:
+    done = subprocess.run(command, cwd=cwd, input=stdin, capture_output=True, check=False)
+    if done.returncode:
+        line = shlex.join(map(str, command))
+        raise RuntimeError(f"{line} failed:\n{done.stderr.decode(errors='replace')}")
+    return done.stdout
