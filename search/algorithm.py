@@ -53,6 +53,8 @@ class Problem:
     """For a parameter of one function, an action that reads it."""
     _features: tuple[float, ...] = ()
     """What a prior knows of the program."""
+    _hot: Mapping[str, float] = field(default_factory=dict)
+    """With a profile: the hot functions, and their shares of its counts, the greatest first."""
     _alternatives: tuple["Problem", ...] = ()
     """For an image, what each compiler offers. Their baselines' costs are not yet known."""
     _starts: tuple[Recipe, ...] = ()

@@ -7,11 +7,13 @@ import dataclasses
 import hashlib
 import itertools
 import math
+import os
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
+from cgray.base.places import place, without_credentials
 from search import Evaluation, Problem, Recipe
 from search.techniques import (
     Batched,
@@ -23,6 +25,7 @@ from search.techniques import (
     image_starts,
     library,
     priors,
+    speed_moves,
 )
 from search.techniques.function_parameters import FunctionParameterSearch
 from search.techniques.parameters import ParameterSearch
@@ -54,7 +57,7 @@ class Auto(StrategyAlgorithm):
 
     def __post_init__(self) -> None:
         # The library is read here, on the submitting machine, as the search may run on another.
-        own = [Path(self.library_file).expanduser()] if self.library_file else []
+        own = [place(self.library_file)] if self.library_file else []
         self._libraries = list(map(library.read, [*own, library.SHIPPED])) if self.library else []
 
     def start(self, problem: Problem, rng: random.Random) -> None:
@@ -74,6 +77,9 @@ class Auto(StrategyAlgorithm):
         named = zip(("library", "shipped_library"), self._libraries, strict=False)
         return {name: hashlib.sha256(content).hexdigest() for name, content in named}
 
+    def _cgray_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return fields | {"library_file": without_credentials(os.fspath(self.library_file))}
+
     def _cgray_conclusion(self) -> Recipe | None:
         return self._chosen.conclusion(self._best.cost or math.inf)
 
@@ -84,7 +90,19 @@ class Auto(StrategyAlgorithm):
     def _strategy(self) -> Strategy:
         if self.problem._alternatives or self.problem._starts:
             return Portfolio(self.problem, self._best, self._for_image)
-        return self._with_one_compiler(self.problem, self._best, self.rng)
+        problem = self.problem
+        is_timed = not problem.is_screened and problem.baseline.recipe.actions == ("O3",)
+        if is_timed and (has_default_passes(problem) or not problem.passes):
+            return self._for_speed(problem)
+        return self._with_one_compiler(problem, self._best, self.rng)
+
+    def _for_speed(self, problem: Problem) -> Strategy:
+        from search.techniques import speed  # Only this search pays for importing numpy.
+
+        wanted = {name: getattr(self, name) for name in ("functions", "inlining", "codegen")}
+        prior = speed.shipped("clang" if problem.passes else "gcc") if self.library else {}
+        moves, width = speed_moves.every(problem, **wanted), max(2, self.lookahead // 16)
+        return speed.SpeedSearch(problem, moves, self.rng, prior, width)
 
     def _for_image(self, problem: Problem, start: Evaluation) -> Strategy:
         is_mined = self.library and (has_default_passes(problem) or not problem.passes)

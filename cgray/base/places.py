@@ -15,14 +15,15 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from cgray.base.errors import CgrayError, UsageError
 from cgray.base.files import write_whole
+from cgray.base.terminal import without_passwords
 
 _URI = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _FLATTENED = re.compile(r"(s3|gs|gcs|hdfs|abfss?):/(?!/)")
-# A user and password. What looks like a port and a path is left alone.
-_PASSWORD = re.compile(r"(?<=://)[^/@:]*:(?!\d+/).*@")
 _HARMLESS_OPTIONS = ("region", "scheme", "endpoint_override")
 # These show a file only once all of it has arrived. Any other store must be able to rename one.
 _ATOMIC = ("s3", "gcs")
+_SILENT_SECONDS = 5
+_DENIED = " Check the credentials, such as AWS_ACCESS_KEY_ID, and what they may do in this bucket."
 
 
 class StoreError(CgrayError):
@@ -70,11 +71,10 @@ class StorePath:
 
     def files(self, *, recursive: bool = False) -> dict[str, Any]:
         """The `pyarrow.fs.FileInfo` of each file in this folder, by its path from here."""
-        from pyarrow.fs import FileSelector
+        return {posixpath.relpath(x.path, self.key): x for x in self._list(recursive) if x.is_file}
 
-        with self._explaining("list"):
-            found = self.store.get_file_info(FileSelector(self.key, True, recursive))
-        return {posixpath.relpath(x.path, self.key): x for x in found if x.is_file}
+    def iterdir(self) -> list[Self]:
+        return [self / x.base_name for x in self._list(False)]
 
     def glob(self, pattern: str) -> list[Self]:
         """Only the files of this very folder."""
@@ -101,6 +101,12 @@ class StorePath:
         with contextlib.suppress(FileNotFoundError), self._explaining("delete"):
             self.store.delete_file(self.key)
 
+    def _list(self, recursive: bool) -> list[Any]:
+        from pyarrow.fs import FileSelector
+
+        with self._explaining("list"):
+            return self.store.get_file_info(FileSelector(self.key, True, recursive))
+
     def _info(self) -> Any:
         with self._explaining("look for"):
             return self.store.get_file_info(self.key)
@@ -114,7 +120,8 @@ class StorePath:
             if isinstance(error, FileNotFoundError) and not isinstance(error, also):
                 raise
             reason = " ".join(str(error).split()).rstrip(".")
-            raise StoreError(f"Could not {doing} {self}. {reason}.") from None
+            advice = _DENIED * ("ACCESS_DENIED" in reason)
+            raise StoreError(f"Could not {doing} {self}. {reason}.{advice}") from None
 
 
 Place = Path | StorePath
@@ -128,7 +135,7 @@ def without_credentials(text: str) -> str:
     """A URI as it may be shown or stored. Any other text stays as it is."""
     if not is_uri(text):
         return text
-    uri, _, query = _PASSWORD.sub("", text).partition("?")
+    uri, _, query = without_passwords(text).partition("?")
     kept = urlencode([x for x in parse_qsl(query) if x[0] in _HARMLESS_OPTIONS], safe=":/")
     return f"{uri}?{kept}" if kept else uri
 
@@ -150,16 +157,32 @@ def place(given: "str | os.PathLike[str] | StorePath") -> Place:
     from pyarrow.fs import FileSystem
 
     uri, _, options = without_credentials(text).partition("?")
-    if text.startswith("s3:"):  # A small file then takes one request, and not three.
-        text += f"{'&' if '?' in text else '?'}allow_delayed_open=true"
     try:
+        if "#" in text:
+            raise ValueError("# would end it there")
         store, key = FileSystem.from_uri(text)
     except (OSError, ImportError, ValueError, ArrowException) as error:
         # The library's message may quote any part of the URI.
-        is_secret = without_credentials(os.fspath(given)) != os.fspath(given)
-        reason = "Check it, and percent-encode its credentials" if is_secret else str(error)
-        raise UsageError(f"Could not open {uri}: {reason.replace(text, uri)}.") from None
-    return StorePath(uri.rstrip("/"), options, key.rstrip("/"), store)
+        reason = "it is not valid" if without_credentials(text) != text else str(error)
+        advice = "In a name or a password, percent-encode all but letters, digits and -._~"
+        raise UsageError(f"Could not open {uri}: {reason.rstrip('.')}. {advice}") from None
+    return StorePath(uri.rstrip("/"), options, key.rstrip("/"), _impatient(store))
+
+
+def _impatient(store: Any) -> Any:
+    """A URI can't set these. By default, one call to a server that hangs takes minutes to fail."""
+    if store.type_name != "s3":
+        return store
+    from pyarrow.fs import AwsStandardS3RetryStrategy, S3FileSystem
+
+    (options,) = store.__reduce__()[1]
+    own = {
+        "connect_timeout": _SILENT_SECONDS,
+        "request_timeout": _SILENT_SECONDS,
+        "retry_strategy": AwsStandardS3RetryStrategy(max_attempts=2),
+        "allow_delayed_open": True,  # A small file then takes one request, and not three.
+    }
+    return S3FileSystem(**options | own)
 
 
 def lies_in(path: Place, folder: Place) -> bool:

@@ -9,6 +9,9 @@ from typing import Any, TextIO, cast
 # Controls but tab and newline, the marks that reorder a line, and lone surrogates.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
+_PASSWORD = re.compile(
+    r"\b((?:s3|gs|gcs|abfss?|fsspec\+\w+)://?)[^\s/@:]*:(?:[^\s/]*@|(?=[^\s/@]*/)\S*@)"
+)
 _FORMULA = re.compile(r"(?!-\d+\Z)(?:\s*[=+@-]|['\t\r\n])")
 
 
@@ -20,6 +23,11 @@ def printable(text: str) -> str:
 def encodable(text: str) -> str:
     """Escapes only what UTF-8 can't hold, for text that is stored."""
     return _SURROGATE.sub(_escaped, text)
+
+
+def without_passwords(text: str) -> str:
+    """Less the user and password of each store's URI in it, even one with a bare slash."""
+    return _PASSWORD.sub(r"\1", text)
 
 
 def as_cell(text: str) -> str:
@@ -60,7 +68,7 @@ class _EscapingStream:
         self.target = target
 
     def write(self, text: str) -> int:
-        self.target.write(printable(text))
+        self.target.write(printable(without_passwords(text)))
         return len(text)
 
     def writelines(self, lines: Iterable[str]) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from cgray.base.errors import UsageError
+from cgray.base.errors import CompileError, UsageError
 from cgray.compilers.artifact import Artifact
 from cgray.compilers.parameters import Parameter
+from cgray.compilers.profiles import Profile
 from cgray.compilers.recipe import Recipe
 from cgray.programs.benchmark import Benchmark
 
@@ -96,6 +97,10 @@ class Compiler(ABC):
     def observe(self, recipe: Recipe, metric: str, names: Sequence[str]) -> dict[str, Any]:
         """Observations of the code that `screen` would measure for this metric."""
         raise UsageError("Observations are of LLVM's IR, so they need clang, and no image.")
+
+    def profile(self) -> Profile:
+        """Run an instrumented build on the benchmark's input. Raises `CompileError` if it can't."""
+        raise CompileError.could_not("take a profile", "this is not a single program")
 
     @abstractmethod
     def unoptimised(self) -> bytes:

@@ -11,6 +11,9 @@ from cgray.base.errors import UsageError
 
 Value = bool | int | str
 
+PROFILE = "profile"
+"""The parameter with which a search asks for the profile that was taken for it."""
+
 _FEW_VALUES = 6
 
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, Self
 from cgray.base.errors import UsageError
 from cgray.compilers.parameters import Value, Values
 
-RECIPE_VERSION = 2
+RECIPE_VERSION = 3
 MAX_ACTIONS = 10_000
 
 Purpose = Literal["", "estimate", "trial", "build", "observe"]
@@ -48,6 +48,8 @@ class Recipe:
     """Names of code generation options."""
     parameters: Mapping[str, Value] = field(default=Values(), kw_only=True)
     """Values for the compiler's options, by name. The rest keep their defaults."""
+    profile: str = field(default="", kw_only=True, repr=False)
+    """The compiler's profile, compressed. A search asks for it with the parameter `profile`."""
     itemised: bool = field(default=False, kw_only=True)
     """Asks for `Evaluation.function_costs`. It does not change the code."""
     _purpose: Purpose = field(default="", kw_only=True, repr=False)
@@ -64,6 +66,8 @@ class Recipe:
             self, "inlining", tuple(map(_decision, _items(self.inlining, "decisions")))
         )
         object.__setattr__(self, "functions", _by_function(self.functions))
+        if not isinstance(self.profile, str):
+            raise UsageError(f"A recipe's profile is text, unlike {self.profile!r:.200}.")
         if not isinstance(self.parameters, Values):
             object.__setattr__(self, "parameters", Values(self.parameters))
         object.__setattr__(self, "itemised", bool(self.itemised))
@@ -73,7 +77,7 @@ class Recipe:
     @property
     def is_pipeline(self) -> bool:
         """Whether the recipe is only `actions`, so that one `opt` command can express it."""
-        return not (self.inlining or self.functions or self.codegen or self.parameters)
+        return not any((self.inlining, self.functions, self.codegen, self.parameters, self.profile))
 
     def to_json(self) -> str:
         extras: dict[str, Any] = {
@@ -81,12 +85,13 @@ class Recipe:
             "functions": dict(self.functions),
             "codegen": self.codegen,
             "parameters": dict(self.parameters),
+            "profile": self.profile,
             "itemised": self.itemised,
             "purpose": self._purpose,
         }
         given = {key: value for key, value in extras.items() if value}
-        # A reader of version 1 would drop the parameters without a word.
-        version = RECIPE_VERSION if self.parameters else 1
+        # An older reader would drop the parameters or the profile without a word.
+        version = 3 if self.profile else 2 if self.parameters else 1
         return json.dumps({"version": version, "actions": self.actions, **given})
 
     @classmethod
@@ -110,6 +115,7 @@ class Recipe:
             functions=fields.get("functions", ()),
             codegen=fields.get("codegen", ()),
             parameters=fields.get("parameters", ()),
+            profile=fields.get("profile", ""),
             itemised=fields.get("itemised", False),
             _purpose=fields.get("purpose", ""),
         )
@@ -177,4 +183,5 @@ def without(recipe: Recipe, parts: Container[int]) -> Recipe:
         inlining=kept(recipe.inlining),
         codegen=kept(recipe.codegen),
         parameters=dict(kept(tuple(recipe.parameters.items()))),
+        profile=recipe.profile,
     )

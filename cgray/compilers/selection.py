@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from cgray.base.errors import UsageError
 from cgray.compilers.compiler import Compiler
-from cgray.compilers.parameters import Integer, Parameter
+from cgray.compilers.parameters import PROFILE, Integer, Parameter
 
 _RANGE = re.compile(r"(-?\d{1,18})\.\.(-?\d{1,18})")
 # Users also name an option as they would give it to the compiler.
@@ -26,8 +26,8 @@ def select(compiler: Compiler, words: Sequence[str]) -> dict[str, Parameter]:
 
 
 def require_known(compilers: Iterable[Compiler], words: Sequence[str]) -> None:
-    """Refuse a word that none of these compilers can use."""
-    errors: dict[str, UsageError | None] = dict.fromkeys(words)
+    """Refuse a word that none of these compilers can use. A profile is the search's to offer."""
+    errors: dict[str, UsageError | None] = dict.fromkeys(x for x in words if x != PROFILE)
     for compiler in compilers:
         for word in list(errors):
             try:

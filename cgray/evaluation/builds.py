@@ -26,6 +26,8 @@ class Build:
     code: bytes = field(default=b"", repr=False)
     """The object."""
     coverage: float | None = None
+    hot_state: str = ""
+    """With a profile: builds that share it are taken to run equally fast."""
 
     @property
     def verdict(self) -> Verdict:

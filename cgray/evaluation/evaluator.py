@@ -8,6 +8,7 @@ from cgray.base.errors import CompileError, UsageError
 from cgray.checks.built_in import BuiltInChecks
 from cgray.compilers.artifact import Artifact
 from cgray.compilers.compiler import Screened
+from cgray.compilers.profiles import Profile
 from cgray.compilers.recipe import Recipe
 from cgray.compilers.registry import compiler_for
 from cgray.compilers.selection import select
@@ -48,6 +49,14 @@ class Evaluator:
         )
         starts = tuple(compiler.starts)
         return Survey(initial, baseline, compiler.offset, space, chosen, tuple(others), starts)
+
+    def profile(self) -> Profile | str:
+        """Or the reason why it has none."""
+        try:
+            with front_end.using_limits(self._limits):
+                return self._compiler.profile()
+        except (UsageError, CompileError) as error:
+            return getattr(error, "reason", str(error)).rstrip(".")
 
     def prepare_checks(self) -> None:
         """Build and run the unoptimised program, which is no candidate's time to lose."""

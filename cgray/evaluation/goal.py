@@ -7,7 +7,7 @@ import os
 import pickle
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from cgray.base import plugins
 from cgray.base.errors import UsageError, unknown
@@ -17,7 +17,13 @@ from cgray.checks.check import Check
 from cgray.checks.command import PLACEHOLDER, CandidateCommand, CommandCheck
 from cgray.checks.emulation.check import EmulationCheck
 from cgray.evaluation.builds import Build
-from cgray.evaluation.objective import SCREENED_METRICS, MetricObjective, Objective
+from cgray.evaluation.objective import (
+    EXECUTED,
+    SCREENED_METRICS,
+    Executed,
+    MetricObjective,
+    Objective,
+)
 from cgray.evaluation.runtime import Runtime
 from cgray.toolchain.clang import Level
 
@@ -29,9 +35,16 @@ BUILT_IN: dict[str, Objective] = {
 }
 _LEVELS: dict[str, Level] = {"Oz": "Oz", "O3": "O3", "Os": "Oz"}
 """GCC's -Os stands where clang's -Oz does."""
-EXECUTED = "executed"
 IMAGE_METRICS = ("ram", "stack", EXECUTED)
 """The metrics that a linked image has beside `size`."""
+
+
+class Input(NamedTuple):
+    """As the fields of `Execution`."""
+
+    args: tuple[str, ...]
+    stdin: bytes
+    inputs: Mapping[str, bytes]
 
 
 @dataclass(frozen=True)
@@ -57,6 +70,8 @@ class Goal:
     """Whether the candidates are linked images, which have `IMAGE_METRICS`."""
     compares: bool = True
     """Whether the emulator checks a program that can't be run."""
+    second_input: Input | None = None
+    """What a gain in `runtime` is confirmed on."""
 
     @classmethod
     def of(
@@ -100,10 +115,11 @@ class Goal:
             is_for_image=bool(image),
             compares=compare and not isinstance(own_check, CommandCheck | EmulationCheck),
         )
-        if EXECUTED in goal.at_most and not (goal.counts_executed or measure):
+        if EXECUTED in (name, *goal.at_most) and not (goal.counts_executed or measure):
+            key = "objective=" if name == EXECUTED else "at_most."
             raise UsageError(
-                "at_most.executed counts the instructions that the check runs under QEMU, so it "
-                'needs a check with {} where the image goes, as in check="qemu-arm {}".'
+                f"{key}executed counts the instructions that the check runs under QEMU, so it "
+                'needs a check with {} where the built file goes, as in check="qemu-arm {}".'
             )
         return goal
 
@@ -124,8 +140,10 @@ class Goal:
 
     @property
     def counts_executed(self) -> bool:
-        """Whether `at_most` needs the instructions that the check runs under QEMU."""
-        is_wanted = self.is_for_image and EXECUTED in self.at_most
+        """Whether the goal needs the instructions that the check runs under QEMU."""
+        is_wanted = isinstance(self.objective, Executed) or (
+            self.is_for_image and EXECUTED in self.at_most
+        )
         return is_wanted and isinstance(self.check, CommandCheck)
 
     @property
@@ -189,12 +207,13 @@ def _objective(given: str | Objective, *, is_measured: bool, is_noisy: bool) -> 
         if is_noisy and not BUILT_IN[given].noisy:
             raise UsageError(f"{given} is exact, so it can't be in noisy=.")
         return BUILT_IN[given]
+    if given == EXECUTED and not is_measured:  # With `measure`, it may be the user's own metric.
+        return Executed()
     if isinstance(given, str) and not plugins.is_class_name(given):
         if not is_measured:
+            known = [*BUILT_IN, EXECUTED]
             advice = "For a metric of your own give measure=, or name a class as package:Class."
-            raise unknown(
-                "objective", given, BUILT_IN, f"Choose from {', '.join(BUILT_IN)}. {advice}"
-            )
+            raise unknown("objective", given, known, f"Choose from {', '.join(known)}. {advice}")
         return MetricObjective(given, noisy=is_noisy)
     made = _instance(given, Objective, "cgray.Objective")  # type: ignore[type-abstract]
     if is_noisy:

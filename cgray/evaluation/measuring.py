@@ -24,8 +24,8 @@ from cgray.checks.check import CheckError, Verdict
 from cgray.checks.command import CommandCheck
 from cgray.compilers.artifact import Artifact
 from cgray.evaluation import sampling
-from cgray.evaluation.goal import EXECUTED, Goal, is_users
-from cgray.evaluation.objective import SCREENED_METRICS, MeasurementError, metric
+from cgray.evaluation.goal import Goal, is_users
+from cgray.evaluation.objective import EXECUTED, SCREENED_METRICS, MeasurementError, metric
 from cgray.evaluation.outcomes import Measurement
 from cgray.evaluation.sampling import Rounds, Sampler, Samples
 from cgray.evaluation.task import Task
@@ -171,7 +171,7 @@ def _with_image_metrics(goal: Goal, baseline: Artifact) -> Artifact:
     try:
         return _with_executed(goal, baseline)
     except MeasurementError as error:
-        problem = f"at_most.executed can't count the untuned build of {baseline.benchmark}"
+        problem = f"executed can't be counted for the untuned build of {baseline.benchmark}"
         raise CheckError(f"{problem}: {error}") from None
 
 

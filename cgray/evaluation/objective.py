@@ -58,6 +58,17 @@ class MetricObjective(Objective):
         return metric(candidate, self.name)
 
 
+class Executed(MetricObjective):
+    """The instructions that QEMU runs for the check, which stand for time on another target."""
+
+    baseline: Level = "O3"
+
+    def __init__(self) -> None:
+        super().__init__(EXECUTED)
+        self.unit = "instructions run"
+
+
+EXECUTED = "executed"
 SCREENED_METRICS = {"instructions": "IR instructions", "size": "bytes"}
 """Those that every build has, and their units."""
 

@@ -1,5 +1,6 @@
 """`objective=runtime`: the seconds that a program takes, with what it does checked on each run."""
 
+import random
 import time
 
 from cachetools import LRUCache
@@ -11,6 +12,7 @@ from cgray.checks.behaviour import Expectation, LinkedProgram
 from cgray.compilers.artifact import Artifact
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.objective import MeasurementError, Objective
+from cgray.programs.benchmark import Benchmark
 from cgray.toolchain import machine_lock
 from cgray.toolchain.execution import Behaviour
 from cgray.toolchain.triples import Triple
@@ -19,7 +21,23 @@ MAX_RUN_SECONDS = 20.0
 
 _FIRST_RUNS, _FIRST_SECONDS = 10, 0.3
 # Programs stay in the process that linked them, as copies of an objective go to other machines.
-_programs: LRUCache[str, LinkedProgram] = LRUCache(32)
+_programs: LRUCache[str, "_Moving"] = LRUCache(32)
+_ALIGNMENT, _LINE, _PAGE = 16, 64, 4096
+
+
+class _Moving(LinkedProgram):
+    """Where code lies can be worth several percent, and the user's own link will put it elsewhere.
+
+    So each timed run has a new place: the next within a cache line, and any line of a page.
+    """
+
+    def __init__(self, benchmark: Benchmark, code: bytes) -> None:
+        super().__init__(benchmark, code)
+        self._offset = random.randrange(0, _LINE, _ALIGNMENT)
+
+    def move_on(self) -> None:
+        self._offset = (self._offset + _ALIGNMENT) % _LINE
+        self.move(random.randrange(0, _PAGE, _LINE) + self._offset)
 
 
 class Runtime(Objective):
@@ -58,6 +76,7 @@ class Runtime(Objective):
 
     def cost(self, candidate: Artifact) -> float:
         is_baseline = candidate.code == self._baseline.code
+        _linked(self._baseline if is_baseline else candidate).move_on()
         seen = self._run_baseline() if is_baseline else self._run(candidate)
         return seen.cpu_seconds if self._by_cpu and seen.cpu_seconds else seen.seconds
 
@@ -101,9 +120,9 @@ class Runtime(Objective):
 _SEE_PROGRAM = ". See program.args and program.stdin"
 
 
-def _linked(candidate: Artifact) -> LinkedProgram:
+def _linked(candidate: Artifact) -> _Moving:
     if (key := digest(candidate.benchmark.key, candidate.code)) not in _programs:
-        _programs[key] = LinkedProgram(candidate.benchmark, candidate.code)
+        _programs[key] = _Moving(candidate.benchmark, candidate.code)
     return _programs[key]
 
 

@@ -13,7 +13,8 @@ from cgray.evaluation.objective import MeasurementError
 from cgray.evaluation.outcomes import Measurement, Status
 
 _CALIBRATING_RUNS, _CALIBRATING_SECONDS = 15, 0.5
-_LONG_SECONDS = 0.2
+# A first sample is slower by what it takes to warm up, which matters little in one this long.
+_LONG_SECONDS, _FAR_BEHIND = 0.03, math.log(1.15)
 
 Measure = Callable[[Artifact], Measurement]
 
@@ -79,8 +80,8 @@ class Sampler:
         self, entrants: Sequence[tuple[Artifact, Samples]], plan: Rounds, end: float
     ) -> None:
         """Fill in each one's samples. `end` is on the monotonic clock."""
-        self._warm_up(self._baseline, Samples(), hasty=False)
-        entrants = [x for x in entrants if self._warm_up(*x, hasty=plan.bar is not None)]
+        self._warm_up(self._baseline, Samples(), None)
+        entrants = [x for x in entrants if self._warm_up(*x, plan.bar)]
         for done in range(-plan.warmups, plan.most):
             entrants = [x for x in entrants if _contends(x[1], plan.bar)]
             if not entrants or (done >= plan.least and time.monotonic() >= end):
@@ -92,20 +93,21 @@ class Sampler:
                 if entrant and done >= 0:
                     entrant[1].gains.append(math.log(costs[order.index(None)] / cost))
 
-    def _warm_up(self, candidate: Artifact, samples: Samples, *, hasty: bool) -> bool:
-        """Whether it goes on. If `hasty`, one long and poor sample rules it out."""
+    def _warm_up(self, candidate: Artifact, samples: Samples, bar: float | None) -> bool:
+        """Whether it goes on. With a `bar`, one sample that is far behind it rules it out."""
         if samples.status != "ok" or hash(candidate.code) in self._warm:
             return True
         start = time.monotonic()
         cost = self._cost(candidate, samples)
         self._warm.add(hash(candidate.code))
-        is_long = time.monotonic() - start > _LONG_SECONDS
-        if hasty and is_long and cost > 2 * self._calibration.cost:
-            baseline = self._measure(self._baseline).cost
-            if cost > 2 * baseline:
-                samples.gains.append(math.log(baseline / cost))
-                return False
-        return True
+        if bar is None or time.monotonic() - start < _LONG_SECONDS or samples.status != "ok":
+            return True
+        if math.log(self._calibration.cost / cost) > bar - _FAR_BEHIND:
+            return True
+        # The machine may have slowed since it was calibrated.
+        if (gain := math.log(self._measure(self._baseline).cost / cost)) < bar - _FAR_BEHIND:
+            samples.gains.append(gain)
+        return not samples.gains
 
     def _cost(self, candidate: Artifact, samples: Samples) -> float:
         try:

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 from cgray.base.choice import using
 from cgray.base.errors import BenchmarkInitError, CgrayError
 from cgray.base.isolation import Child, ChildDied
+from cgray.compilers.profiles import Profile
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.builds import Build, Survey
 from cgray.evaluation.evaluator import Evaluator
@@ -83,6 +84,13 @@ class Supervisor:
                 problem = build.evaluation.error
                 raise BenchmarkInitError(f"The {name} of {task.benchmark} failed: {problem}")
         return survey
+
+    def profile(self, task: Task) -> Profile | str:
+        """Or the reason why it has none."""
+        try:
+            return self._set_up(task, Evaluator.profile)
+        except BenchmarkInitError as error:
+            return str(error)
 
     def screen(
         self,

@@ -1,10 +1,14 @@
 """A benchmark, and the terms on which its candidates are judged."""
 
+import dataclasses
 import functools
 from dataclasses import dataclass, field
 
 from cgray.base.files import digest
 from cgray.compilers.artifact import Artifact
+from cgray.compilers.parameters import PROFILE
+from cgray.compilers.profiles import Profile
+from cgray.compilers.recipe import Recipe
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.objective import MetricObjective
 from cgray.evaluation.sampling import Calibration
@@ -34,6 +38,18 @@ class Task:
     """Names the one start of its goal, which the workers' copies must all be from."""
     observations: tuple[str, ...] = ()
     """The names of those that come with each screened candidate."""
+    profile: Profile | None = None
+    """For `runtime`, if the program could be instrumented."""
+    second: "Task | None" = None
+    """The same on the input that a gain is confirmed on, if the user gave one."""
+
+    def completed(self, recipe: Recipe) -> Recipe:
+        """With the profile itself, in the place of the parameter that asks for it."""
+        if not (self.profile and PROFILE in recipe.parameters):
+            return recipe
+        values = dict(recipe.parameters)
+        data = self.profile.data if values.pop(PROFILE) is True else ""
+        return dataclasses.replace(recipe, parameters=values, profile=data)
 
     @functools.cached_property
     def evaluator_key(self) -> str:

@@ -82,6 +82,12 @@ class Module:
             self.engine.run_function_passes(function, pipeline, _machine(self.engine, target))
         self._context.raise_errors()
 
+    def rename_source(self, name: bytes) -> bytes:
+        """Returns the name of the source file that it had."""
+        old = self.engine.GetSourceFileName(self.pointer, c_size_t())
+        self.engine.SetSourceFileName(self.pointer, name, len(name))
+        return old
+
     def instruction_count(self) -> int:
         return self.engine.count_instructions(self.pointer)
 

@@ -110,10 +110,13 @@ class Benchmark:
             return module.emit_object(self.target)
         return self.to_object(module.bitcode())
 
-    def link(self, code: bytes) -> bytes:
+    def link(self, code: bytes, padding: int = 0) -> bytes:
+        """`padding` is how many bytes to leave empty before the object's code."""
         run = self.execution
         with using(self.engine):
-            return linker.link(code, run.link_flags, libcxx=self.libcxx, harness=run.harness)
+            return linker.link(
+                code, run.link_flags, libcxx=self.libcxx, harness=run.harness, padding=padding
+            )
 
     def link_for_target(self, code: bytes) -> bytes:
         """For the benchmark's own target, which may not be this machine."""

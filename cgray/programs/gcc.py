@@ -20,6 +20,7 @@ from cgray.programs.unit import TranslationUnit
 from cgray.toolchain import clang, foreign, front_end, triples, zig
 from cgray.toolchain.command_line import parse, split_link_flags
 from cgray.toolchain.execution import Execution
+from cgray.toolchain.gaps import gap
 from cgray.toolchain.gcc import Gcc
 from cgray.toolchain.target import Target
 
@@ -55,10 +56,11 @@ class GccBenchmark(Benchmark):
     def input_file(self) -> tuple[str, bytes]:
         return "input.i" if self.language == "c" else "input.ii", self.source
 
-    def link(self, code: bytes) -> bytes:
-        run, libraries = self.execution, ["-lstdc++"] * (self.language == "c++") + ["-lm"]
+    def link(self, code: bytes, padding: int = 0, libraries: Sequence[str] = ()) -> bytes:
+        run = self.execution
+        libraries = [*libraries, *["-lstdc++"] * (self.language == "c++"), "-lm"]
         with scratch.folder() as folder:
-            objects = {"harness.o": run.harness, "program.o": code}
+            objects = {"harness.o": run.harness, "gap.o": gap(code, padding), "program.o": code}
             if triples.Triple.parse(self.target.triple).system:
                 extra = ["-no-pie", "-s", *["-static"] * (not self._is_for_host)]
             else:

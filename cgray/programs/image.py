@@ -141,7 +141,7 @@ class ImageBenchmark(Benchmark):
     def code_suffix(self) -> str:
         return ".elf"
 
-    def link(self, code: bytes) -> bytes:
+    def link(self, code: bytes, padding: int = 0) -> bytes:
         return code
 
     def link_for_target(self, code: bytes) -> bytes:

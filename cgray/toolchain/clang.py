@@ -16,6 +16,12 @@ Language = Literal["c", "c++"]
 Level = Literal["Oz", "O3"]
 
 _NO_PASSES = ("-Xclang", "-disable-llvm-passes")
+# Clang gives these limits to its passes directly, so the text of its pipeline lacks them.
+_AT_O3 = (
+    "-inlinedefault-threshold=250",
+    "-locally-hot-callsite-threshold=525",
+    "-unroll-threshold-default=300",
+)
 _QUOTED = re.compile(r' "((?:[^"\\]|\\.)*)"', re.DOTALL)
 _JOB = re.compile(rf'^ "[^\n]*?" "-cc1"(?:{_QUOTED.pattern})*', re.DOTALL | re.MULTILINE)
 
@@ -131,6 +137,12 @@ def compile_c(text: bytes, flags: Sequence[str]) -> bytes:
     return zig.run(args, doing="compile cgray's start-up code", stdin=text).stdout
 
 
+def source_to_bitcode(text: bytes, flags: Sequence[str]) -> bytes:
+    """Optimised IR, from C that includes no headers."""
+    args = [*_command(flags, "O2"), "-emit-llvm", "-c", "-x", "c", "-", "-o", "-"]
+    return zig.run(args, doing="compile cgray's counters", stdin=text).stdout
+
+
 def processors(flags: Sequence[str]) -> list[str]:
     """What `-mcpu=` may name for the target in `flags`."""
     listed = zig.run([*_command(flags, "Oz"), "-print-supported-cpus"], doing="list processors")
@@ -161,5 +173,5 @@ def target(flags: tuple[str, ...], level: Level) -> Target:
         abi=chosen.get("-target-abi", ""),
         relocation=chosen["-mrelocation-model"],
         effort=3 if level == "O3" else 2,
-        options=tuple(value for flag, value in pairs if flag == "-mllvm"),
+        options=(*_AT_O3 * (level == "O3"), *(value for flag, value in pairs if flag == "-mllvm")),
     )

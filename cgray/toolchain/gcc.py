@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,10 +75,23 @@ class Gcc:
         return _run([self.tool(name), *args], doing)[0]
 
     def outputs(
-        self, args: Sequence[str], *, doing: str, stdin: bytes = b"", cwd: Path | None = None
+        self,
+        args: Sequence[str],
+        *,
+        doing: str,
+        stdin: bytes = b"",
+        cwd: Path | None = None,
+        beside: Mapping[str, bytes] = {},
     ) -> dict[str, bytes]:
-        """Compile to an object, and give it and its side files by suffix."""
+        """Compile to an object, and give it and its side files by suffix.
+
+        With files that must lie `beside` it, it runs elsewhere, and debug information names `cwd`.
+        """
         with scratch.folder() as folder:
+            for name, data in beside.items():
+                (folder / name).write_bytes(data)
+            if beside:
+                args, cwd = [*args, f"-fdebug-prefix-map={folder}={cwd or '.'}"], folder
             self.run(
                 [*args, "-pipe", "-c", "-o", folder / "unit.o"], doing=doing, stdin=stdin, cwd=cwd
             )

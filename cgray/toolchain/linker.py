@@ -10,6 +10,7 @@ from pathlib import Path
 from cgray.base import scratch
 from cgray.base.files import cached, digest
 from cgray.toolchain import headers, installations, zig
+from cgray.toolchain.gaps import gap
 
 # The first C++ link on a machine builds libc++.
 TIMEOUT_SECONDS = 1200.0
@@ -31,9 +32,14 @@ def prepare(flags: Sequence[str] = (), *, libcxx: bool = False) -> None:
 
 
 def link(
-    code: bytes, flags: Sequence[str] = (), *, libcxx: bool = False, harness: bytes = b""
+    code: bytes,
+    flags: Sequence[str] = (),
+    *,
+    libcxx: bool = False,
+    harness: bytes = b"",
+    padding: int = 0,
 ) -> bytes:
-    """An executable for this machine. `harness` is a second object."""
+    """An executable for this machine. `harness` is a second object, and see `gap`."""
     flags = [flag for flag in flags if flag not in _PART_OF_GLIBC]
     multiarch = f"/usr/lib/{platform.machine()}-linux-gnu"
     installed = map(Path, ("/usr/local/lib", multiarch, "/usr/lib64", "/usr/lib"))
@@ -45,6 +51,9 @@ def link(
         source, program = outer / "program.o", outer / "program"
         source.write_bytes(code)
         rest: list[str | Path] = [source, *flags, *search, "-s", "-o", program]
+        if padding:
+            rest.insert(0, outer / "gap.o")
+            Path(rest[0]).write_bytes(gap(code, padding))
         if harness:
             # The harness goes first, so that its address is the same for every candidate.
             rest.insert(0, outer / "harness.o")

@@ -20,8 +20,8 @@ def main(argv: list[str]) -> int:
     out = place(options.output)
     made = merge(list(map(place, options.runs)), out)
     print(
-        f"{out}: {made.finished:,} finished searches, and {made.evaluations:,} evaluations in "
-        f"{made.shards:,} shard{'s' * (made.shards != 1)}."
+        f"{out}: {made.finished:,} finished search{'es' * (made.finished != 1)}, and "
+        f"{made.evaluations:,} evaluations in {made.shards:,} shard{'s' * (made.shards != 1)}."
     )
     resume = f"cgray sweep resume=true {shlex.quote(f'out={out}')}"
     if made.missing:

@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from collections.abc import Sequence
 
 from cgray.base.errors import UsageError
 from cgray.base.places import Place, place, write_to
@@ -39,7 +40,12 @@ def page_place(given: str | None, run: str) -> Place:
 
 
 def write_page(
-    runs: list[str], output: Place, *, replay: bool, skip_damaged: bool, refresh: int = 0
+    runs: Sequence[str | Place],
+    output: Place,
+    *,
+    replay: bool,
+    skip_damaged: bool,
+    refresh: int = 0,
 ) -> None:
     from search.results import ResultsWarning, load
     from search.results.report import page

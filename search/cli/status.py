@@ -15,7 +15,9 @@ from search.cli.report import page_place, write_page
 if TYPE_CHECKING:
     from search.store.status import Status
 
-_WATCH_SECONDS = 3.0
+    Statuses = dict[Place, Status]
+
+_WATCH_SECONDS, _GRACE_SECONDS = 3.0, 15.0
 # The page reads the whole log, so it is made for at most this share of the time.
 _PAGE_SHARE, _PAGE_SECONDS = 0.1, 10
 _MOST_RANKS = 12
@@ -29,7 +31,7 @@ def main(argv: list[str]) -> int:
         description="Say how a run is getting on. It needs only the run's folder, and no cluster.",
     )
     parser.add_argument("run", metavar="RUN", help="a run folder, or its URI")
-    parser.add_argument("--json", action="store_true", help="print one line of JSON")
+    parser.add_argument("--json", action="store_true", help="print a line of JSON for each run")
     parser.add_argument(
         "--watch", action="store_true", help="repeat until the run ends, and keep a report current"
     )
@@ -39,59 +41,75 @@ def main(argv: list[str]) -> int:
     options = parser.parse_args(argv)
     if options.output and not options.watch:
         raise UsageError("-o names the page that --watch keeps. For a page now, use cgray report.")
-    from search.store.status import read
-
     run = place(options.run)
     if options.watch:
-        _watch(run, _Page(options.run, page_place(options.output, options.run)), options.json)
+        _watch(run, _Page(page_place(options.output, options.run)), options.json)
     else:
-        _show(run, read(run), options.json)
+        _show(_read(run), options.json)
     return 0
 
 
 class _Page:
-    def __init__(self, run: str, output: Place) -> None:
-        self._run, self._output = run, output
-        self._next, self._shown = -math.inf, object()
+    def __init__(self, output: Place) -> None:
+        self._output, self._next, self._shown = output, -math.inf, object()
         self.note = ""
 
-    def update(self, status: "Status") -> None:
-        is_live, began = status.state in _LIVE, time.monotonic()
-        content = status.finished, status.failed, is_live
+    def update(self, statuses: "Statuses", is_live: bool) -> None:
+        content, began = (
+            ([(x.finished, x.failed) for x in statuses.values()], is_live),
+            time.monotonic(),
+        )
         if content == self._shown or (is_live and began < self._next):
             return
         try:
-            refresh = _PAGE_SECONDS * is_live
-            write_page([self._run], self._output, replay=False, skip_damaged=True, refresh=refresh)
+            runs, refresh = list(statuses), _PAGE_SECONDS * is_live
+            write_page(runs, self._output, replay=False, skip_damaged=True, refresh=refresh)
             self.note, self._shown = f"report   {self._output}", content
         except CgrayError as error:  # The status is still worth watching.
             self.note = f"report   {error}"
         self._next = began + max(_PAGE_SECONDS, (time.monotonic() - began) / _PAGE_SHARE)
 
 
-def _watch(run: Place, page: _Page, as_json: bool) -> None:
+def _read(folder: Place) -> "Statuses":
+    """Of a run, or of each run of a --multirun."""
+    from search.store.folder import runs_in
+    from search.store.schema import MANIFEST
     from search.store.status import read
 
-    status = read(run)
+    inner = [] if (folder / MANIFEST).is_file() else runs_in(folder)
+    return {run: read(run) for run in [x for x in inner if x.name.isdecimal()] or [folder]}
+
+
+def _watch(run: Place, page: _Page, as_json: bool) -> None:
+    starting, patience = time.monotonic() + _GRACE_SECONDS, 0.0
+    statuses: Statuses = {}
     while True:
-        if sys.stdout.isatty() and not as_json:
-            unescaped(sys.stdout).write(_CLEAR_SCREEN)
-        _show(run, status, as_json)
-        page.update(status)
-        print(page.note, file=sys.stderr if as_json else sys.stdout, flush=True)
-        if status.state not in _LIVE:
-            return
-        while True:
-            time.sleep(_WATCH_SECONDS)
-            try:
-                status = read(run)
-                break
-            except StoreError as error:
-                print(f"cgray: {error} Trying again.", file=sys.stderr)
+        try:
+            statuses = _read(run)
+        except CgrayError as error:
+            if not (time.monotonic() < starting or (statuses and isinstance(error, StoreError))):
+                raise
+            print(f"cgray: {error} Trying again.", file=sys.stderr)
+            # After an outage, the writer needs a moment to show that it lives.
+            patience = time.monotonic() + _GRACE_SECONDS * bool(statuses)
+        else:
+            is_live = any(x.state in _LIVE for x in statuses.values())
+            if is_live and run not in statuses:  # The next run of a --multirun may soon begin.
+                patience = time.monotonic() + _GRACE_SECONDS
+            is_live |= time.monotonic() < patience
+            if sys.stdout.isatty() and not as_json:
+                unescaped(sys.stdout).write(_CLEAR_SCREEN)
+            _show(statuses, as_json)
+            page.update(statuses, is_live)
+            print(page.note, file=sys.stderr if as_json else sys.stdout, flush=True)
+            if not is_live:
+                return
+        time.sleep(_WATCH_SECONDS)
 
 
-def _show(run: Place, status: "Status", as_json: bool) -> None:
-    print(status.to_json() if as_json else "\n".join(_lines(run, status)), flush=True)
+def _show(statuses: "Statuses", as_json: bool) -> None:
+    texts = (x.to_json() if as_json else "\n".join(_lines(run, x)) for run, x in statuses.items())
+    print(*texts, sep="\n" if as_json else "\n\n", flush=True)
 
 
 def _lines(run: Place, status: "Status") -> Iterator[str]:

@@ -154,6 +154,7 @@ def _extras(recipe: Recipe) -> str:
         f"functions with choices of their own: {len(recipe.functions)}": recipe.functions,
         f"parameters: {settings}": recipe.parameters,
         f"code generation: {' '.join(recipe.codegen)}": recipe.codegen,
+        "a profile": recipe.profile,
     }
     return "; ".join(text for text, chosen in parts.items() if chosen)
 

@@ -59,6 +59,16 @@ def parameters(algorithm: Algorithm) -> dict[str, Any]:
     return algorithm._cgray_stored({x.name: getattr(algorithm, x.name) for x in fields if x.init})
 
 
+def defaults(name: str) -> dict[str, Any]:
+    """Those that are plain values. A user's class is never imported for this, and may have none."""
+    try:
+        kind = find_class(name) if name in BUILT_IN else _loaded(name)
+    except UsageError:  # A peer's package is not installed here.
+        return {}
+    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+    return {x.name: x.default for x in fields if isinstance(x.default, int | float | str | None)}
+
+
 def make(name: str, values: Mapping[str, Any]) -> Algorithm:
     try:
         return find_class(name)(**values)

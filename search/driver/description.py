@@ -1,6 +1,5 @@
 """`run.json`: what was asked for, where it ran, and what a resumed run may change."""
 
-import contextlib
 import dataclasses
 import datetime
 import json
@@ -113,11 +112,10 @@ def _default_arguments(config: Mapping[str, Any]) -> dict[str, str]:
     if not {"budget.evaluations", "budget.seconds"} <= found.keys():  # One lifts the other's.
         found = {key: text for key, text in found.items() if not key.startswith("budget.")}
     found["objective"] = default_objective(look_up(config, KEYS["compiler"]))
-    for name in {entry["name"] for entry in config["algorithms"]} & algorithms.BUILT_IN.keys():
-        with contextlib.suppress(UsageError):  # A peer's package may not be installed here.
-            fields = dataclasses.fields(algorithms.find_class(name))
-            simple = (x for x in fields if isinstance(x.default, int | float | str | None))
-            found |= {f"algorithm.{name}.{x.name}": _literal(x.default) for x in simple}
+    for name in {entry["name"] for entry in config["algorithms"]}:
+        found |= {
+            f"algorithm.{name}.{x}": _literal(y) for x, y in algorithms.defaults(name).items()
+        }
     return found
 
 

@@ -15,6 +15,7 @@ from cgray.base import choice
 from cgray.base.errors import UsageError
 from cgray.base.terminal import encodable
 from cgray.datasets import count_sources, find_sources
+from cgray.evaluation.goal import Input
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.gcc import GccBenchmark
 from cgray.programs.gcc import read as read_with_gcc
@@ -61,15 +62,8 @@ class Compiling:
 
     @functools.cached_property
     def _execution(self) -> dict[str, object]:
-        files = [Path(name).expanduser() for name in self.inputs]
-        if len({file.name for file in files}) < len(files):
-            raise UsageError("Two of program.inputs have the same base name.")
-        given = {
-            "args": _split("program.args", self.args),
-            "stdin": self.stdin and read_file(Path(self.stdin).expanduser()),
-            "inputs": {file.name: read_file(file) for file in files},
-            "outputs": self.outputs,
-        }
+        given = read_input("program", self.args, self.stdin, self.inputs)._asdict()
+        given["outputs"] = self.outputs
         return {name: value for name, value in given.items() if value}
 
     @functools.cached_property
@@ -147,6 +141,15 @@ class Compiling:
         unit = TranslationUnit(benchmark.name, None, benchmark.bitcode, benchmark.flags)
         execution, sources = benchmark.execution, benchmark._sources
         return Program(benchmark.name, (unit,), level, True, execution, sources=sources)
+
+
+def read_input(family: str, args: str, stdin: str, inputs: Iterable[str]) -> Input:
+    """From the keys of these names under `family`."""
+    files = [Path(name).expanduser() for name in inputs]
+    if len({file.name for file in files}) < len(files):
+        raise UsageError(f"Two of {family}.inputs have the same base name.")
+    text = read_file(Path(stdin).expanduser()) if stdin else b""
+    return Input(_split(f"{family}.args", args), text, {x.name: read_file(x) for x in files})
 
 
 class _Named(Protocol):

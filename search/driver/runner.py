@@ -1,6 +1,7 @@
 """Taking runs through their steps. Those that can share a cluster do, and overlap on it."""
 
 import contextlib
+import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future
@@ -76,7 +77,7 @@ class _Group:
         self._make_source, self._begun, self._ended = make_source, begun, ended
         self._service, self._queue, self._is_several = Service(runs), deque(runs), len(runs) > 1
         self._open: list[_OpenRun] = []
-        self._errors: list[Exception] = []
+        self._errors: list[tuple[Place | None, Exception]] = []
 
     def run(self, progress: bool) -> None:
         try:
@@ -94,8 +95,14 @@ class _Group:
                     stack.callback(_interrupt, each.steps, stop)
             raise
         self._service.close()
-        if self._errors:
-            raise self._errors[0]
+        if not self._errors:
+            return
+        (name, first), *others = self._errors
+        if self._is_several:
+            for other, error in others:
+                print(f"cgray: {other} failed too: {error}", file=sys.stderr)
+            print(f"cgray: {name} failed, so no further run was begun.", file=sys.stderr)
+        raise first
 
     def _can_begin(self) -> bool:
         """A run begins once the workers have room for more than the earlier ones have left."""
@@ -105,10 +112,11 @@ class _Group:
         return is_drained and self._service.has_room and len(self._open) < _MOST_OPEN
 
     def _begin(self) -> None:
+        settings = self._queue.popleft()
         try:
-            made = Run(self._queue.popleft(), self._make_source)
+            made = Run(settings, self._make_source)
         except Exception as error:
-            self._fail(error)
+            self._fail(settings, error)
             return
         self._open.append(each := _OpenRun(made, made.steps(self._begun)))
         self._advance(each, None)
@@ -123,7 +131,7 @@ class _Group:
             self._ended(end.value)
         except Exception as failure:
             self._open.remove(each)
-            self._fail(failure)
+            self._fail(each.run.settings, failure)
         else:
             source, each.submitter = each.run.source, submitter
             compilers = list(source.compilers)
@@ -131,8 +139,8 @@ class _Group:
                 other.submitter.reporter.later_runs = len(self._queue) * (other is self._open[-1])
             each.done = self._service.submit(submitter.run, compilers, is_idle=source.is_idle)
 
-    def _fail(self, error: Exception) -> None:
-        self._errors.append(error)
+    def _fail(self, settings: Settings, error: Exception) -> None:
+        self._errors.append((settings.out, error))
         self._queue.clear()
 
     def _wait(self, progress: bool) -> None:

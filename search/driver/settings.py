@@ -19,7 +19,7 @@ from cgray.programs.benchmark import Benchmark
 from search.algorithm import Algorithm
 from search.driver.algorithms import Variant, variants
 from search.driver.lists import with_listed
-from search.driver.programs import Compiling
+from search.driver.programs import Compiling, read_input
 from search.loop.ask_tell import Budget
 from search.loop.observing import observed_by
 from search.store.keys import GIVEN, KEYS, Keys, Kind, default_objective
@@ -109,7 +109,15 @@ class Settings(Keys):
 
     @functools.cached_property
     def goal(self) -> Goal:
-        return Goal.of(self.objective, **self._fields(Goal.of.__kwdefaults__ or ()))
+        goal = Goal.of(self.objective, **self._fields(Goal.of.__kwdefaults__ or ()))
+        if not (self.confirm_args or self.confirm_stdin or self.confirm_inputs):
+            return goal
+        if not goal.checks_itself:
+            raise UsageError(
+                "confirm.* gives a second input to time, so it needs objective=runtime."
+            )
+        given = self.confirm_args, self.confirm_stdin, self.confirm_inputs
+        return dataclasses.replace(goal, second_input=read_input("confirm", *given))
 
     @functools.cached_property
     def compiling(self) -> Compiling:

@@ -6,8 +6,10 @@ import uuid
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cgray.base.errors import CgrayError
+from cgray.base.errors import BenchmarkInitError, CgrayError
 from cgray.checks.check import combined
+from cgray.compilers.parameters import PROFILE, Flag
+from cgray.compilers.profiles import Profile
 from cgray.evaluation.builds import Alternative, Build, Survey
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.outcomes import Evaluation
@@ -47,7 +49,9 @@ class Prepared(NamedTuple):
     def _problem(
         self, compiler: Alternative, passes: tuple[str, ...], parameters: Sequence[str]
     ) -> Problem:
-        recipe, space, offered = compiler
+        (recipe, space, offered), profile = compiler, self.task.profile
+        if profile and (not parameters or {"default", PROFILE}.intersection(parameters)):
+            offered = {**offered, PROFILE: Flag(False)}
         return Problem(
             passes=passes if space.has_passes else (),
             baseline=dataclasses.replace(self.survey.baseline.evaluation, recipe=recipe),
@@ -64,6 +68,7 @@ class Prepared(NamedTuple):
             _function_codegen=space.function_codegen,
             _readers=space.readers,
             _features=space.features,
+            _hot=profile.hot if profile else {},
         )
 
 
@@ -99,9 +104,38 @@ async def prepare(
             )
         task = _next(task)
         baseline = _costing(baseline, task, cost)
+    if goal.checks_itself:
+        task = await _for_timing(machines, task, budget, parameters)
     if not goal.screened_by:
         initial = _costing(initial, task, await _initial_cost(machines, task, initial))
     return Prepared(task, dataclasses.replace(survey, initial=initial, baseline=baseline))
+
+
+async def _for_timing(
+    machines: Machines, task: Task, budget: float | None, parameters: Sequence[str]
+) -> Task:
+    """With a profile, if one can be taken, and with the goal started on any second input."""
+    second, profile = None, None
+    if (other := task.goal.second_input) and task.baseline:
+        run = dataclasses.replace(task.benchmark.execution, **other._asdict())
+        benchmark = dataclasses.replace(task.benchmark, execution=run)
+        baseline = dataclasses.replace(task.baseline, benchmark=benchmark)
+        with machines.scorer(_next(task, benchmark=benchmark, baseline=baseline)) as scorer:
+            try:
+                local = task.goal.measures_locally
+                second, _ = await scorer.test(Tester.start_objective, budget, is_local=local)
+            except CgrayError as error:
+                raise BenchmarkInitError(f"With the input of confirm.*: {error}") from None
+    if task.goal.level == "O3":
+        with machines.dispatcher.queue(task) as queue:
+            profile = await queue.call(Worker.profile)
+    if PROFILE in parameters and not isinstance(profile, Profile):
+        reason = profile or "its baseline is not -O3"
+        raise BenchmarkInitError(
+            f"parameters has profile, but {task.benchmark} has none: {reason}."
+        )
+    taken = profile if isinstance(profile, Profile) else None
+    return _next(task, profile=taken, second=second and _next(second))
 
 
 def _next(task: Task, **changes: object) -> Task:

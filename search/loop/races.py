@@ -57,7 +57,9 @@ async def choose(scorer: Scorer, loop: Loop, baseline: Evaluation, deadline: flo
     """The best of the search's contenders that passes the full check."""
     assert scorer.task.baseline
     better = [told for told in loop.objects.values() if told.beats(baseline)]
-    finalists = sorted(better, key=lambda told: told.cost or 0)[:_FINALISTS]
+    # Objects with the same hot code were timed once, and so have the very same cost.
+    distinct = {told.cost: told for told in reversed(better)}
+    finalists = sorted(distinct.values(), key=lambda told: told.cost or 0)[:_FINALISTS]
     builds = {loop.best_build.code: loop.best_build} if loop.best_build else {}
     recipes = [x.recipe for x in finalists if not (builds and x.state == loop.best.state)]
     if asked := [scorer.queue.call(Worker.build, recipe, False) for recipe in recipes]:
@@ -109,9 +111,10 @@ async def confirm(scorer: Scorer, build: Build, seconds: float) -> Confirmation:
         problem = f"the best contender failed a fresh run, as {samples.error}"
         return Confirmation(None, f"{NO_GAIN}: {problem}")
     found, unit = interval(samples.gains), scorer.task.goal.objective.unit
+    placed = ", each in a new layout" * scorer.task.goal.checks_itself
     evidence = (
         f"{found.low:.3f} to {found.high:.3f}, with {CONFIDENCE:.0%} confidence, from "
-        f"{found.rounds} fresh pairs of runs{f', in {unit}' * bool(unit)}"
+        f"{found.rounds} fresh pairs of runs{placed}{f', in {unit}' * bool(unit)}"
     )
     if found.low > 1:
         return Confirmation(found, f"the ratio is {evidence}")

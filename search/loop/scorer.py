@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from cgray.cluster.dispatch import FIRST, Dispatcher, WorkQueue
 from cgray.cluster.mailbox import Mailbox
+from cgray.compilers.profiles import hot_state
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.builds import Build
 from cgray.evaluation.outcomes import Evaluation
@@ -70,6 +71,10 @@ class Scorer:
         self._ranks = itertools.count()
         self._tasks: set[asyncio.Task[Evaluation]] = set()
         self._shared: dict[Hashable, asyncio.Task[Evaluation]] = {}
+        self._by_hot_code: dict[str, asyncio.Future[list[Samples]]] = {}
+        if view and (profile := self.task.profile) and self.task.baseline:
+            (same := asyncio.get_running_loop().create_future()).set_result([Samples([0.0])])
+            self._by_hot_code[hot_state(self.task.baseline.code, profile.cold)] = same
 
     def screen(self, recipe: Recipe) -> asyncio.Future[Evaluation]:
         """A cost that nothing has checked."""
@@ -115,16 +120,18 @@ class Scorer:
             task.cancel()
 
     async def _by_object(self, recipe: Recipe, rank: int) -> Evaluation:
-        screened = await self.queue.batch(Worker.screen, recipe, rank)
-        if screened.status != "ok":
-            return screened
-
         async def compile_and_measure() -> Evaluation:
             # A timed run compares what the program does. Any other measurement needs the checks.
             check = bool(self._view) and not self._goal.checks_itself
             built = await self.queue.call(Worker.build, recipe, check, rank=rank)
             return await self._of_object(built, rank)
 
+        # Screening would only repeat the work of building, unless it is of plain passes.
+        if not (recipe.is_pipeline or self.task.observations):
+            return dataclasses.replace(await self._once(recipe, compile_and_measure), recipe=recipe)
+        screened = await self.queue.batch(Worker.screen, recipe, rank)
+        if screened.status != "ok":
+            return screened
         # Most steps change nothing, and screening shows that without generating code.
         module = screened.state, dataclasses.replace(recipe, actions=())
         measured = await self._once(module, compile_and_measure)
@@ -153,12 +160,22 @@ class Scorer:
         if not calibration:
             return with_cost(build.evaluation, goal.name, build.evaluation.cost)
         plan = Rounds(view.rounds, bar=math.log(calibration.cost / view.lead()))
-        (samples,) = await self.sample([build], plan, rank)
+        samples = await self._sampled_once(build, plan, rank)
         if samples.status != "ok":
             return build.failed(samples.status, samples.error).evaluation
         # A bounded metric keeps the value that was held to its bound.
         sampled = {name: x for name, x in samples.metrics.items() if name not in goal.at_most}
         return with_cost(build.evaluation, goal.name, calibration.cost / samples.ratio, sampled)
+
+    async def _sampled_once(self, build: Build, plan: Rounds, rank: int) -> Samples:
+        """One whose hot code has been timed in another object is not run."""
+        earlier = self._by_hot_code.get(build.hot_state)
+        if earlier and (samples := (await asyncio.shield(earlier))[0]).status == "ok":
+            return Samples(samples.gains)
+        sampling = asyncio.ensure_future(self.sample([build], plan, rank))
+        if build.hot_state:
+            self._by_hot_code[build.hot_state] = sampling
+        return (await sampling)[0]
 
     async def _measured(self, build: Build, rank: int, *, needs_tester: bool) -> Build:
         """With its metrics, and held to `at_most`."""

@@ -12,7 +12,6 @@ import pyarrow as pa
 from cgray.base.errors import CgrayError
 from cgray.evaluation.builds import Build
 from cgray.evaluation.outcomes import Evaluation, ratio
-from cgray.evaluation.sampling import Calibration
 from cgray.evaluation.task import Task
 from search.algorithm import Algorithm, Problem
 from search.loop import races, scorer
@@ -110,7 +109,7 @@ class Search:
         self._baseline, self._budget = problem.baseline, assignment.budget
         self._reference, self._is_given = assignment.reference, problem.start == GIVEN
         self._seconds = self._budget.seconds or math.inf
-        self._plan = _plan(self._budget.seconds, task.calibration)
+        self._plan = _plan(self._budget.seconds, task)
         self.loop = Loop(str(key), assignment.algorithm, problem, key.seed, sink)
         self._log, self._start, self._stage = assignment.log, time.monotonic(), ("", "")
 
@@ -151,6 +150,11 @@ class Search:
                 budget = TrialBudget(self._budget.evaluations, self._show_minimising)
                 is_by_code = not task.goal.screened_by
                 winner = await minimise(winner, trials, budget, latest, same_code=is_by_code)
+        if winner and task.profile:  # What is stored must be enough to build it again.
+            told = dataclasses.replace(
+                winner.evaluation, recipe=task.completed(winner.evaluation.recipe)
+            )
+            winner = dataclasses.replace(winner, evaluation=told)
         seconds = time.monotonic() - start
         return finished._replace(
             winner=winner, evaluations=loop.told, seconds=seconds, has_restarted=loop.has_restarted
@@ -179,8 +183,10 @@ class Search:
                 return SearchResult(
                     None, self._baseline, f"{races.NO_GAIN}: no candidate did better"
                 )
+        with self._machines.scorer(self._task.second or self._task) as confirming:
             left = min(plan.confirming, deadline - time.monotonic())
-            gain, note = await races.confirm(racing, winner, left)
+            gain, note = await races.confirm(confirming, winner, left)
+        note += ", on the second input" * bool(self._task.second)
         if not gain:
             return SearchResult(None, self._baseline, note)
         return SearchResult(
@@ -196,10 +202,10 @@ class Search:
         self._stage = "minimising", detail
 
 
-def _plan(seconds: float | None, calibration: Calibration | None) -> _Plan:
-    if not calibration:
+def _plan(seconds: float | None, task: Task) -> _Plan:
+    if not task.calibration:
         return _Plan()
-    each = calibration.seconds_each
+    each = max(x.calibration.seconds_each for x in (task, task.second) if x and x.calibration)
     if not seconds:
         stage = max(_STAGE_SECONDS, _STAGE_RUNS * each)
         return _Plan(stage, stage)

@@ -3,10 +3,12 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from cgray.base.choice import using
 from cgray.cluster.dispatch import BaseWorker
+from cgray.compilers.profiles import Profile, hot_state
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.builds import Build, Survey
 from cgray.evaluation.outcomes import Evaluation
@@ -50,11 +52,21 @@ class Worker(BaseWorker):
         deadline = time.monotonic() + seconds
         with _compiling(task):
             left = deadline - time.monotonic()
-            return self._supervisor.screen(task, recipes, _BATCH_SECONDS, left)
+            whole = list(map(task.completed, recipes))
+            scores = self._supervisor.screen(task, whole, _BATCH_SECONDS, left)
+        return list(map(_as_asked, scores, recipes)) if task.profile else scores
 
     def build(self, task: Task, recipe: Recipe, check: bool) -> Build:
         with _compiling(task):
-            return self._supervisor.build(task, recipe, check)
+            build = self._supervisor.build(task, task.completed(recipe), check)
+        if not task.profile:
+            return build
+        state = hot_state(build.code, task.profile.cold)
+        return replace(build, evaluation=_as_asked(build.evaluation, recipe), hot_state=state)
+
+    def profile(self, task: Task) -> Profile | str:
+        with _compiling(task):
+            return self._supervisor.profile(task)
 
     def test(self, task: Task, method: Callable[..., R], args: tuple[Any, ...]) -> R:
         """Call a method of `Tester`."""
@@ -63,6 +75,10 @@ class Worker(BaseWorker):
     def close(self) -> None:
         self._tester.close()
         self._supervisor.close()
+
+
+def _as_asked(told: Evaluation, recipe: Recipe) -> Evaluation:
+    return replace(told, recipe=recipe)
 
 
 def _compiling(task: Task) -> AbstractContextManager[None]:

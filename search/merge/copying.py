@@ -28,11 +28,9 @@ from search.store.uploads import TRANSFERS
 _SHARD_BYTES = 64 << 20
 # A run with one of these has more to it than its searches, so it can be copied but not joined.
 _UNJOINABLE = {schema.IMAGE: "an image", schema.UNITS: "a project", schema.PAIRS: "given pairs"}
-_MADE_AGAIN = (
-    *(schema.MANIFEST, schema.RESULTS, schema.BENCHMARKS, schema.ERRORS, schema.EVALUATIONS),
-    *(schema.SUPERSEDED, schema.STATUS, schema.PENDING, schema.DAMAGED, schema.WRITERS),
-    *(".lock", "report.html"),
-)
+_SHARED = (schema.ARTIFACTS, schema.ALGORITHMS)
+# What a run that is merged alone keeps too.
+_OWN = (*_UNJOINABLE, RECIPES, schema.REJECTED, schema.CHECKS, schema.SHARES, schema.SPLITS)
 
 
 class Merged(NamedTuple):
@@ -57,7 +55,9 @@ def merge(paths: Sequence[Place], out: Place) -> Merged:
     benchmarks = benchmarks_of(runs)
     drop_repeats(runs)
     results = pa.concat_tables(_without_dropped(run, run.results) for run in runs)
-    errors = _errors(runs, results)
+    done = {key for run in runs for key in run.finished - run.dropped}
+    finished = results.filter(pa.array([key in done for key in keys_of(results)], pa.bool_()))
+    errors = _errors(runs, finished)
     with (
         explaining_writes(out),
         claim(out, unread=(schema.ARTIFACTS, schema.EVALUATIONS)) as folder,
@@ -70,13 +70,13 @@ def merge(paths: Sequence[Place], out: Place) -> Merged:
         write_table(folder / schema.BENCHMARKS, listed)
         if errors:
             write_table(folder / schema.ERRORS, pa.Table.from_pylist(errors, schema.ERROR_SCHEMA))
-        status = _status(manifest, listed, results, len(errors), sum(sizes))
+        status = _status(manifest, listed, finished, len(errors), sum(sizes))
         write_whole(folder / schema.STATUS, status.to_json().encode())
         # Last, so that a merge that is cut short never passes for a run.
         write_whole(folder / schema.MANIFEST, json.dumps(manifest, indent=1).encode())
     lacks_recipes = len(runs) > 1 and any((run.path / RECIPES).exists() for run in runs)
     missing = status.searches - status.finished
-    return Merged(len(results), missing, sum(sizes), len(sizes), lacks_recipes)
+    return Merged(len(finished), missing, sum(sizes), len(sizes), lacks_recipes)
 
 
 def _require_new(out: Place, originals: Sequence[Place]) -> None:
@@ -85,9 +85,8 @@ def _require_new(out: Place, originals: Sequence[Place]) -> None:
             raise UsageError(
                 f"{out} is or lies in {path}, which must stay as it is. Choose with -o."
             )
-    taken = (schema.MANIFEST, schema.RESULTS, schema.EVALUATIONS, schema.ARTIFACTS)
-    if out.is_file() or any((out / name).exists() for name in taken):
-        raise UsageError(f"{out} is taken. Choose a new folder with -o.")
+    if out.is_file() or (out.is_dir() and any(x.name[0] != "." for x in out.iterdir())):
+        raise UsageError(f"{out} is taken. Choose a new or empty folder with -o.")
 
 
 def _without_dropped(run: Original, rows: pa.Table) -> pa.Table:
@@ -110,13 +109,11 @@ def _copy_files(runs: Sequence[Original], folder: Path) -> None:
     for run in runs:
         winners = _without_dropped(run, run.results)["object_file"].drop_null().to_pylist()
         stems = {str(PurePosixPath(name).with_suffix("")) for name in winners}
-        for name in files_in(run.path):
-            path = PurePosixPath(name)
-            is_shared = path.parts[0] in (schema.ARTIFACTS, schema.ALGORITHMS)
-            if path.parts[0] in _MADE_AGAIN or not (is_shared or len(runs) == 1):
-                continue
-            if name not in sources or str(path.with_suffix("")) in stems:
-                sources[name] = run.path / name
+        for top in (*_SHARED, *_OWN) if len(runs) == 1 else _SHARED:
+            is_file = (path := run.path / top).is_file()
+            for name in [top] if is_file else (f"{top}/{x}" for x in files_in(path)):
+                if name not in sources or str(PurePosixPath(name).with_suffix("")) in stems:
+                    sources[name] = run.path / name
 
     def copy(name: str) -> None:
         with reading(sources[name]):

@@ -1,6 +1,7 @@
 """The `run.json` of several runs together, and the differences that rule one out."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -33,7 +34,7 @@ def joined(manifests: Mapping[str, Manifest]) -> dict[str, Any]:
         config[key] = list(dict.fromkeys(item for x in every for item in x["config"][key]))
     entries = {(y["name"], y["variant"]): y for x in every for y in x["config"]["algorithms"]}
     config["algorithms"] = list(entries.values())
-    conflict(_misnamed(config["algorithms"]))
+    conflict(_misnamed(config["algorithms"], manifests))
     sources: dict[str, dict[str, str]] = {}
     for name, hashes in (item for x in every for item in x.get("sources", {}).items()):
         sources.setdefault(name, {}).update(hashes)
@@ -75,10 +76,20 @@ def _disagreements(terms: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
                 yield f"{name} is {earlier[1]!r:.80} in {earlier[0]}, and {value!r:.80} in {run}"
 
 
-def _misnamed(entries: list[dict[str, Any]]) -> Iterator[str]:
-    """A variant is named by the parameters that its run swept, and resuming must name it alike."""
-    for entry in entries:
-        others = [x["parameters"] for x in entries if x["name"] == entry["name"]]
-        if label_of(entry["parameters"], others) != entry["variant"]:
-            own = entry["variant"] or "none"
-            yield f"the runs sweep different parameters of {entry['name']}, and one sweeps {own}"
+def _misnamed(entries: list[dict[str, Any]], manifests: Mapping[str, Manifest]) -> Iterator[str]:
+    """Resuming sweeps each combination of the parameters' values, and names each by those."""
+    for name in dict.fromkeys(x["name"] for x in entries):
+        own = [x for x in entries if x["name"] == name]
+        runs = {
+            run: [x for x in manifest["config"]["algorithms"] if x["name"] == name]
+            for run, manifest in manifests.items()
+        }
+        every = [x["parameters"] for x in own]
+        combinations = math.prod(len({repr(x.get(key)) for x in every}) for key in every[0])
+        is_named = all(label_of(x["parameters"], every) == x["variant"] for x in own)
+        if not (is_named and (combinations == len(own) or len(own) in map(len, runs.values()))):
+            listed = " and ".join(run for run in runs if runs[run])
+            yield (
+                f"{listed} sweep different parameters of {name}, which no one sweep could. To "
+                "analyse them together, give them all to cgray report or to load"
+            )

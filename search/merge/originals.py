@@ -25,6 +25,7 @@ from search.store.manifest import require_resumable
 
 Row = dict[str, Any]
 
+_REPAIR = "Repair that run with resume=true"
 # Two logs of one search must agree on these, as far as both go.
 _DECIDED = ["index", "actions", "recipe", "status", "cost"]
 
@@ -44,14 +45,29 @@ class Original:
             for shard in self.shards:
                 self.log.include(shard)
         except DamagedRunError as error:
-            raise UsageError(f"Can't merge: {error} Repair {path} with resume=true.") from None
+            raise UsageError(f"Can't merge: {error} {_REPAIR}.") from None
         self.benchmarks = {row["benchmark"]: row for row in rows_of(listed)}
-        self.finished = set(keys_of(self.results))
+        self.has_result = set(keys_of(self.results))
+        self.finished = set(self._finished())
+        """The searches that resuming would leave as they are."""
         self.dropped: set[Key] = set()
         """The searches that another run gives."""
 
     def __str__(self) -> str:
         return str(self.path)
+
+    def _finished(self) -> Iterator[Key]:
+        config, limits = self.manifest["config"], ("evaluations", "seconds")
+        # A project gives each of its searches a budget of its own.
+        is_own = (self.path / schema.UNITS).exists()
+        columns = [*schema.SEARCH_KEY, "evaluations", *(f"budget_{x}" for x in limits)]
+        for key, row in zip(
+            keys_of(self.results), rows_of(self.results.select(columns)), strict=True
+        ):
+            if not self.log.is_whole(key, row["evaluations"] or 0):
+                conflict([f"{self} has lost some of the log of {SearchKey(*key)}. {_REPAIR}"])
+            if is_own or all(row[f"budget_{x}"] == config["budget"][x] for x in limits):
+                yield key
 
     def _ledger(self, name: str, columns: pa.Schema, key: Sequence[str]) -> pa.Table:
         table, *parts = ledger_files(self.path, name)
@@ -92,7 +108,7 @@ def drop_repeats(runs: Sequence[Original]) -> None:
     """A search that several runs have is taken from the first that finished it, or got furthest."""
     holders = defaultdict[Key, list[Original]](list)
     for run in runs:
-        for key in {*run.log, *run.finished}:
+        for key in {*run.log, *run.has_result}:
             holders[key].append(run)
     for key, several in ((key, x) for key, x in holders.items() if len(x) > 1):
         logs = {x: x.log.log(key) or schema.EVALUATION_SCHEMA.empty_table() for x in several}

@@ -33,6 +33,8 @@ _MOST_LABELS = 40
 _MOST_FRONTS = 10
 _LABEL_LENGTH = 44
 _SIZE = (6.4, 4.0)
+_MARKERS = {"-": "o", "--": "s", ":": "^", "-.": "x"}
+"""By the style of line that an algorithm has in other plots."""
 _OWN_FIGURE = "cgray"
 """The id of a figure that was made for one plot, and so may grow to fit its legend."""
 _LEGEND_WIDTH, _HANDLE_WIDTH = 80, 7
@@ -93,8 +95,9 @@ def gains(run: Run, metric: str = "ratio", *, ax: Axes | None = None) -> Axes:
         for number, (name, part, style) in enumerate(series):
             shift = 0.6 * (0.5 - (number + 0.5) / len(series))
             places = order.get_indexer(part["benchmark"]) + shift
+            marker = _MARKERS[style["linestyle"]]
             ax.hlines(places, part["worst"], part["best"], color=style["color"], alpha=0.5)
-            (legend[name],) = ax.plot(part["value"], places, "o", color=style["color"], ms=4.5)
+            (legend[name],) = ax.plot(part["value"], places, marker, color=style["color"], ms=4.5)
         ax.set_yticks(range(len(order)), map(_short, order), **_LITERAL)
         ax.set(xlabel=_metric_label(formula, table), ylim=(-0.6, len(order) - 0.4))
         ax.axvline(formula.neutral, color="0.4", linewidth=0.8)
@@ -244,7 +247,7 @@ def figure_options(labels: int = 0) -> dict[str, Any]:
 def _series(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
     """Each algorithm's name, rows and style. Names are sorted, so colours agree between plots."""
     colours = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", ["black"])
-    styles = itertools.cycle(itertools.product(["-", "--", ":", "-."], colours))
+    styles = itertools.cycle(itertools.product(_MARKERS, colours))
     for (objective, llvm, algorithm), part in table.groupby([*GROUP, "algorithm"]):
         name = algorithm + (f", {objective}" if table["objective"].nunique() > 1 else "")
         name += f", LLVM {llvm}" if table["llvm"].nunique() > 1 else ""

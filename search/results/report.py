@@ -101,7 +101,8 @@ def _repeating(manifest: dict[str, Any]) -> list[str] | None:
         require_resumable(manifest)
     except ValueError:
         return manifest.get("command")
-    return command(manifest["config"])
+    needed = command(manifest["config"])
+    return [word for word in manifest.get("command", needed) if word in needed]
 
 
 def _benchmark_key(row: Row) -> tuple[str, ...]:

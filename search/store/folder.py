@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import json
 import operator
 import os
@@ -30,6 +31,7 @@ LABELS = ("benchmark", "algorithm", "variant", "status")
 """Columns of a shard with few values, which are read as dictionaries."""
 # A pipeline runs to kilobytes, and no statistic needs it.
 _WITHOUT_PIPELINE = pa.schema(field for field in schema.RESULT_SCHEMA if field.name != "pipeline")
+_MOST_RUNS = 10_000
 _LABEL = pa.dictionary(pa.int32(), pa.string())
 
 _Cuts = Sequence[Mapping[str, Any]]
@@ -86,9 +88,15 @@ def open_manifest(run: Place) -> dict[str, Any]:
         return load_manifest(path, str(run))
     if not run.exists():
         raise UsageError(f"There is no run at {run}: the folder does not exist.")
-    inner = sorted(map(str, run.glob(f"*/{schema.MANIFEST}")))
-    advice = f" Did you mean {Path(inner[-1]).parent}?" if inner else ""
+    advice = "".join(f" Did you mean {x}?" for x in runs_in(run)[-1:])
     raise UsageError(f"{run} is not a run folder: it has no {path.name}.{advice}")
+
+
+def runs_in(folder: Place) -> list[Place]:
+    """The runs in a folder's own folders, in the order of their names or numbers."""
+    inner: Iterable[Place] = folder.iterdir() if folder.is_dir() else ()
+    found = (x for x in itertools.islice(inner, _MOST_RUNS) if (x / schema.MANIFEST).is_file())
+    return sorted(found, key=lambda x: (int(x.name) if x.name.isdecimal() else -1, x.name))
 
 
 def list_shards(run: Place) -> list[Place]:

@@ -105,10 +105,11 @@ class Keys:
     """What keeps units with the project's compiler, but makes no difference to yours: flags,
     patterns of flags, and functions that your link provides. harmless=-mfix-*,memmove"""
     objective: str | Objective = _key(Kind.TEXT, "instructions")
-    """What to minimise: instructions (of IR), size (of text and data), runtime, a metric that
-    measure gives, or your own package:Class. With GCC the default is size."""
+    """What to minimise: instructions (of IR), size (of text and data), runtime, executed (by
+    QEMU, for check), a metric that measure gives, or your own package:Class. With GCC the default
+    is size."""
     baseline: str = _key(Kind.TEXT, "", is_optional=True)
-    """The level to beat: Oz, which for GCC is Os, or O3. By default it is O3 only for runtime."""
+    """The level to beat: Oz, which for GCC is Os, or O3. By default it is O3 only for speed."""
     start: str = _key(Kind.TEXT, "baseline", is_optional=True)
     """scratch keeps clang's pipelines out of the searches, which start from no passes. Ratios are
     still against the baseline, and may be below 1."""
@@ -159,6 +160,11 @@ class Keys:
     """Files to copy into the folder where it runs."""
     outputs: tuple[str, ...] = _key(Kind.LIST, (), name="program.outputs")
     """Files that it writes there."""
+    confirm_args: str = _key(Kind.COMMAND_WORDS, "", name="confirm.args", is_optional=True)
+    """For runtime: a second input, which nothing is tuned on, and on which a gain must hold. These
+    three replace the program.* keys of the same names."""
+    confirm_stdin: str = _key(Kind.TEXT, "", name="confirm.stdin", is_optional=True)
+    confirm_inputs: tuple[str, ...] = _key(Kind.PATHS, (), name="confirm.inputs", is_optional=True)
     check: str | Check = _key(Kind.TEXT, "")
     """A shell command that exits 0 if a candidate is correct: check="qemu-arm {}". {} is the
     program, or the object if that does not link alone. {}.o is always the object. Without {}, it

@@ -7,6 +7,7 @@ clocks need not agree.
 
 import contextlib
 import json
+import sys
 import threading
 import time
 import uuid
@@ -20,11 +21,16 @@ from search.store.schema import WRITERS
 _RENEW_SECONDS = 4.0
 # A writer stops by itself well before another may replace it, as an upload may be on its way.
 _VALID_SECONDS, _EXPIRY_SECONDS = 20.0, 40.0
-_LOOK_SECONDS = 1.0
+_LOOK_SECONDS, _LEAVING_SECONDS = 1.0, 5.0
 
 
 class ReplacedError(CgrayError):
     """Another writer has taken the folder over."""
+
+
+def last_renewed(run: StorePath) -> float:
+    """In Unix time, by the store's clock. 0 if the run has no writer."""
+    return max((x.mtime.timestamp() for x in (run / WRITERS).files().values()), default=0.0)
 
 
 class Lease:
@@ -46,8 +52,7 @@ class Lease:
 
     def __exit__(self, *_: object) -> None:
         self._ended.set()
-        self._thread.join(_RENEW_SECONDS)
-        self._release()
+        self._thread.join(_LEAVING_SECONDS)  # If the store hangs, the claim expires instead.
 
     def require(self) -> None:
         """Call this before each write. After a `StoreError` it may hold again."""
@@ -67,6 +72,7 @@ class Lease:
     def _acquire(self) -> None:
         """Wait until each other writer shows that it lives, or has been silent for long enough."""
         first_seen: dict[str, Any] = {}
+        start, has_said = time.monotonic(), False
         while True:
             began = self._write()
             times = {name: x.mtime for name, x in self._writers().items()}
@@ -82,6 +88,14 @@ class Lease:
             if not times:
                 self._renewed = began
                 return
+            if not has_said and time.monotonic() - start > 2 * _RENEW_SECONDS:
+                has_said, note = (
+                    True,
+                    f"waiting up to {_EXPIRY_SECONDS:g} s for its claim to expire",
+                )
+                print(
+                    f"cgray: The last writer of {self._run} is silent, so {note}.", file=sys.stderr
+                )
             time.sleep(_LOOK_SECONDS)
 
     def _keep(self) -> None:
@@ -90,6 +104,7 @@ class Lease:
                 self._renew()
             except StoreError as error:
                 self._trouble = error
+        self._release()
 
     def _renew(self) -> None:
         if self._name not in self._writers():

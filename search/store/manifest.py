@@ -44,7 +44,8 @@ def require_readable(manifest: Any) -> None:
 
 def require_resumable(manifest: Mapping[str, Any]) -> None:
     """Raises `ValueError` if a setting is lost, as its default would mix two runs in one."""
-    optional = {key.name for key in RESTORED if key.is_optional}
+    needed = {key.name.partition(".")[0] for key in RESTORED if not key.is_optional}
+    optional = _CONFIG.keys() - needed - {"algorithms"}
     _require(manifest, {"config": {x: _CONFIG[x] for x in _CONFIG if x not in optional}})
     for key in ("benchmark", "algorithms", "seeds", "passes"):
         if not manifest["config"][key] or "" in manifest["config"][key]:

@@ -33,5 +33,5 @@ class Process(NamedTuple):
             return None
         try:
             return psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
+        except (psutil.NoSuchProcess, OverflowError):
             return False

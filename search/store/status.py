@@ -5,6 +5,7 @@ import dataclasses
 import json
 import threading
 import time
+import typing
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ import pyarrow as pa
 
 from cgray.base.errors import CgrayError, UsageError
 from cgray.base.files import write_whole
-from cgray.base.places import Place
+from cgray.base.places import Place, StorePath
 from search.store import schema
 from search.store.folder import (
     count_rows,
@@ -24,6 +25,7 @@ from search.store.folder import (
     read_table,
     rows_of,
 )
+from search.store.lease import last_renewed
 from search.store.processes import Process
 from search.store.ranking import Rank, Ranking
 
@@ -74,6 +76,8 @@ def read(run: Place) -> Status:
         return _from_tables(run, manifest["config"])
     if status.state != "running":
         return status
+    if isinstance(run, StorePath):  # The status may wait its turn behind many other files.
+        status = dataclasses.replace(status, updated=max(status.updated or 0, last_renewed(run)))
     now, is_alive = time.time(), status.writer and status.writer.is_alive
     is_silent = now - (status.updated or 0) > _SILENT_SECONDS
     if is_alive is False or (is_silent and not is_alive):
@@ -90,9 +94,24 @@ def _stored(run: Place) -> Status | None:
         values = {x.name: stored[x.name] for x in dataclasses.fields(Status)}
         values["leaderboard"] = [Rank(*map(x.get, Rank._fields)) for x in stored["leaderboard"]]
         values["writer"] = stored["writer"] and Process(**stored["writer"])
-        return Status(**values)
+        status = Status(**values)
+        return status if all(map(_is_sound, (status, *status.leaderboard, status.writer))) else None
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
         return None
+
+
+def _is_sound(record: Any) -> bool:
+    """Whether each field has its declared type, and no number is negative or endless."""
+    for name, kind in typing.get_type_hints(type(record)).items() if record else ():
+        value = getattr(record, name)
+        if isinstance(value, int | float) and not 0 <= value < 2**63:
+            return False
+        # JSON may write a whole number for a float.
+        if name != "leaderboard" and not (
+            isinstance(value, kind) or (type(value) is int and isinstance(0.0, kind))
+        ):
+            return False
+    return True
 
 
 def _from_tables(run: Place, config: dict[str, Any]) -> Status:

@@ -25,6 +25,7 @@ TRANSFERS = 16
 _OUTAGE_SECONDS, _RETRY_SECONDS = 180.0, 2.0
 # How long an outage is waited for, once the command has been stopped or has failed.
 _PARTING_SECONDS = 10.0
+_RESUME = "Once the store is back, continue with resume=true."
 _MOST_WAITING, _AT_ONCE = 50_000, 1024
 
 
@@ -46,6 +47,8 @@ class Uploads:
         self._failure: Exception | None = None
         self._patience, self._is_ending = _OUTAGE_SECONDS, False
         self._failing_since: float | None = None
+        self._sent = 0.0
+        """When a file last arrived, on the monotonic clock."""
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -66,9 +69,21 @@ class Uploads:
             with self._changed:
                 self._is_ending = True
                 self._changed.notify_all()
-            thread.join()
+            self._wait_for(thread)
         if self._failure:
             raise self._failure
+
+    def _wait_for(self, thread: threading.Thread) -> None:
+        """For as long as files keep arriving. A call to a store that hangs is left behind."""
+        ending = time.monotonic()
+        try:
+            while thread.is_alive() and time.monotonic() - max(ending, self._sent) < self._patience:
+                thread.join(_RETRY_SECONDS / 10)
+        finally:
+            if thread.is_alive():
+                self._failure = self._failure or StoreError(
+                    f"Could not reach {self._run}. {_RESUME}"
+                )
 
     def _note(self, path: Path) -> None:
         name = path.relative_to(self._folder).as_posix()
@@ -106,7 +121,7 @@ class Uploads:
                         change.contents.unlink()
         except Exception as error:
             with self._changed:
-                self._failure = error
+                self._failure = self._failure or error
                 self._changed.notify_all()
 
     def _take(self) -> list[_Change]:
@@ -116,7 +131,8 @@ class Uploads:
             return [self._waiting.popleft() for _ in range(min(_AT_ONCE, len(self._waiting)))]
 
     def _send(self, change: _Change) -> None:
-        while True:
+        while not self._failure:
+            began = time.monotonic()
             try:
                 self._lease.require()
                 if change.contents:
@@ -124,18 +140,19 @@ class Uploads:
                 else:
                     (self._run / change.name).unlink()
             except StoreError as error:
-                self._wait_out(error)
+                self._wait_out(error, began)
             else:
-                self._failing_since = None
+                self._failing_since, self._sent = None, time.monotonic()
                 return
+        raise self._failure
 
-    def _wait_out(self, error: StoreError) -> None:
+    def _wait_out(self, error: StoreError, began: float) -> None:
         with self._changed:
             if (since := self._failing_since) is None:
-                self._failing_since = since = time.monotonic()
+                self._failing_since = since = began
                 print(f"cgray: {error} Trying again for {self._patience:g} s.", file=sys.stderr)
         if time.monotonic() - since > self._patience:
-            raise StoreError(f"{error} Once the store is back, continue with resume=true.")
+            raise StoreError(f"{error} {_RESUME}")
         time.sleep(_RETRY_SECONDS)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import heapq
+import io
 import json
 import statistics
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from cgray.base.errors import UsageError
+from cgray.base.places import Place
 from cgray.compilers.parameters import is_setting
 from cgray.llvm.passes import find_pass, is_pipeline_text
 from search import Recipe
@@ -100,10 +102,10 @@ Libraries = Mapping[str, Mapping[str, Library]]
 """By objective, and then by the group of targets."""
 
 
-def read(path: Path) -> bytes:
+def read(path: Place) -> bytes:
     """The content of a file that `parse` takes."""
     try:
-        with path.open("rb") as file:
+        with path.open("rb") if isinstance(path, Path) else io.BytesIO(path.read_bytes()) as file:
             content = file.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES:
             raise UsageError(f"A library may have at most {MOST_BYTES >> 20} MiB, unlike {path}.")
@@ -116,7 +118,9 @@ def read(path: Path) -> bytes:
     except UsageError:
         raise
     except OSError as error:
-        raise UsageError(f"Could not read the library {path}: {error.strerror}.") from None
+        raise UsageError(
+            f"Could not read the library {path}: {error.strerror or 'it is missing'}."
+        ) from None
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
         raise UsageError(f"{path} is not a library that `cgray mine` wrote.") from None
     return content

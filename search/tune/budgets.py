@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cgray.base.files import write_whole
+from search.store.schema import SHARES, SPLITS
 from search.tune.units import ProjectUnit, UnitSearch
 
-_SHARES, _SPLITS = ".shares.json", ".splits.json"
 # This much of the budget is spread evenly, so that a small unit still gets a search.
 _EVEN_PART = 0.2
 # Each compiler first gets this much of its unit's budget.
@@ -22,8 +22,8 @@ class Budgets:
 
     def __init__(self, folder: Path, *, resume: bool) -> None:
         self._folder = folder
-        self._shares = _stored(folder / _SHARES) if resume else {}
-        self._splits = _stored(folder / _SPLITS) if resume else {}
+        self._shares = _stored(folder / SHARES) if resume else {}
+        self._splits = _stored(folder / SPLITS) if resume else {}
 
     def of(self, search: UnitSearch) -> float:
         """As a multiple of `budget.*`."""
@@ -34,7 +34,7 @@ class Budgets:
         mean = sum(unit.code_bytes for unit in units) / len(units)
         shares = {x.name: _EVEN_PART + (1 - _EVEN_PART) * x.code_bytes / mean for x in units}
         self._shares = shares | self._shares
-        write_whole(self._folder / _SHARES, json.dumps(self._shares).encode())
+        write_whole(self._folder / SHARES, json.dumps(self._shares).encode())
 
     def on_trial(self, unit: ProjectUnit) -> bool:
         """Whether two compilers have yet to show what they give for the unit."""
@@ -53,7 +53,7 @@ class Budgets:
                 continue
             for search, part in zip(unit.active, parts, strict=True):
                 self._splits[search.name] = max(part, self._splits.get(search.name, 0.0))
-        write_whole(self._folder / _SPLITS, json.dumps(self._splits).encode())
+        write_whole(self._folder / SPLITS, json.dumps(self._splits).encode())
 
 
 def _stored(path: Path) -> dict[str, float]:

@@ -14,9 +14,9 @@ from cgray.base.shell import ShellCommand
 from cgray.cc import recipes
 from cgray.cc.recipes import Recipes
 from cgray.checks.check import CheckError
+from search.store.schema import CHECKS
 from search.tune.bisection import bisect
 
-FOLDER = "check"
 MAX_TRIALS = 200
 FAILED = "its winner failed the check"
 _REBUILD = "Make it rebuild from clean, as `make -B` and `cmake --build DIR --clean-first` do."
@@ -45,7 +45,7 @@ class ProjectCheck:
     def __init__(self, check: ShellCommand, run: Path, quiet: bool) -> None:
         self._check, self._quiet = check, quiet
         # One path for all trials, so that rewriting it makes an incremental build start again.
-        self._file = run.absolute() / FOLDER / recipes.FILE_NAME
+        self._file = run.absolute() / CHECKS / recipes.FILE_NAME
         self._applied: set[str] = set()
         """The units whose objects in the user's build folder are tuned."""
         self._last: set[str] = set()

@@ -20,7 +20,7 @@ from search.driver.sources import ProgramSource, Round
 from search.store import schema
 from search.store.folder import DamagedRunError, read_table
 from search.store.writer import RunWriter
-from search.tune import checking, measuring, summary, units
+from search.tune import measuring, summary, units
 from search.tune.budgets import Budgets
 from search.tune.checking import ProjectCheck
 from search.tune.shipping import UNMATCHED, Shipment, best_rows, untuned_recipes
@@ -29,7 +29,7 @@ from search.tune.with_gcc import GccSearch
 
 
 class Project(ProgramSource):
-    reads = (schema.ARTIFACTS, checking.FOLDER)
+    reads = (schema.ARTIFACTS, schema.CHECKS)
 
     def __init__(self, settings: Settings, *, quiet: bool) -> None:
         super().__init__(settings)

@@ -18,14 +18,13 @@ from search.store.files import write_table
 from search.store.writer import RunWriter
 from search.tune.checking import Findings
 
-REJECTED = "rejected.parquet"
 # A result that differs in these columns is from an extended search, which has its own winner.
 _SAME_SEARCH = (*schema.SEARCH_KEY, "evaluations", "budget_evaluations", "budget_seconds")
 
 
 def still_rejected(writer: RunWriter) -> list[Row]:
     """The rejected winners whose searches have not gone on since."""
-    if not (path := writer.folder / REJECTED).exists():
+    if not (path := writer.folder / schema.REJECTED).exists():
         return []
     current = set(map(_search, writer.results.read(*_SAME_SEARCH[len(schema.SEARCH_KEY) :])))
     return [row for row in pq.ParquetFile(path).read().to_pylist() if _search(row) in current]
@@ -65,9 +64,9 @@ def record(writer: RunWriter, tried: Mapping[str, Unit], findings: Findings) -> 
 def _write(folder: Path, rows: Mapping[tuple[Any, ...], Row]) -> None:
     if rows:
         table = pa.Table.from_pylist(list(rows.values()), schema.RESULT_SCHEMA)
-        write_table(folder / REJECTED, table)
+        write_table(folder / schema.REJECTED, table)
     else:
-        remove(folder / REJECTED)
+        remove(folder / schema.REJECTED)
 
 
 def _key(row: Row) -> tuple[Any, ...]:

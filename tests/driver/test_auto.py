@@ -164,7 +164,7 @@ def test_a_winner_does_not_ask_for_itemised_costs(tmp_path):
 
 def test_register_allocation_across_calls_is_offered_only_where_it_is_safe():
     def offered(triple="x86_64-unknown-linux-gnu", flags=(), checked=True):
-        found = codegen.available(triple, flags, "llvmlite", checked=checked)
+        found = codegen.available(triple, flags, "llvmlite", "Oz", checked=checked)
         return "interprocedural-registers" in found
 
     assert offered()

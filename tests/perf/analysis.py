@@ -93,7 +93,9 @@ def write_run(folder, benchmarks, length, shard_rows):
     pq.write_table(results, folder / schema.RESULTS, compression="zstd", row_group_size=512)
     # One benchmark has no results, so that a status must count the rows of every shard.
     listed = [{"benchmark": name} for name in (*names.to_pylist(), "last")]
-    pq.write_table(pa.Table.from_pylist(listed, schema.BENCHMARK_SCHEMA), folder / schema.BENCHMARKS)
+    pq.write_table(
+        pa.Table.from_pylist(listed, schema.BENCHMARK_SCHEMA), folder / schema.BENCHMARKS
+    )
     algorithms = [{"name": x, "variant": "", "parameters": {}} for x in ALGORITHMS]
     config = {"algorithms": algorithms, "seeds": list(range(SEEDS))}
     manifest = {"format": schema.FORMAT_VERSION, "config": config, "versions": {"llvm": "22"}}
@@ -104,7 +106,9 @@ def write_run(folder, benchmarks, length, shard_rows):
 def measure(folder, call):
     code = f"import sys, search.results as r; run = r.load(sys.argv[1]); assert len(r.{call})"
     if call == STATUS:
-        code = "import os; os.dup2(os.open(os.devnull, os.O_WRONLY), 1); import search.cli.main as m"
+        code = (
+            "import os; os.dup2(os.open(os.devnull, os.O_WRONLY), 1); import search.cli.main as m"
+        )
         code += "; m.run('status')"
     start = time.perf_counter()
     process = subprocess.Popen([sys.executable, "-c", code, folder])

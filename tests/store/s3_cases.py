@@ -148,6 +148,7 @@ def test_every_command_takes_a_uri_and_none_shows_or_stores_a_secret(
         ["sweep", "--cfg", "job", f"out={given}"],
         ["sweep", "-m", *KEYS[1:], "algorithms=random", "seed=1,2", f"out={beside('m')}"],
         ["status", given],
+        ["status", beside("m")],
         ["status", given, "--watch"],
         ["report", given],
         ["validate", given],

@@ -163,6 +163,8 @@ def test_the_store_goes_through_the_same_states_as_the_folder(out, contents, mon
         ("s3://key:a/b+c@bucket/run", "s3://bucket/run"),
         ("s3://k:p@b/r?region=x&session_token=y", "s3://b/r?region=x"),
         ("abfs://box@account.example/run?sig=secret&sv=1", "abfs://box@account.example/run"),
+        ("s3://key:123/secret@bucket/run", "s3://bucket/run"),
+        ("s3://key:secret@bucket/run@2", "s3://bucket/run@2"),
         ("hdfs://host:8020/a@b", "hdfs://host:8020/a@b"),
         ("runs/a:b@c?d=e", "runs/a:b@c?d=e"),
     ],
@@ -177,3 +179,21 @@ def test_a_uri_is_never_taken_for_a_local_folder():
         place(Path("s3://bucket/run"))
     with pytest.raises(UsageError, match="Could not open nowhere://run"):
         place("nowhere://run")
+    with pytest.raises(UsageError, match="# would end it"):
+        place("nowhere://run#1")
+
+
+def test_a_mistyped_command_shows_no_secret(command):
+    done = command("sweep", "s3://someone:secret@bucket/run")
+    assert ("s3://bucket/run" in done.stderr, "secret" in done.stderr) == (True, False)
+
+
+def test_a_store_that_hangs_does_not_hold_up_an_interruption(out, monkeypatch):
+    monkeypatch.setattr(uploads, "_PARTING_SECONDS", 0.1)
+    monkeypatch.setattr(lease, "_LEAVING_SECONDS", 0.1)
+    hanging = threading.Event()
+    with pytest.raises(KeyboardInterrupt), claim(out) as folder:
+        out.store.after = hanging.wait
+        write_whole(folder / "run.json", b"")
+        raise KeyboardInterrupt
+    hanging.set()

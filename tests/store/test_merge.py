@@ -48,11 +48,18 @@ def test_an_unfinished_run_keeps_its_pending_results_and_loses_its_void_rows(
     cut = {"benchmark": "a.c", "algorithm": "random", "variant": "", "seed": 1, "index": 3}
     shards = (run / "evaluations").iterdir()
     (run / "superseded.json").write_text(json.dumps({x.name: [cut] for x in shards}))
-    assert "1 finished searches, and 11 evaluations" in command("merge", run, "-o", "m").stdout
+    assert "1 finished search, and 11 evaluations" in command("merge", run, "-o", "m").stdout
     assert "2 finished searches, and 16" in command("merge", run, whole, "-o", "both").stdout
     assert command("sweep", "resume=true", "out=m", "workers=0").returncode == 0
     for merged in ("m", "both"):
         assert_same_run(Path(merged), whole)
+
+
+def test_a_result_at_an_earlier_budget_gives_way_and_does_not_count_as_finished(make, command):
+    whole, stopped = make("whole", "budget.evaluations=12"), make("stopped")
+    shutil.copy(whole / "run.json", stopped)  # As if it had been extended, and stopped at once.
+    assert "0 finished searches, and 8 evaluations" in command("merge", stopped, "-o", "a").stdout
+    assert "1 finished search, and 12" in command("merge", stopped, whole, "-o", "b").stdout
 
 
 @pytest.mark.parametrize("name", ["format-1", "format-1-auto"])
@@ -86,7 +93,13 @@ def test_a_conflict_is_refused_by_name_and_nothing_is_written(make, command, pro
     pq.write_table(log.set_column(7, "cost", [[1.0] * len(log)]), shard)
     assert "random on a.c, seed 0 has different evaluations" in refusal(base, other)
     shard.write_bytes(b"cut")
-    assert "Repair other with resume=true" in refusal(other)
+    assert "is damaged" in refusal(other)
+    shard.unlink()
+    assert "has lost some of the log of random on a.c" in refusal(other)
+    grids = (
+        make(f"grid{x}", f"algorithm.length={x},9", f"algorithm.lookahead={x},9") for x in (2, 3)
+    )
+    assert "which no one sweep could" in refusal(*grids)
     assert "is taken" in refusal(base, out=other)
     assert "must stay as it is" in refusal(base, out=base / "inner")
     (project / "a.c").write_text("int main(void) { return 0; }")

@@ -88,8 +88,16 @@ def test_silence_and_a_lack_of_progress_are_told_apart(command, project):
         fields = {"state": "running", "writer": writer, "updated": updated, "stalls_at": stalls_at}
         Path("run/status.json").write_text(dataclasses.replace(ended, **fields).to_json())
         assert command("status", "run").stdout.lower().startswith(f"run: {state}")
-    Path("run/status.json").write_bytes(b"")
-    assert (read(Path("run")).state, read(Path("run")).finished) == ("unknown", 2)
+    edits = [{"searches": None}, {"leaderboard": [{}]}, {"seconds_left": math.inf}, {"state": []}]
+    for text in ("", *(json.dumps(json.loads(ended.to_json()) | edit) for edit in edits)):
+        Path("run/status.json").write_text(text)
+        assert (read(Path("run")).state, read(Path("run")).finished) == ("unknown", 2)
+
+
+def test_the_folder_of_a_multirun_shows_each_run(command, project):
+    assert command("sweep", "-m", "benchmark=a.c", "seed=1,2", *KEYS).returncode == 0
+    printed = command("status", "run", "--watch").stdout
+    assert all(x in printed for x in ("run/0: finished", "run/1: finished", "run/report.html"))
 
 
 RESULTS = st.tuples(st.sampled_from("abc"), st.sampled_from("xy"), st.floats(0.5, 2))

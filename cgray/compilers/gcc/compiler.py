@@ -10,12 +10,14 @@ from cachetools import LRUCache
 
 from cgray.base.errors import CompileError, UsageError
 from cgray.base.files import cached, digest
+from cgray.compilers import profiles
 from cgray.compilers.artifact import Artifact
 from cgray.compilers.compiler import Commands, Compiler, Screened, Space
-from cgray.compilers.gcc import functions
+from cgray.compilers.gcc import functions, profiling
 from cgray.compilers.gcc.functions import Definition
 from cgray.compilers.gcc.options import Options
 from cgray.compilers.parameters import Parameter, Value, read_setting
+from cgray.compilers.profiles import Profile
 from cgray.compilers.recipe import Recipe
 from cgray.programs.gcc import GccBenchmark
 from cgray.toolchain.front_end import PREPROCESSED
@@ -25,6 +27,7 @@ _REMEMBERED_BYTES = 32 << 20
 HANDLER = re.compile(
     rb"__attribute(__)?\s*\(\([^;{]*\b_*(interrupt|isr|naked)|gnu::(interrupt|naked)"
 )
+_FIRST_WITH_ZEN_3 = 11
 _NO_IDIOMS = "-fno-tree-loop-distribute-patterns"
 
 
@@ -77,7 +80,8 @@ class GccCompiler(Compiler):
 
     def build(self, recipe: Recipe) -> Artifact:
         text = self.text(recipe)
-        if (code := self._objects.get(key := digest(self._arguments(recipe), text))) is None:
+        key = digest(self._arguments(recipe), text, recipe.profile)
+        if (code := self._objects.get(key)) is None:
             code = self._compile(recipe, text)
             if len(code) <= _REMEMBERED_BYTES:
                 self._objects[key] = code
@@ -89,22 +93,29 @@ class GccCompiler(Compiler):
         parts = functions.sizes(built.code) if recipe.itemised else None
         return Screened(built.metrics["size"], digest(built.code)[:16], parts)
 
+    def profile(self) -> Profile:
+        return profiling.collect(self.benchmark, self._arguments(self.baseline))
+
     def unoptimised(self) -> bytes:
         return self.build(Recipe()).code
 
     def flags(self, recipe: Recipe) -> tuple[str, ...] | None:
-        return None if recipe.functions else self.unit_flags(recipe)
+        return None if recipe.functions or recipe.profile else self.unit_flags(recipe)
 
     def commands(self, recipe: Recipe, stem: str) -> Commands:
         name, files = self.benchmark.input_file[0], {}
         if recipe.functions:
             files[suffix := Path(name).suffix] = self.text(recipe)
             name = f"{stem}{suffix}"
+        copying = ""
+        if recipe.profile:
+            files[".gcda"] = profiles.unpacked(recipe.profile)
+            copying = f'cp "$(dirname "$0")/{stem}.gcda" {profiling.FILE}\n'
         script = f"""\
 #!/bin/sh
 # Makes winner.o in the current folder, with the GCC that benchmark.json names.
 set -e
-gcc={shlex.quote(self._gcc.name)}
+{copying}gcc={shlex.quote(self._gcc.name)}
 "${{GCC:-$gcc}}" {shlex.join(self._arguments(recipe))} -c -o winner.o <"$(dirname "$0")/{name}"
 """
         return Commands(files | {".sh": script.encode()})
@@ -112,8 +123,8 @@ gcc={shlex.quote(self._gcc.name)}
     def outputs(self, recipe: Recipe, added: Sequence[str], folder: Path) -> dict[str, bytes]:
         """The object and its side files, by suffix, under further flags such as `-g`."""
         args = self._with_own_flags(*self.unit_flags(recipe), *added)
-        doing = f"compile {self.benchmark}"
-        return self._gcc.outputs(args, doing=doing, stdin=self.text(recipe), cwd=folder)
+        doing, text = f"compile {self.benchmark}", self.text(recipe)
+        return self._gcc.outputs(args, doing=doing, stdin=text, cwd=folder, beside=_files(recipe))
 
     def unit_flags(self, recipe: Recipe) -> tuple[str, ...]:
         """The recipe's level and parameters, to follow the benchmark's own flags."""
@@ -123,12 +134,13 @@ gcc={shlex.quote(self._gcc.name)}
                 "It has no passes, inlining decisions or code generation options."
             )
         if not recipe.actions:
-            if recipe.parameters or recipe.functions:
+            if recipe.parameters or recipe.functions or recipe.profile:
                 raise UsageError(f"GCC's parameters need the action {self.benchmark.baseline}.")
             return (self._lowest_level,)
         chosen = [self._options.flag(name, value) for name, value in recipe.parameters.items()]
         levels = [f"-{self.benchmark.baseline}", *(x for x in chosen if x.startswith("-O"))]
-        return (levels[-1], *self._guards, *(x for x in chosen if x not in levels))
+        guided = profiling.USE if recipe.profile else ()
+        return (levels[-1], *guided, *self._guards, *(x for x in chosen if x not in levels))
 
     def text(self, recipe: Recipe) -> bytes:
         """The preprocessed source, with an attribute on each function that has its own flags."""
@@ -165,17 +177,23 @@ gcc={shlex.quote(self._gcc.name)}
         ]
 
     def _compile(self, recipe: Recipe, text: bytes) -> bytes:
-        doing = f"compile {self.benchmark}"
-        return self._gcc.outputs(self._arguments(recipe), doing=doing, stdin=text)[".o"]
+        args, doing = self._arguments(recipe), f"compile {self.benchmark}"
+        return self._gcc.outputs(args, doing=doing, stdin=text, beside=_files(recipe))[".o"]
 
     @functools.cached_property
     def _options(self) -> Options:
-        withheld = (
+        withheld: dict[str, str] = (
             {"ipa-icf": "it may make one handler call its twin"} if self._has_handlers else {}
         )
+        if (
+            not self.benchmark.target.triple.startswith("x86_64")
+            or self._gcc.major < _FIRST_WITH_ZEN_3
+        ):
+            withheld["tune"] = "its choices are for x86-64, and need GCC 11"
         own = [*self.benchmark.flags, *(x for x in self._guards if x == _NO_IDIOMS)]
         if any(name.startswith("__FP_FAST_FMA") for name in self._gcc.macros(own)):
-            withheld["expensive-optimizations"] = "it decides which products are fused"
+            fusing = ("expensive-optimizations", "tune")
+            withheld |= dict.fromkeys(fusing, "it decides which products are fused")
         return Options(self._gcc, self.benchmark.baseline, own, withheld)
 
     @functools.cached_property
@@ -254,3 +272,7 @@ gcc={shlex.quote(self._gcc.name)}
             if is_kept
             else f"{self._gcc}'s optimize attribute forgets some of the program's flags"
         )
+
+
+def _files(recipe: Recipe) -> dict[str, bytes]:
+    return {profiling.FILE: profiles.unpacked(recipe.profile)} if recipe.profile else {}

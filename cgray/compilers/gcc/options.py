@@ -70,6 +70,7 @@ class Options:
             *flags["target"],
             *flags["speed"] * is_fast,
             *ranges,
+            *(table["speed_choices"] if is_fast else ()),
         ):
             try:
                 found[name] = widest = self.widest(name)
@@ -142,6 +143,8 @@ def _parameter(name: str, line: Listed) -> Parameter | None:
     is_parameter = line.prefix == "--param=" and not _NOT_HEURISTIC.search(name)
     if is_number and (is_parameter or name in table["target_numbers"]):
         return Integer(int(line.low or 0), int(line.high or _LARGEST), int(line.state))
+    if choices := table["speed_choices"].get(name):
+        return Choice(tuple(choices))
     known = (
         flags["target"] if line.prefix == "-m" else flags["local"] + flags["unit"] + flags["speed"]
     )

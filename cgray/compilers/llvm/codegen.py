@@ -8,7 +8,13 @@ from collections.abc import Iterable
 
 from cgray.base.errors import unknown
 
-SETTINGS = {"no-minsize": ("minsize", False), "frame-pointer": ("frame-pointer", True)}
+_TUNINGS = {f"tune-{name}": ("tune", name) for name in ("znver3", "skylake")}
+"""The processor that x86-64 code is scheduled for. The instruction set stays as it was."""
+SETTINGS: dict[str, tuple[str, bool | str]] = {
+    "no-minsize": ("minsize", False),
+    "frame-pointer": ("frame-pointer", True),
+    **_TUNINGS,
+}
 """Options that give every function a setting. They are edits to the IR, so they have no flags.
 
 -Oz loads small constants by push and pop, which saves two bytes of code on x86-64, and adds six to
@@ -55,7 +61,7 @@ _FOR_X86_64 = {"no-cmov-conversion", "frame-pointer", "no-argument-pushes"}
 
 
 def available(
-    triple: str, clang_flags: Iterable[str], engine: str, *, checked: bool
+    triple: str, clang_flags: Iterable[str], engine: str, level: str, *, checked: bool
 ) -> tuple[str, ...]:
     """The options worth trying. `checked` says whether each winner is run."""
     if triple.startswith(("nvptx", "wasm")):
@@ -66,6 +72,8 @@ def available(
     # and other targets' veneers overwrite some. IPRA is little used, so winners must also be run.
     if not (is_x86_64 and checked) or {"-fpic", "-fPIC"}.intersection(clang_flags):
         unfit.add("interprocedural-registers")
+    if not (is_x86_64 and level == "O3"):
+        unfit.update(_TUNINGS)
     if engine == "system-19":
         unfit.add("order-blocks-for-size")
     return tuple(name for name in OPTIONS if name not in unfit)

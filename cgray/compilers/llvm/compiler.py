@@ -14,9 +14,10 @@ from cgray.base.files import digest
 from cgray.base.isolation import Child, ChildDied
 from cgray.compilers.artifact import Artifact
 from cgray.compilers.compiler import Commands, Compiler, Screened, Space
-from cgray.compilers.llvm import codegen, features, function_choices, options, replay
+from cgray.compilers.llvm import codegen, features, function_choices, options, profiling, replay
 from cgray.compilers.llvm.screening import LinkedSize, Screener
 from cgray.compilers.parameters import Parameter, require_within
+from cgray.compilers.profiles import Profile
 from cgray.compilers.recipe import Recipe
 from cgray.llvm.functions import instruction_counts, open_calls
 from cgray.llvm.module import Module
@@ -55,7 +56,9 @@ class LlvmCompiler(Compiler):
             calls, counts = tuple(open_calls(module)), instruction_counts(module)
             described = features.features(module, counts)
         triple, flags = benchmark.target.triple, benchmark.flags
-        available = codegen.available(triple, flags, benchmark.engine, checked=is_run)
+        available = codegen.available(
+            triple, flags, benchmark.engine, benchmark.level, checked=is_run
+        )
         return Space(
             has_passes=True,
             functions=counts,
@@ -77,7 +80,7 @@ class LlvmCompiler(Compiler):
         if recipe._purpose == "trial":  # A user's own options stay out of this process.
             known = {x: y for x, y in recipe.parameters.items() if options.is_catalogued(x)}
             recipe = dataclasses.replace(recipe, parameters=known)
-        if not _has_own_options(recipe):
+        if not (_has_own_options(recipe) or recipe.profile):
             return self._screener(metric).screen(recipe, self.offset)
         bitcode, count = self._optimise(replay.ir_part(recipe))
         cost = self._generate(recipe).metrics["size"] if by_size else count
@@ -95,19 +98,22 @@ class LlvmCompiler(Compiler):
         # Only a process that observes pays for importing numpy and Gymnasium.
         from cgray.observations.catalogue import observe
 
-        if _has_own_options(recipe):
+        if _has_own_options(recipe) or recipe.profile:
             module = Module(self._optimise(replay.ir_part(recipe))[0], local_names=False)
         else:
             module = self._screener(metric).optimised(recipe)
         with module:
             return observe(ObservedModule(self.benchmark, module, self._measurements), names)
 
+    def profile(self) -> Profile:
+        return profiling.collect(self.benchmark)
+
     def unoptimised(self) -> bytes:
         return clang.to_object(self.benchmark.bitcode, self.benchmark.flags, "O0")
 
     def flags(self, recipe: Recipe) -> tuple[str, ...] | None:
         has_more = recipe.inlining or recipe.functions or replay.ir_part(recipe).codegen
-        if has_more or recipe.actions != self.baseline.actions:
+        if has_more or recipe.profile or recipe.actions != self.baseline.actions:
             return None
         return (f"-{self.benchmark.level}", *replay.generator_flags(recipe))
 

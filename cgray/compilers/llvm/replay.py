@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 
 from cgray.compilers.artifact import Artifact
-from cgray.compilers.llvm import codegen, function_choices, options
+from cgray.compilers.llvm import codegen, function_choices, options, profiling
 from cgray.compilers.recipe import Inlining, Recipe, plain
 from cgray.llvm import functions
 from cgray.llvm.module import Module
@@ -27,6 +27,8 @@ def generate(benchmark: Benchmark, recipe: Recipe, bitcode: bytes, instructions:
 
 def optimise(benchmark: Benchmark, recipe: Recipe) -> Module:
     """The module that a recipe gives. Its actions run as one pipeline, exactly as in `opt`."""
+    if recipe.profile:
+        benchmark = profiling.annotated(benchmark, recipe.profile)
     module = Module(benchmark.bitcode)
     mark_calls(module, recipe.inlining)
     target = benchmark.target.with_options(optimiser_options(recipe))

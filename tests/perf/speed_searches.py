@@ -1,0 +1,76 @@
+"""Searches for run time on the speed corpus, timed afresh on the input that they did not see.
+
+    python tests/perf/speed_searches.py train|test --out FOLDER [--seconds 300] [--compiler clang]
+
+Run it on an idle machine. It resumes, and its table covers every search that FOLDER holds.
+"""
+
+import argparse
+import itertools
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import speed
+from speed import stock
+
+REFERENCE = "clang -O3"
+
+
+def search(name, algorithm, compiler, seconds, out):
+    program = speed.program(name)
+    keys = {
+        "benchmark": program.source,
+        "copt": shlex.join(program.flags),
+        "program.args": shlex.join(program.tuning.args),
+        "program.stdin": program.tuning.stdin,
+        "objective": "runtime",
+        "compiler": compiler,
+        "parameters": "default",
+        "budget.seconds": seconds,
+        "resume": "true",
+        "out": out / name / f"{algorithm}-{compiler}-{seconds}",
+    }
+    line = [Path(sys.executable).with_name("cgray"), "search", algorithm]
+    subprocess.run([*line, *(f"{key}={x}" for key, x in keys.items())], check=True)
+
+
+def ratios(name, out, layouts, rounds):
+    """The reference's time over each build's. A search that confirmed no gain has its baseline."""
+    program, claims = speed.program(name), {}
+    objects = stock.builds(program)
+    builds = list(objects)
+    for run in sorted((out / name).iterdir()):
+        for row in pd.read_parquet(run / "results.parquet").itertuples():
+            objects[run.name], claims[f"{run.name} claimed"] = run / row.object_file, row.ratio
+    times = stock.times(objects, program.reporting, layouts, rounds)
+    times["fastest stock"] = min(times[x] for x in builds)
+    return {x: times[REFERENCE] / seconds for x, seconds in times.items()} | claims
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    add = parser.add_argument
+    add("split", choices=speed.SPLITS)
+    add("--out", type=Path, required=True)
+    add("--seconds", type=int, default=300)
+    add("--compiler", nargs="*", default=["clang"])
+    add("--algorithm", nargs="*", default=["auto"], help="give none for only the table")
+    add("--only", nargs="*", help="these programs")
+    add("--layouts", type=int, default=8)
+    add("--rounds", type=int, default=3, help="0 leaves out the table")
+    args = parser.parse_args()
+    names = [x for x in speed.names(args.split) if not args.only or x in args.only]
+    for compiler, algorithm, name in itertools.product(args.compiler, args.algorithm, names):
+        search(name, algorithm, compiler, args.seconds, args.out)
+    if args.rounds:
+        table = pd.DataFrame({x: ratios(x, args.out, args.layouts, args.rounds) for x in names})
+        table["geometric mean"] = np.exp(np.log(table).mean(axis=1))
+        print(table.round(3).to_string())
+
+
+if __name__ == "__main__":
+    main()
