@@ -93,21 +93,23 @@ class Auto(StrategyAlgorithm):
         problem = self.problem
         is_timed = not problem.is_screened and problem.baseline.recipe.actions == ("O3",)
         if is_timed and (has_default_passes(problem) or not problem.passes):
-            return self._for_speed(problem)
+            return self._for_speed(problem, self.rng)
         return self._with_one_compiler(problem, self._best, self.rng)
 
-    def _for_speed(self, problem: Problem) -> Strategy:
+    def _for_speed(self, problem: Problem, rng: random.Random) -> Strategy:
         from search.techniques import speed  # Only this search pays for importing numpy.
 
         wanted = {name: getattr(self, name) for name in ("functions", "inlining", "codegen")}
         prior = speed.shipped("clang" if problem.passes else "gcc") if self.library else {}
         moves, width = speed_moves.every(problem, **wanted), max(2, self.lookahead // 16)
-        return speed.SpeedSearch(problem, moves, self.rng, prior, width)
+        return speed.SpeedSearch(problem, moves, rng, prior, width)
 
     def _for_image(self, problem: Problem, start: Evaluation) -> Strategy:
-        is_mined = self.library and (has_default_passes(problem) or not problem.passes)
-        first = image_starts.for_image(problem, start.recipe) if is_mined else []
+        is_usual = has_default_passes(problem) or not problem.passes
         rng = random.Random(self.rng.getrandbits(64))
+        if is_usual and not problem.is_screened:
+            return self._for_speed(dataclasses.replace(problem, baseline=start), rng)
+        first = image_starts.for_image(problem, start.recipe) if is_usual and self.library else []
         return self._with_one_compiler(problem, start, rng, first)
 
     def _with_one_compiler(

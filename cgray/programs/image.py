@@ -15,6 +15,7 @@ from cgray.programs.link import Link
 from cgray.programs.program import Program
 from cgray.programs.unit import TranslationUnit
 from cgray.toolchain import zig
+from cgray.toolchain.clang import Level
 from cgray.toolchain.execution import Execution
 from cgray.toolchain.gcc import Gcc
 from cgray.toolchain.target import Target
@@ -46,7 +47,7 @@ class ImageUnit:
     gcc: UnitText | None = None
     clang: UnitText | None = None
     is_small: bool = False
-    """Whether the project's own object is built with -Os, and so need not be built again."""
+    """Whether the project's own object is built with -Os, as is wanted, and so can be reused."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,8 @@ class Image:
     compilers: tuple[str, ...] = ("gcc", "clang")
     starts: tuple[str, ...] = ()
     """Recipes to try first, as JSON."""
+    level: Level = "Oz"
+    """What its units were read and vetted for."""
 
     def object(self, place: str) -> bytes:
         return self.without_lto.get(place) or self.link.objects[place]
@@ -118,8 +121,8 @@ class ImageBenchmark(Benchmark):
 
     @classmethod
     def of(cls, name: str, image: Image, engine: str) -> "ImageBenchmark":
-        target = Target(image.link.gcc.triple)
-        return cls(name, b"", (), "Oz", target, {}, False, Execution(), engine, image=image)
+        level, target = image.level, Target(image.link.gcc.triple)
+        return cls(name, b"", (), level, target, {}, False, Execution(), engine, image=image)
 
     @functools.cached_property
     def key(self) -> str:
@@ -159,7 +162,8 @@ class ImageBenchmark(Benchmark):
         return cls.of(fields["image"], Image.unpack(bitcode), fields["engine"])
 
     def program(self) -> "ImageProgram":
-        return ImageProgram(self.name, (), "Oz", False, Execution(), self.engine, benchmark=self)
+        fields = self.name, (), self.level, False, Execution(), self.engine
+        return ImageProgram(*fields, benchmark=self)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,6 +35,21 @@ _MOST_ROWS = {"library": 12, "file": 15, "symbol": 25}
 _DEMANGLING_SECONDS = 10
 
 
+class Wording(NamedTuple):
+    """For the cost that an image was tuned for."""
+
+    key: str
+    """Of a stock build's cost, in `schema.IMAGE`."""
+    unit: str
+    better: str
+
+
+WORDING = {
+    "size": Wording("bytes", "bytes", "smaller"),
+    "executed": Wording("executed", "instructions run", "fewer"),
+}
+
+
 class Change(NamedTuple):
     name: str
     before: float | None
@@ -44,7 +59,7 @@ class Change(NamedTuple):
 
 class StockBuild(NamedTuple):
     name: str
-    size: float | None
+    cost: float | None
     kind: str = "stock"
     error: str = ""
 
@@ -58,7 +73,7 @@ def described(folder: RunFolder, row: Row | None) -> dict[str, Any]:
     config = folder.manifest["config"]
     found: dict[str, Any] = {"name": config["image"], "run": folder.path.name, "row": row}
     found |= {"build": config.get("build"), "problem": "", "builds": [], "changes": {}}
-    found |= {"units": [], "unit_count": 0, "prebuilt": []}
+    found |= {"units": [], "unit_count": 0, "prebuilt": [], "words": WORDING[config["objective"]]}
     if not row:
         return found | {"problem": "The run has shipped no image. Continue it with resume=true."}
     found["metrics"] = _metrics({"size": row["baseline_bytes"]}, row["metrics"] or {}, config)
@@ -83,17 +98,18 @@ def _details(stored: Any, row: Row, config: Row) -> dict[str, Any]:
     ]
     if [sum(x[when] for x in symbols) for when in ("before", "after")] != [before, after]:
         raise ValueError("it describes another image than the results do")
+    key = WORDING[config["objective"]].key
     stock = [
-        StockBuild(str(x["name"]), _number(x["bytes"]), error=str(x["error"] or ""))
+        StockBuild(str(x["name"]), _number(x[key]), error=str(x["error"] or ""))
         for x in stored["stock"]
     ]
-    stock.sort(key=lambda x: -math.inf if x.size is None else x.size, reverse=True)
+    stock.sort(key=lambda x: -math.inf if x.cost is None else x.cost, reverse=True)
     return {
         "metrics": _metrics(dict(stored["before"]), dict(stored["after"]), config),
         "builds": [
-            StockBuild(OWN_BUILD, before, "own"),
+            StockBuild(OWN_BUILD, row["baseline_cost"], "own"),
             *stock,
-            StockBuild("Shipped", after, "best"),
+            StockBuild("Shipped", row["best_cost"], "best"),
         ],
         "changes": {column: _changes(symbols, column) for column in _MOST_ROWS},
         "units": list(_left_out(stored["units"])),

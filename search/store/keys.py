@@ -94,7 +94,7 @@ class Keys:
     build: str = _key(Kind.TEXT, "", is_optional=True)
     """For cgray tune: a shell command that builds your project from clean through cgray-cc."""
     image: str = _key(Kind.TEXT, "", is_optional=True)
-    """The linked file that build makes, to be shrunk as a whole. {} in check is then a candidate
+    """The linked file that build makes, to be tuned as a whole. {} in check is then a candidate
     image, and at_most also takes ram, stack and executed."""
     start_from: str = _key(Kind.TEXT, "", name="from", is_optional=True)
     """An earlier run or export of the image, whose recipe the search starts from."""

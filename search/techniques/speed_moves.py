@@ -83,14 +83,15 @@ def _for_function(problem: Problem) -> Iterator[tuple[str, tuple[str, ...]]]:
 
 
 def applied(baseline: Recipe, moves: Iterable[Move]) -> Recipe:
-    values, functions, codegen, inlining, actions = {}, [], [], [], baseline.actions
+    values, actions = dict(baseline.parameters), baseline.actions
+    functions, codegen, inlining = [*baseline.functions], [*baseline.codegen], [*baseline.inlining]
     for kind, name, value, function in sorted(moves, key=lambda x: x.slot):
         if isinstance(value, tuple):
             functions.append((function, value))
         elif kind == "parameter":
             values[name] = value
         elif kind == "codegen":
-            codegen.append(str(value))
+            codegen += [str(value)] * (value not in codegen)
         elif kind == "inline":
             inlining.append(Inlining(function, bool(value)))
         else:

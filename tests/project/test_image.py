@@ -220,6 +220,46 @@ def test_limits_hold_and_a_resumed_search_goes_on(firmware):
     assert any(x["error"] for x in firmware.described["stock"])
 
 
+@pytest.mark.parametrize("compiler", ["own", "clang"])
+def test_an_image_is_tuned_for_the_instructions_that_it_runs(firmware, capsys, compiler):
+    firmware.tune(CHECK, "objective=executed", f"compiler={compiler}", evaluations=7)
+    row, printed = firmware.row, capsys.readouterr().out
+    before, after = (firmware.described[x]["executed"] for x in ("before", "after"))
+    stock = [x["executed"] for x in firmware.described["stock"]]
+    assert row["baseline_cost"] == before > min(stock) >= after == row["best_cost"]
+    assert printed.startswith(f"app.elf: {before:,.0f} instructions run before and {after:,.0f}")
+    assert {x["role"] for x in firmware.described["units"]} <= {"joined", "apart"}
+
+    assert main(["validate", str(firmware.run)]) == 0
+    assert main(["report", str(firmware.run)]) == 0
+    assert f"{before:,.0f} instructions run before" in (firmware.run / "report.html").read_text()
+    assert main(["export", str(firmware.run), "--flags"]) == 2
+    assert main(["export", str(firmware.run), "-o", "cgray.json"]) == 0
+    tuned = {"CGRAY_RUN": firmware.root / "cgray.json", "CGRAY_STRICT": 1}
+    firmware.sh(BUILD, **tuned)
+    assert firmware.image == firmware.shipped
+    firmware.edit("main.c", "return sum", "return !input || sum")
+    assert NEWER in firmware.sh(f"{BUILD} && qemu-arm app.elf", **tuned)
+
+
+def test_speed_never_changes_which_products_are_fused(firmware):
+    """Inlining `square` at -O3 would let GCC fuse it with the sum, and so give a result above 0."""
+    (firmware.root / "fused.c").write_text("float fused(float a, float b) { return a * a + b; }\n")
+    (firmware.root / "main.c").write_text(
+        '__attribute__((section(".data.own"))) volatile float x = 1 + 0x1p-12f;\n'
+        "volatile float y = -(1 + 0x1p-11f);\n"
+        "float fused(float, float);\n"
+        "float square(float a) { x = x; y = y; x = x; y = y; return a * a; }\n"
+        "int main(void) { return square(x) + y != 0 || fused(x, y) == 0; }\n"
+    )
+    firmware.edit("Makefile", "-mthumb", "-mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16")
+    firmware.tune(CHECK, "objective=executed", "compiler=own", evaluations=5)
+    assert [x["error"] for x in firmware.described["stock"]] == [""] * 4
+    units = {x["name"]: x for x in firmware.described["units"]}
+    assert units["main.c"]["role"] == "apart"
+    assert units["fused.c"]["role"] == "fixed" and "fuses" in units["fused.c"]["reason"]
+
+
 def test_a_stripped_build_with_lto_is_never_made_larger(firmware):
     firmware.edit("Makefile", "-Os -g", "-Os -flto -s")
     firmware.tune(CHECK, "compiler=own", evaluations=3)

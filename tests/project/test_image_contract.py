@@ -64,19 +64,20 @@ class Result(NamedTuple):
 class Project:
     """Built once. Each recipe then needs only a new link."""
 
-    def __init__(self, parent, case):
+    def __init__(self, parent, case, level):
         for tool in case.tools.split():
             if not shutil.which(tool):
                 pytest.skip(f"{tool} is not installed")
-        self._case = case
+        self._case, self._level = case, level
         self._root = shutil.copytree(CASES, parent / "my board, é") / case.folder
         shutil.copy(CASES / "spare.c", self._root)
         self.plain = self._build("project", {})
 
     def tuned(self, recipe, *, may_be_refused=False):
-        result = self._build(*RECIPES[recipe])
+        action, parameters = RECIPES[recipe]
+        result = self._build(self._level if action == "Oz" else action, parameters)
         assert may_be_refused or "is linked normally" not in result.notes, result.notes
-        assert sizes(result.image).total <= sizes(self.plain.image).total
+        assert self._level == "O3" or sizes(result.image).total <= sizes(self.plain.image).total
         return result
 
     def _build(self, action, parameters):
@@ -85,7 +86,7 @@ class Project:
             image.name, {"version": 2, "actions": [action], "parameters": parameters}
         )
         # An unchanged time keeps the objects up to date, as they depend on this file.
-        Recipes(choice.chosen(), clang.version(), "Oz", [], image=recipe).write(export)
+        Recipes(choice.chosen(), clang.version(), self._level, [], image=recipe).write(export)
         os.utime(export, (0, 0))
         image.unlink(missing_ok=True)
         built = self._sh(self._case.build, CGRAY_RUN=str(export))
@@ -109,7 +110,20 @@ class Project:
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    return functools.cache(lambda name: Project(tmp_path_factory.mktemp("image"), PROJECTS[name]))
+    return functools.cache(
+        lambda name, level="Oz": Project(tmp_path_factory.mktemp("image"), PROJECTS[name], level)
+    )
+
+
+@pytest.mark.parametrize("name", [x for x in PROJECTS if x != "placed by -Wl"])
+def test_tuning_for_speed_keeps_the_same_promises(project, name):
+    fast = project(name, "O3")
+    suffix = " uncollected" * (name in ("bare", "waiting", "mixed"))
+    assert fast.plain.printed[-1] == "status 0"
+    for compiler in ("gcc", "clang"):
+        tuned = fast.tuned(compiler + suffix)
+        assert tuned.image != fast.plain.image
+        assert tuned.printed == fast.plain.printed
 
 
 @pytest.mark.parametrize("recipe", ["gcc", "clang", "gcc by unit", "clang by unit"])

@@ -37,7 +37,7 @@ def apply(program: str, command: Command, started: float, known: Recipes) -> Ite
         captured = capture(program, command, started)
         terms = Terms(
             ("gcc", "clang") if uses_clang(recipe) else ("gcc",),
-            *(stored.exclude, known.harmless, stored.unreadable, stored.vetted),
+            *(stored.exclude, known.harmless, stored.unreadable, stored.vetted, known.level),
         )
         with using_engine(known.engine):
             assembly = Assembly(captured, terms)
@@ -51,7 +51,7 @@ def apply(program: str, command: Command, started: float, known: Recipes) -> Ite
         raise NotApplied(f"its recipe failed: {error}".rstrip(".")) from None
     plain, is_new = output.read_bytes(), linked.content != stored.checked
     if is_new:
-        if (loss := sizes(linked.image).total - sizes(plain).total) > 0:
+        if known.level == "Oz" and (loss := sizes(linked.image).total - sizes(plain).total) > 0:
             raise NotApplied(f"its recipe now makes it {loss:,} bytes larger")
         _require_limits(stored, plain, linked.image, captured.link.gcc.tool("objdump"))
     mode = output.stat().st_mode

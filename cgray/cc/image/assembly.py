@@ -19,6 +19,7 @@ from cgray.cc.image.units import SourceUnit, Vetted, is_for_lto
 from cgray.checks.contract.outline import Outline
 from cgray.compilers.image.linking import Linker
 from cgray.programs.image import Image, ImageUnit, UnitText
+from cgray.toolchain.clang import Level
 
 # Both compilers keep these with each function, or are done with them before they optimise.
 _PER_UNIT = re.compile(
@@ -39,6 +40,7 @@ class Terms(NamedTuple):
     unreadable: Mapping[str, str] = {}
     """The units that the search could not read, by their file's name, with the reasons."""
     vetted: Mapping[str, list[str]] = {}
+    level: Level = "Oz"
 
 
 class Assembly:
@@ -46,12 +48,12 @@ class Assembly:
         self._captured, self._terms, self._link = captured, terms, captured.link
         self._script = Script(captured.scripts)
         known = [
-            SourceUnit(place, record, self._link.objects[place], terms.harmless)
+            SourceUnit(place, record, self._link.objects[place], terms.harmless, terms.level)
             for place, record in captured.records.items()
         ]
         for_lto = [unit for unit in known if is_for_lto(self._link.objects[unit.place])]
         codes = dict(threads.each(lambda unit: (unit.place, unit.code), for_lto))
-        self._plain = Image(self._link, captured.built, without_lto=codes)
+        self._plain = Image(self._link, captured.built, without_lto=codes, level=terms.level)
         self.reference = Linker(self._plain).reference
         self._live = Counter[str]()
         for piece in self.reference.pieces:
@@ -94,7 +96,7 @@ class Assembly:
             name, place = os.path.relpath(unit.record.path), unit.place
             if place in unused and place not in fixed:
                 return ImageUnit(name, place, "unused", "the link discards all of it")
-            if reason := fixed.get(place) or (place in apart and unit.breaches_when_small()):
+            if reason := fixed.get(place) or (place in apart and unit.breaches_at_level()):
                 return ImageUnit(name, place, "fixed", reason)
             text = unit.for_gcc(is_joined=place not in apart)
             if place in apart:
@@ -130,7 +132,8 @@ class Assembly:
 
     def _fenced(self) -> dict[str, str]:
         """By place, why a unit must keep its object whatever its code is."""
-        found = fences.built_for_speed(self.sources, self._terms.harmless)
+        is_shrunk = self._terms.level == "Oz"
+        found = fences.built_for_speed(self.sources, self._terms.harmless) if is_shrunk else {}
         for _, section, place, *_ in self.reference.pieces:
             is_plain = place in self._outlines and section not in self._outlines[place].named
             if is_plain and (pattern := self._script.naming_section(section)):

@@ -23,7 +23,7 @@ from cgray.checks.contract import imports, objects
 from cgray.checks.contract.images import LINKED
 from cgray.checks.contract.outline import Outline, source_name
 from cgray.compilers.gcc.compiler import HANDLER, GccCompiler
-from cgray.programs.gcc import GccProgram
+from cgray.programs.gcc import LEVELS, GccProgram
 from cgray.programs.image import UnitText
 from cgray.programs.source import Source
 from cgray.programs.unit import TranslationUnit
@@ -74,8 +74,11 @@ def _last_name(symbol: str) -> str:
 
 
 class SourceUnit:
-    def __init__(self, place: str, record: Record, built: bytes, harmless: Sequence[str]) -> None:
+    def __init__(
+        self, place: str, record: Record, built: bytes, harmless: Sequence[str], level: clang.Level
+    ) -> None:
         self.place, self.record, self._built, self._harmless = place, record, built, harmless
+        self._level = level
         self.command = parse(record.args, Path(record.directory))
         own = Compilation(self.command, record.source, record.language, record.compiler)
         self.own = own.with_plain_headers()
@@ -150,22 +153,23 @@ class SourceUnit:
         fixed, apart = self._remembered(self._stamp, known, ask)
         return fixed, apart
 
-    def breaches_when_small(self) -> str:
-        """For a unit that is apart: what its GCC's -Os does to its contract."""
+    def breaches_at_level(self) -> str:
+        """For a unit that is apart: what its GCC's -Os or -O3 does to its contract."""
         if self.is_small:
             return ""
         compiler = GccCompiler(self._program.compile())
         found = objects.breaches(self.code, compiler.build(compiler.baseline).code, LINKED)
-        return f"with -Os, {found[0]}" if found else ""
+        return f"with -{LEVELS[self._level]}, {found[0]}" if found else ""
 
     @property
     def is_small(self) -> bool:
-        return self.command.level == "-Os"
+        return self.command.level == "-Os" and self._level == "Oz"
 
     def for_gcc(self, *, is_joined: bool) -> UnitText:
         (read,) = self._program.units
-        # Inlining across units could fuse a product with a sum, which changes how they round.
-        flags = (*read.flags, *["-ffp-contract=off"] * (is_joined and self._may_newly_fuse))
+        # More inlining could fuse a product with a sum, which changes how they round.
+        may_inline_more = is_joined or self._level == "O3"
+        flags = (*read.flags, *["-ffp-contract=off"] * (may_inline_more and self._may_newly_fuse))
         data = _anchored(read.data, self._debug_folder, is_joined) if self._debug else read.data
         return UnitText(dataclasses.replace(read, flags=flags, data=data), self._debug)
 
@@ -175,8 +179,8 @@ class SourceUnit:
         try:
             carried = carrying.for_clang(own, harmless)
             translation = translate(own.command, own.path, own.language, own.compiler, (), carried)
-            (read,) = Source(own.path, (translation.file,)).read().units
-            subject = Subject(own, translation, read, "Oz", harmless)
+            (read,) = Source(own.path, (translation.file,)).read(level=self._level).units
+            subject = Subject(own, translation, read, self._level, harmless)
             stamp = digest(self._stamp, self._fingerprint(read), read.flags, clang.version())
             reasons = self._remembered(stamp, known, lambda: self._against_clang(subject))
         except Untunable as reason:
@@ -193,11 +197,11 @@ class SourceUnit:
 
     @functools.cached_property
     def level_macros(self) -> list[str]:
-        return own_gcc.level_macros(self.own, "Oz")
+        return own_gcc.level_macros(self.own, self._level)
 
     @functools.cached_property
     def _program(self) -> GccProgram:
-        return own_gcc.read(self.own, self.record.source, self.level_macros, "Oz")
+        return own_gcc.read(self.own, self.record.source, self.level_macros, self._level)
 
     @property
     def _debug(self) -> tuple[str, ...]:
@@ -242,6 +246,8 @@ class SourceUnit:
             if limit not in self._harmless:
                 yield f"{limit} would not hold for code that is built at the link"
         yield from own_gcc.objections(self.own, self._program, self.level_macros, self._harmless)
+        if self._level == "O3":
+            yield from self._against_inlining()
 
     def _against_joining(self) -> Iterator[str]:
         outline, code = self.outline, self.project_code
@@ -258,7 +264,10 @@ class SourceUnit:
                 yield f"its assembly names {min(named)}"
             elif _DEFINES.search(text):
                 yield "its assembly defines names or sections"
-        if self._may_newly_fuse and re.search(r"\b(float|double)\b", code):
+        yield from self._against_inlining()
+
+    def _against_inlining(self) -> Iterator[str]:
+        if self._may_newly_fuse and re.search(r"\b(float|double)\b", self.project_code):
             plain, unfused = (self.own.object(*REPEATABLE, *x) for x in ([], ["-ffp-contract=off"]))
             if Linked(plain).content != Linked(unfused).content:
                 yield "GCC fuses its products and sums, which inlining would round differently"

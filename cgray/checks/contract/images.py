@@ -9,7 +9,6 @@ from cgray.checks.contract.imports import Link
 from cgray.compilers.artifact import Artifact
 from cgray.compilers.image.compiler import ImageCompiler
 from cgray.compilers.llvm import replay
-from cgray.compilers.recipe import Recipe
 from cgray.programs.image import ImageBenchmark
 
 LINKED = Link(True, ("*",))
@@ -56,5 +55,6 @@ class ImageCheck(Check):
 
     @functools.cached_property
     def _expected(self) -> tuple[modules.Duties, frozenset[str]]:
-        with replay.optimise(self._compiler.llvm.module(), Recipe(("Oz",))) as module:
+        llvm = self._compiler.llvm
+        with replay.optimise(llvm.module(), llvm.baseline) as module:
             return read_module(module.bitcode())

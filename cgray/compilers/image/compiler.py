@@ -18,9 +18,12 @@ from cgray.compilers.image.linking import (
 from cgray.compilers.image.route import AsBuilt, Route
 from cgray.compilers.image.with_gcc import ACTION, GccRoute
 from cgray.compilers.image.with_llvm import LlvmRoute
-from cgray.compilers.parameters import Parameter
+from cgray.compilers.parameters import Parameter, Value
 from cgray.compilers.recipe import Recipe
 from cgray.programs.image import AS_BUILT, ImageBenchmark
+
+_Stock = tuple[str, bool, str, Mapping[str, Value]]
+"""A build's name, whether the image can have it, its action and its parameters."""
 
 
 def uses_clang(recipe: Recipe) -> bool:
@@ -52,11 +55,31 @@ class ImageCompiler(Compiler):
     def stock(self) -> dict[str, Recipe]:
         """The builds that need no search, by name. The likeliest to win come first."""
         has_gcc, has_llvm = (x in self.alternatives for x in (self.gcc, self.llvm))
+        builds = self._small if self.benchmark.level == "Oz" else self._fast
+        return {
+            name: Recipe((action,), parameters=values)
+            for name, fits, action, values in builds(has_gcc, has_llvm)
+            if fits
+        }
+
+    def _fast(self, has_gcc: bool, has_llvm: bool) -> list[_Stock]:
+        split = dict.fromkeys((FUNCTION_SECTIONS, DATA_SECTIONS), True)
+        return [
+            ("GCC -O3 with LTO", has_gcc, ACTION, {}),
+            ("clang -O3 with LTO", has_llvm, "O3", {}),
+            ("GCC -O2 with LTO", has_gcc, ACTION, {"O": "2"}),
+            ("clang -O2 with LTO", has_llvm, "default<O2>", {}),
+            ("GCC -O3", has_gcc, ACTION, {LTO: False}),
+            ("GCC -O2", has_gcc, ACTION, {"O": "2", LTO: False}),
+            ("clang -O3", has_llvm, "O3", split | {LTO: False}),
+        ]
+
+    def _small(self, has_gcc: bool, has_llvm: bool) -> list[_Stock]:
         has_oz = has_gcc and "O" in self.gcc.parameters
         may_drop = not (self._image.link.collects or self.linker.against_collecting)
         split = dict.fromkeys((FUNCTION_SECTIONS, DATA_SECTIONS), True)
         unsplit = dict.fromkeys(split, False)
-        builds: list[tuple[str, bool, str, dict[str, bool] | dict[str, str]]] = [
+        return [
             ("GCC -Os with LTO", has_gcc, ACTION, {}),
             ("clang -Oz with LTO", has_llvm, "Oz", {}),
             ("GCC -Os with LTO, in one section", has_gcc, ACTION, unsplit),
@@ -79,7 +102,6 @@ class ImageCompiler(Compiler):
             ("clang -Oz with LTO, no --gc-sections", has_llvm and may_drop, "Oz", {COLLECT: False}),
             ("GCC -Oz with LTO", has_oz, ACTION, {"O": "z"}),
         ]
-        return {name: Recipe((x,), parameters=values) for name, fits, x, values in builds if fits}
 
     def route(self, recipe: Recipe) -> Route:
         if recipe.actions[:1] in ((), (AS_BUILT,)):

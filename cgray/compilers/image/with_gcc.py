@@ -151,7 +151,8 @@ def unit_compiler(benchmark: ImageBenchmark, unit: ImageUnit) -> GccCompiler:
     assert unit.gcc and unit.gcc.read.language
     return GccCompiler(
         GccBenchmark(
-            *(unit.name, b"", unit.gcc.read.flags, "Oz", benchmark.target, {}, False, Execution()),
+            *(unit.name, b"", unit.gcc.read.flags, benchmark.level, benchmark.target),
+            *({}, False, Execution()),
             gcc=benchmark.image.link.gcc,
             language=unit.gcc.read.language,
             source=unit.gcc.read.data,

@@ -33,7 +33,7 @@ class LlvmRoute(Route):
         self, benchmark: ImageBenchmark, linker: Linker, gcc: GccRoute, jobs: int = 1
     ) -> None:
         super().__init__(benchmark, linker, jobs)
-        self.baseline, self._gcc = Recipe(("Oz",)), gcc
+        self.baseline, self._gcc = Recipe((benchmark.level,)), gcc
         self._units = [unit for unit in self._image.units if unit.clang]
         self._texts = [unit.clang for unit in self._units if unit.clang]
         self._whole = functools.lru_cache(_REMEMBERED_LAYOUTS)(self._compiler_for)
@@ -52,7 +52,7 @@ class LlvmRoute(Route):
     def make(self, recipe: Recipe) -> Made:
         layout, inner = self._split(recipe)
         if not layout.lto:
-            units = self._each(functools.partial(_bitcode, debug=layout.debug), self._texts)
+            units = self._bitcodes(self._texts, layout.debug)
             codes = [
                 replay.build(self._benchmark(bitcode, text.read.flags, layout), inner).code
                 for bitcode, text in zip(units, self._texts, strict=True)
@@ -99,16 +99,20 @@ class LlvmRoute(Route):
         kept = (x for x in flags if layout.data_sections or x != "-mno-global-merge")
         flags = (*kept, *layout.section_flags)
         pipelines = {**clang.pipelines(flags), **substitutes(clang.version())}
-        described = clang.target(flags, "Oz"), pipelines, False, Execution(), self.benchmark.engine
-        return Benchmark(self.benchmark.name, bitcode, flags, "Oz", *described)
+        level, engine = self.benchmark.level, self.benchmark.engine
+        described = clang.target(flags, level), pipelines, False, Execution(), engine
+        return Benchmark(self.benchmark.name, bitcode, flags, level, *described)
+
+    def _bitcodes(self, texts: Sequence[UnitText], debug: bool) -> list[bytes]:
+        return self._each(lambda text: _bitcode(text, self.benchmark.level, debug=debug), texts)
 
     def _join(self, debug: bool) -> bytes:
-        units = self._each(functools.partial(_bitcode, debug=debug), self._texts)
+        units = self._bitcodes(self._texts, debug)
         if not debug:
             # Any debug information makes LLVM describe all frames, which hinders its outliner.
             # An empty unit brings that about, so the search sees the sizes that will be shipped.
             described = [text for text in self._texts if text.debug]
-            units += [_bitcode(_emptied(text), debug=True) for text in described[:1]]
+            units += self._bitcodes([_emptied(text) for text in described[:1]], debug=True)
         exported = frozenset(self._image.promises.exported)
         return joining.joined(units, exported, self._settings.benchmark.target)
 
@@ -131,14 +135,14 @@ def _emptied(text: UnitText) -> UnitText:
     return dataclasses.replace(text, read=dataclasses.replace(text.read, data=b""))
 
 
-def _bitcode(text: UnitText, *, debug: bool) -> bytes:
+def _bitcode(text: UnitText, level: clang.Level, *, debug: bool) -> bytes:
     unit, asked = text.read, text.debug * debug
     language = unit.language or "c"
     key = digest(
-        unit.name, unit.data, language, unit.flags, asked, clang.program(), clang.version()
+        unit.name, unit.data, language, unit.flags, level, asked, clang.program(), clang.version()
     )
     return cached(
         "bitcode",
         f"{key}.bc",
-        lambda: clang.to_bitcode(unit.name, unit.data, language, unit.flags, "Oz", debug=asked),
+        lambda: clang.to_bitcode(unit.name, unit.data, language, unit.flags, level, debug=asked),
     ).read_bytes()

@@ -64,6 +64,11 @@ def export(folder: RunFolder, check: str | bool) -> ImageFlags:
     task = stored_task(folder, row)
     if not isinstance(benchmark := task.benchmark, ImageBenchmark):
         raise UsageError(f"{folder.name} is damaged: it names an image, and holds none.")
+    if benchmark.level != "Oz":
+        raise UsageError(
+            f"{folder.name} is tuned for speed, and a line of flags is only for size. Export it "
+            "with -o FILE, and build through cgray-cc."
+        )
     if "gcc" not in benchmark.image.compilers:
         raise UsageError(
             f"{folder.name} searched only clang, and flags are for the project's own GCC. "

@@ -28,6 +28,7 @@ from cgray.toolchain import clang, elf
 from cgray.toolchain.link_map import Linked
 from search.driver.settings import Settings
 from search.results import image_changes
+from search.results.image_report import WORDING
 from search.store import schema
 from search.store.artifacts import Artifacts, SearchResult
 from search.store.log import LogEntry, SearchKey, entries
@@ -108,7 +109,8 @@ class ImageShipment:
             sorted({Path(unit.place).name for unit in assembly.sources}),
             *(settings.exclude, settings.at_most, assembly.unreadable, assembly.vetted),
         )
-        known = Recipes(self._benchmark.engine, clang.version(), "Oz", [], image=image)
+        engine, level = self._benchmark.engine, self._benchmark.level
+        known = Recipes(engine, clang.version(), level, [], image=image)
         known._replace(harmless=settings.harmless).write(folder / recipes.FILE_NAME)
 
     def _described(self, baseline: Build, best: Build, log: Sequence[LogEntry]) -> dict[str, Any]:
@@ -116,6 +118,7 @@ class ImageShipment:
         told = {entry.evaluation.recipe: entry.evaluation for entry in reversed(log)}
         named = dict(zip([_EARLIER], map(Recipe.from_json, image.starts), strict=False))
         named |= self._compiler.stock
+        cost = WORDING[self._settings.goal.name].key
         names = {unit.place: unit.name for unit in image.units}
         free = {unit.place for unit in image.units if unit.gcc}
         return {
@@ -123,7 +126,8 @@ class ImageShipment:
             "before": baseline.evaluation.metrics,
             "after": best.evaluation.metrics,
             "stock": [
-                {"name": name, "bytes": told[x].cost, "error": told[x].error}
+                {"name": name, "bytes": (told[x].metrics or {}).get("size"), "error": told[x].error}
+                | {cost: told[x].cost}
                 for name, x in named.items()
                 if x in told
             ],

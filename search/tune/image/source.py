@@ -16,6 +16,7 @@ from cgray.compilers.compiler import Compiler
 from cgray.compilers.image.linking import DEBUG
 from cgray.compilers.recipe import Recipe
 from cgray.compilers.registry import compiler_for
+from cgray.evaluation.objective import Executed
 from cgray.programs.image import ImageBenchmark
 from cgray.programs.program import Program
 from cgray.toolchain.gcc import Gcc
@@ -43,7 +44,7 @@ class ImageSource(ProgramSource):
         _require_repeatable(captured, settings.image)
         self._say("Reading its units, to learn what each compiler may do with them.")
         terms = Terms(_COMPILERS[settings.compiler], settings.exclude, settings.harmless)
-        assembly = Assembly(captured, terms)
+        assembly = Assembly(captured, terms._replace(level=settings.goal.level))
         image = dataclasses.replace(assembly.image(), starts=starts)
         for pattern in assembly.unmatched:
             example = "".join(f" One file is {unit.name}." for unit in image.units[:1])
@@ -89,8 +90,11 @@ def _require_keys(settings: Settings) -> None:
         raise UsageError(
             "An image's build names its own compiler. Give compiler=any, own or clang."
         )
-    if settings.goal.name != "size":
-        raise UsageError("An image is tuned for size. Bound other metrics with at_most.METRIC=.")
+    if settings.goal.name != "size" and not isinstance(settings.goal.objective, Executed):
+        raise UsageError(
+            "An image is tuned for size, or with objective=executed for the instructions that its "
+            "check runs under QEMU. Bound other metrics with at_most.METRIC=."
+        )
     if "instructions" in settings.at_most:
         raise UsageError(
             "An image has no count of IR instructions. Give at_most.executed= instead."

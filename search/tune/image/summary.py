@@ -1,4 +1,4 @@
-"""What a run on an image prints: its bytes before and after, and what to do next."""
+"""What a run on an image prints: its cost before and after, and what to do next."""
 
 import json
 import shlex
@@ -11,6 +11,7 @@ from cgray.base.terminal import printable
 from cgray.compilers.image.compiler import uses_clang
 from cgray.compilers.recipe import Recipe
 from cgray.programs.image import AS_BUILT, Image
+from search.results.image_report import WORDING
 from search.store import schema
 from search.store.folder import RunFolder
 from search.tune.summary import for_cgray_cc, listing
@@ -44,16 +45,17 @@ def print_image(path: Place) -> None:
 def _lines(path: Place) -> Iterator[str]:
     folder, found = RunFolder(path), json.loads((path / schema.IMAGE).read_bytes())
     (row,), config = folder.results.to_pylist(), folder.manifest["config"]
-    before, after = row["baseline_bytes"], row["best_bytes"]
+    before, after = int(row["baseline_cost"]), int(row["best_cost"])
+    key, unit, better = WORDING[config["objective"]]
     if after < before:
-        saved = f"{before - after:,} bytes or {1 - after / before:.1%} smaller"
-        yield f"{found['image']}: {before:,} bytes before and {after:,} after, {saved}."
+        saved = f"{before - after:,} {unit.split()[0]} or {1 - after / before:.1%} {better}"
+        yield f"{found['image']}: {before:,} {unit} before and {after:,} after, {saved}."
         is_checked = row["validation"] == "passed"
         yield "Next, build it:" if is_checked else "Nothing has run it. Next, build it and test it:"
         first, run = for_cgray_cc(path)
         yield f"  {first}export CGRAY_RUN={run}; {config['build']}"
     else:
-        yield f"{found['image']}: {before:,} bytes before and after. Nothing did better."
+        yield f"{found['image']}: {before:,} {unit} before and after. Nothing did better."
         yield "Next, give a larger budget, or see below what was left alone and what failed."
     yield ""
     yield f"{'':<40}{'before':>12}{'after':>12}"
@@ -63,10 +65,10 @@ def _lines(path: Place) -> Iterator[str]:
         limit = f"  (limit {x - 1:+.0%})" if (x := config["at_most"].get(name)) else ""
         yield f"{_METRICS.get(name, name):<40}{_count(then):>12}{_count(now):>12}{change}{limit}"
     yield ""
-    yield f"{'Stock builds':<52}{'bytes':>12}"
+    yield f"{'Stock builds':<44}{unit:>20}"
     for build in found["stock"]:
         error = " ".join(build["error"].split())
-        yield f"  {build['name']:<50}{_count(build['bytes']):>12}  {error[:160]}".rstrip()
+        yield f"  {build['name']:<50}{_count(build[key]):>12}  {error[:160]}".rstrip()
     yield ""
     yield from _left_out(found["units"])
     if prebuilt := found["prebuilt"]:
