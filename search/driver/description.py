@@ -96,7 +96,7 @@ def command(config: Mapping[str, Any]) -> list[str]:
     """The shortest that repeats a run. It always names the benchmarks and algorithms."""
     words, usual = ["sweep"], _default_arguments(config)
     keys = {key: text for key, text in arguments(config).items() if usual.get(key) != text}
-    if config["start"] == GIVEN:
+    if config.get("start") == GIVEN:
         (entry,) = config["algorithms"]
         words = ["evaluate", schema.PAIRS, f"label={entry['name']}"]
         keys = {key: x for key, x in keys.items() if not key.startswith(ONLY_FOR_SEARCHES)}

@@ -177,6 +177,9 @@ class Scheduler:
             async with coordinator.collecting:
                 self._remove(coordinator)
             raise
+        except Exception:  # The run may end with this job, and should have its rows.
+            await self._has_reported(coordinator)
+            raise
         finally:
             coordinator.jobs -= 1
 

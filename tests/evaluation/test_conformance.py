@@ -59,6 +59,13 @@ def test_a_built_in_objective_conforms(program, name):
     check_objective(name, program, measure=OBJECTIVES[name])
 
 
+@pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="needs QEMU")
+def test_the_count_of_instructions_conforms(program):
+    task, built = conformance._candidates(program, Goal.of("executed", check="qemu-x86_64 {}"))
+    asking = conformance._start_objective, conformance._cost, "cost"
+    assert len(set(conformance._steady_answers(task, built, *asking))) > 1
+
+
 @pytest.mark.parametrize("check", CHECKS, ids=lambda x: type(x).__name__)
 def test_a_built_in_check_conforms(program, check):
     check_check(check, program)
@@ -94,6 +101,7 @@ def test_no_built_in_implementation_is_left_out():
             classes = inspect.getmembers(importlib.import_module(module.name), inspect.isclass)
             found |= {x for _, x in classes if issubclass(x, Check | Objective)}
     tested = [*BUILT_IN.values(), *(Goal.of(check=check).check for check in CHECKS), ImageCheck()]
+    tested.append(Goal.of("executed", check="qemu-arm {}").objective)
     assert {x for x in found if not inspect.isabstract(x)} == set(map(type, tested))
 
 

@@ -175,7 +175,7 @@ def test_a_limit_on_executed_needs_a_check_of_the_image(check):
 
 
 def test_a_check_that_starts_no_qemu_is_refused():
-    with pytest.raises(CheckError, match=r"at_most\.executed .* starts no QEMU"):
+    with pytest.raises(CheckError, match=r"executed can't be counted .* starts no QEMU"):
         start(check="test -s {}", at_most={"executed": 1.0})
 
 

@@ -17,7 +17,7 @@ import pytest
 
 from cgray.base.places import StoreError, files_in, place
 from search.results import leaderboard, load
-from search.store import uploads
+from search.store import lease, uploads
 from search.store.claim import claim
 from search.store.status import read
 from search.sweep import sweep
@@ -54,9 +54,13 @@ for line in sys.stdin:
 class Server:
     """What it holds outlasts `stop`."""
 
+    _server = None
+
     def start(self):
         from moto.server import ThreadedMotoServer
 
+        if self._server:
+            return
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
         self._server = ThreadedMotoServer("127.0.0.1", PORT, verbose=False)
         self._server.start()
@@ -64,6 +68,7 @@ class Server:
     def stop(self):
         self._server.stop()
         self._server._server.server_close()
+        self._server = None
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -188,18 +193,22 @@ def test_a_long_outage_ends_the_run_so_that_it_resumes(uri, server, project, mon
     monkeypatch.setattr(uploads, "_PARTING_SECONDS", 1.0)
     keys = {"evaluations": 10**6, "workers": 0, "out": uri, "resume": True}
 
+    # Opening a store may hold the GIL, which the server needs, until other threads' calls end.
+    status = place(uri) / "status.json"
+
     def interrupt():
-        while not (place(uri) / "status.json").exists():
+        while not status.exists():
             time.sleep(0.1)
         server.stop()
 
-    threading.Thread(target=interrupt).start()
+    threading.Thread(target=interrupt, daemon=True).start()
     try:
         with pytest.raises(StoreError, match=r"Could not write s3://bucket/.* resume=true"):
             sweep("a.c", "random", **keys)
     finally:
         server.start()
     assert load(uri).results.empty
+    monkeypatch.setattr(lease, "_EXPIRY_SECONDS", 2.0)
     with claim(place(uri)) as folder:
         assert (folder / "run.json").exists()
 
