@@ -8,14 +8,13 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 import time
 import uuid
 
 import pandas as pd
 import pytest
 
-from cgray.base.places import StoreError, files_in, place
+from cgray.base.places import StoreError, StorePath, files_in, place
 from search.results import leaderboard, load
 from search.store import lease, uploads
 from search.store.claim import claim
@@ -191,17 +190,15 @@ def test_a_project_is_checked_in_the_working_copy_and_its_logs_are_kept(uri, com
 def test_a_long_outage_ends_the_run_so_that_it_resumes(uri, server, project, monkeypatch):
     monkeypatch.setattr(uploads, "_OUTAGE_SECONDS", 1.0)
     monkeypatch.setattr(uploads, "_PARTING_SECONDS", 1.0)
-    keys = {"evaluations": 10**6, "workers": 0, "out": uri, "resume": True}
+    keys = {"seconds": 60, "workers": 0, "out": uri, "resume": True}
+    write, is_first = StorePath.write_bytes, iter([True])
 
-    # Opening a store may hold the GIL, which the server needs, until other threads' calls end.
-    status = place(uri) / "status.json"
+    def write_and_interrupt(path, data):
+        write(path, data)
+        if path.name == "status.json" and next(is_first, False):
+            server.stop()
 
-    def interrupt():
-        while not status.exists():
-            time.sleep(0.1)
-        server.stop()
-
-    threading.Thread(target=interrupt, daemon=True).start()
+    monkeypatch.setattr(StorePath, "write_bytes", write_and_interrupt)
     try:
         with pytest.raises(StoreError, match=r"Could not write s3://bucket/.* resume=true"):
             sweep("a.c", "random", **keys)
