@@ -14,11 +14,11 @@ from cgray.base.places import Place, files_in, lies_in
 from cgray.cc.recipes import FILE_NAME as RECIPES
 from search.driver.run import explaining_writes
 from search.merge import manifests
-from search.merge.originals import Original, Row, benchmarks_of, drop_repeats, keys_of
+from search.merge.originals import Original, Row, benchmarks_of, drop_repeats
 from search.store import schema
 from search.store.claim import claim
 from search.store.files import write_table
-from search.store.folder import read_groups, read_superseded, read_table, reading, rows_of
+from search.store.folder import keys_of, read_groups, read_superseded, read_table, reading, rows_of
 from search.store.keys import GIVEN
 from search.store.ranking import Ranking
 from search.store.shards import write_shard

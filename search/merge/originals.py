@@ -12,6 +12,7 @@ from search.merge.manifests import conflict
 from search.store import schema
 from search.store.folder import (
     DamagedRunError,
+    keys_of,
     ledger_files,
     list_shards,
     open_manifest,
@@ -85,10 +86,6 @@ def _unless_gone(part: Place, columns: pa.Schema) -> pa.Table | None:
         if part.exists():
             raise
         return None
-
-
-def keys_of(table: pa.Table, key: Sequence[str] = schema.SEARCH_KEY) -> Iterator[Key]:
-    return zip(*(table[name].to_pylist() for name in key), strict=True)
 
 
 def benchmarks_of(runs: Sequence[Original]) -> dict[str, Row]:

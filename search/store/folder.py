@@ -115,6 +115,12 @@ def rows_of(table: pa.Table) -> Iterator[dict[str, Any]]:
     return (row for batch in table.to_batches(1024) for row in batch.to_pylist())
 
 
+def keys_of(
+    rows: pa.Table | pa.RecordBatch, key: Sequence[str] = schema.SEARCH_KEY
+) -> Iterator[tuple[Any, ...]]:
+    return zip(*(rows[name].to_pylist() for name in key), strict=True)
+
+
 def ledger_files(run: Place, name: str) -> list[Place]:
     """A table's file, then those with its rows that a killed writer had not yet merged."""
     parts: Iterable[Place] = (run / schema.PENDING).glob(f"{name.partition('.')[0]}-*")

@@ -15,7 +15,7 @@ from cgray.base.files import remove, replacing, write_whole
 from cgray.base.places import Place
 from search.store import schema
 from search.store.files import OPTIONS, set_aside, write_table
-from search.store.folder import DamagedRunError, load_manifest, reading
+from search.store.folder import DamagedRunError, keys_of, load_manifest, reading
 from search.store.manifest import require_resumable
 from search.store.shards import Shards
 
@@ -89,7 +89,7 @@ class Ledger:
         start = time.monotonic()
         if not (parts := sorted(self._parts.glob(f"{self._path.stem}-*"))):
             return
-        keys = (key for part in parts for key in self._keys(_read_table(part, self._key)))
+        keys = (key for part in parts for key in keys_of(_read_table(part, self._key), self._key))
         fresh = {key: place for place, key in enumerate(keys)}
         places = itertools.count()
         with (
@@ -97,15 +97,13 @@ class Ledger:
             pq.ParquetWriter(file, self._schema, **OPTIONS) as writer,
         ):
             for batch in pq.ParquetFile(self._path).iter_batches(_ROWS_AT_ONCE):
-                writer.write(batch.filter([key not in fresh for key in self._keys(batch)]))
+                writer.write(batch.filter([key not in fresh for key in keys_of(batch, self._key)]))
             for rows in map(_read_table, parts):
-                writer.write(rows.filter([fresh[key] == next(places) for key in self._keys(rows)]))
+                is_latest = [fresh[key] == next(places) for key in keys_of(rows, self._key)]
+                writer.write(rows.filter(is_latest))
         for part in parts:
             remove(part)
         self._next_merge = start + (time.monotonic() - start) / _MERGING_SHARE
-
-    def _keys(self, rows: pa.Table | pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
-        return zip(*(rows[name].to_pylist() for name in self._key), strict=True)
 
 
 class RunWriter:
