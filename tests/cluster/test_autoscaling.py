@@ -7,6 +7,7 @@ import secrets
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import psutil
@@ -46,22 +47,6 @@ CONFIG["provider"] |= dict.fromkeys(
     ),
     True,
 )
-# The last benchmark waits at a FIFO, so the run can't finish before it has been disturbed.
-GATED = """
-from dataclasses import dataclass
-from search import Recipe
-from search.evolutionary import Evolutionary
-
-@dataclass(kw_only=True)
-class Gated(Evolutionary):
-    gate: str = ""
-
-    def ask(self):
-        if self.problem.baseline.cost < 5:
-            self.gate, gate = "", self.gate
-            return Recipe((f"memprof-use<profile-filename={gate}>",)) if gate else None
-        return super().ask()
-"""
 
 
 class Cluster:
@@ -146,13 +131,10 @@ def cluster():
 
 
 def test_a_sweep_goes_from_no_nodes_to_four_and_back_whatever_is_taken_away(
-    cluster, cgray, tmp_path, wait_until, assert_same_run
+    cluster, gates, cgray, tmp_path, wait_until, assert_same_run
 ):
-    (tmp_path / "gated.py").write_text(GATED)
-    (tmp_path / "last.c").write_text("int main(void) { return 0; }")
-    os.mkfifo(gate := tmp_path / "gate")
-    keys = ["sweep", "algorithms=random,gated:Gated", "benchmark=crc32,qsort,last.c"]
-    keys += ["budget.evaluations=150", "limits.seconds=900", f"algorithm.gate='{gate}'"]
+    # The four held searches keep up the demand for four workers, however quick the others are.
+    keys = [*gates.sweep(held=4), "budget.evaluations=50"]
     on_cluster = [f"cluster.address={ADDRESS}", "cluster.workers_per_coordinator=2"]
     assert cluster.nodes() == {}
     driver = cluster.start(
@@ -176,11 +158,17 @@ def test_a_sweep_goes_from_no_nodes_to_four_and_back_whatever_is_taken_away(
         lambda: len(cluster.working() - {killed, drained}) == 4 and drained not in cluster.working()
     )
 
-    # Only the gated search is left, which has no use for four workers.
-    until(lambda: read(tmp_path / "run").finished == 5 and read(tmp_path / "run").workers < 4)
-    gate.rename(opened := tmp_path / "opened")
-    with contextlib.suppress(OSError):
-        os.close(os.open(opened, os.O_WRONLY | os.O_NONBLOCK))
+    # Another search's work may wait behind a held candidate, for as long as that one lasts.
+    gates.remove(1, 2, 3)
+    for tick in range(1, 1400):
+        if read(tmp_path / "run").finished == 11:
+            break
+        time.sleep(0.1)
+        if tick % 100 == 0:
+            gates.let_one_through()
+    # Only one held search is left, which has no use for four workers.
+    until(lambda: read(tmp_path / "run").finished == 11 and read(tmp_path / "run").workers < 4)
+    gates.remove(0)
     assert driver.wait(300) == 0, cluster.errors
     wait_until(lambda: not cluster.nodes())
     subprocess.run([*cgray, *keys, "workers=0", "out=calm"], cwd=tmp_path, check=True)

@@ -12,21 +12,6 @@ import psutil
 import pytest
 
 HEAD = "10.77.0.1:6379"
-# The last benchmark waits at a FIFO, so the run can't finish before it has been disturbed.
-GATED = """
-from dataclasses import dataclass
-from search import Recipe
-from search.evolutionary import Evolutionary
-
-@dataclass(kw_only=True)
-class Gated(Evolutionary):
-    gate: str = ""
-
-    def ask(self):
-        if self.problem.baseline.cost < 5:
-            return Recipe((f"memprof-use<profile-filename={self.gate}>",))
-        return super().ask()
-"""
 
 
 def ip(*words):
@@ -111,15 +96,10 @@ def network():
 
 
 def test_a_sweep_outlives_nodes_and_its_driver(
-    network, cgray, tmp_path, wait_until, rows_logged, assert_same_run
+    network, gates, cgray, tmp_path, wait_until, rows_logged, assert_same_run
 ):
-    (tmp_path / "gated.py").write_text(GATED)
-    (tmp_path / "last.c").write_text("int main(void) { return 0; }")
-    gate, out = tmp_path / "gate", tmp_path / "run"
-    keys = ["sweep", "algorithms=random,gated:Gated", "benchmark=crc32,qsort,last.c", "seeds=2"]
-    keys += ["budget.evaluations=100", "limits.seconds=900", f"algorithm.gate='{gate}'"]
+    out, keys = tmp_path / "run", [*gates.sweep(held=1), "seeds=2", "budget.evaluations=40"]
     on_cluster = [*cgray, *keys, f"cluster.address={HEAD}", "cluster.workers_per_coordinator=2"]
-    os.mkfifo(gate)
     for number in (1, 2, 3):
         network.add_node(number)
 
@@ -132,7 +112,7 @@ def test_a_sweep_outlives_nodes_and_its_driver(
     driver.kill()
     wait_until(lambda: not network.actors(1, 3, 4, kinds=("ray::Worker", "ray::Coord")), seconds=30)
 
-    gate.unlink()
+    gates.remove(0)
     driver = network.start(1, [*on_cluster, "out=run", "resume=true"], cwd=tmp_path)
     assert driver.wait(600) == 0, network.output(driver)
     subprocess.run([*cgray, *keys, "workers=1", "out=calm"], cwd=tmp_path, check=True)
