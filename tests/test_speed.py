@@ -135,7 +135,7 @@ def test_a_program_that_skips_its_destructors_has_no_profile(name, tmp_path):
 def test_hot_code_is_the_same_until_a_hot_function_changes(name, tmp_path):
     def state(**macros):
         made = compiler(tmp_path, name, **macros)
-        return profiles.hot_state(made.build(made.baseline).code, {"rare", "never"})
+        return profiles.hot_state(made.build(made.baseline), {"rare", "never"})
 
     assert state() == state(FACTOR="x / (x % 9 + 1) / (x % 7 + 1)") != state(STEP=127)
 
@@ -143,7 +143,7 @@ def test_hot_code_is_the_same_until_a_hot_function_changes(name, tmp_path):
 @pytest.mark.parametrize("name", COMPILERS)
 def test_timed_runs_put_the_code_at_every_offset_in_a_cache_line(name, tmp_path):
     made = compiler(tmp_path, name, END="exit((long)loop / 16 % 4)")
-    program = runtime._Moving(made.benchmark, made.build(made.baseline).code)
+    program = runtime._Moving(made.build(made.baseline))
     assert sorted(program.move_on() or program.run(20).status for _ in range(4)) == [0, 1, 2, 3]
 
 

@@ -3,26 +3,20 @@
 import time
 from collections.abc import Callable
 
-from cgray.programs.benchmark import Benchmark
-from cgray.toolchain.execution import Behaviour, execute
+from cgray.toolchain.execution import Behaviour, Execution, execute
 
 # What the shell and the loader return for a scratch folder mounted noexec, or a missing library.
 _NOT_STARTED = (126, 127)
 
 
 class LinkedProgram:
-    def __init__(self, benchmark: Benchmark, code: bytes) -> None:
-        """Raises `CompileError` if the object does not link."""
-        self._program, self._benchmark, self._code = benchmark.link(code), benchmark, code
+    def __init__(self, program: bytes, execution: Execution) -> None:
+        self._program, self._execution = program, execution
         self.has_finished = False
         """Whether any run of it has come to its end."""
 
-    def move(self, padding: int) -> None:
-        """Link it again, with its code this many bytes further on."""
-        self._program = self._benchmark.link(self._code, padding)
-
     def run(self, timeout: float) -> Behaviour:
-        seen = execute(self._program, self._benchmark.execution, timeout)
+        seen = execute(self._program, self._execution, timeout)
         self.has_finished |= seen.finished
         return seen
 

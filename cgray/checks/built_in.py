@@ -23,11 +23,11 @@ class BuiltInChecks(Check):
         self._emulation: Check | None = None
 
     def start(self, baseline: Artifact) -> None:
-        if is_image := isinstance(baseline.benchmark, ImageBenchmark):
-            self._checks = (ImageCheck(),)
+        if isinstance(benchmark := baseline.benchmark, ImageBenchmark):
+            self._checks = ImageCheck(), *[self._run] * benchmark.image.is_timed
         for check in self._checks:
             check.start(baseline)
-        if self._compares and (is_image or not self._run.can_run):
+        if self._compares and not (self._run in self._checks and self._run.can_run):
             self._emulation = EmulationCheck(quick=True)
             self._emulation.start(baseline)
 

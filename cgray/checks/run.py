@@ -11,7 +11,7 @@ from cgray.checks.check import Check, Verdict
 from cgray.compilers.artifact import Artifact
 from cgray.compilers.registry import compiler_for
 from cgray.programs.benchmark import Benchmark
-from cgray.toolchain import elf, foreign, triples
+from cgray.toolchain import elf, triples
 from cgray.toolchain.execution import REFERENCE_SECONDS
 
 _CLOCKS = frozenset({"time", "gettimeofday", "clock_gettime", "timespec_get"})
@@ -67,9 +67,9 @@ class Reference:
             return f"this machine can't run code for {benchmark.target.triple}"
         try:
             code = compiler_for(benchmark).unoptimised()
-            if not (benchmark.execution.harness or foreign.entry(code, ("main",))):
+            if not benchmark.has_main(code):
                 return benchmark.execution.caveat or "it has no main function"
-            self._program = LinkedProgram(benchmark, code)
+            self._program = LinkedProgram(benchmark.link(code), benchmark.execution)
         except CompileError as error:
             return f"it does not link alone: {error.reason}"
         if problem := behaviour.why_not_run(first := self._program.run(REFERENCE_SECONDS)):
@@ -89,9 +89,10 @@ class Reference:
 
     def _compare(self, code: bytes, expected: Expectation) -> Verdict:
         try:
-            seen = LinkedProgram(self._benchmark, code).run(3 + 5 * expected.first.seconds)
+            program = LinkedProgram(self._benchmark.link(code), self._benchmark.execution)
         except CompileError as error:
             return Verdict("miscompile", f"it no longer links: {error.reason}")
+        seen = program.run(3 + 5 * expected.first.seconds)
         if difference := expected.difference(seen, self._run_again):
             return Verdict("miscompile", difference)
         if expected.first.status:

@@ -1,6 +1,8 @@
 """What one run of an instrumented program shows, and telling whether its hot code has changed."""
 
 import base64
+import functools
+import json
 import re
 import struct
 import zlib
@@ -10,11 +12,13 @@ from typing import NamedTuple, Self
 
 from cgray.base.errors import CompileError, UsageError
 from cgray.base.files import digest
+from cgray.compilers.artifact import Artifact
 from cgray.programs.benchmark import Benchmark
 from cgray.toolchain import elf
 from cgray.toolchain.execution import REFERENCE_SECONDS, execute
 
 _MOST_BYTES = 256 << 20
+_DAMAGED = f"The recipe's profile is damaged, or is over {_MOST_BYTES >> 20} MiB."
 # The functions that are left out of the hot ones make up at most this share of the counts.
 _COLD_SHARE = 0.01
 _CALL_OR_JUMP = re.compile(rb"(?=[\xe8\xe9](....))", re.DOTALL)
@@ -45,8 +49,21 @@ class Profile(NamedTuple):
             found = {x for x in callers[waiting.pop()] if counts.get(x, 1)} - reached
             reached |= found
             waiting += found
-        data = base64.b64encode(zlib.compress(file, 9)).decode()
-        return cls(data, hot, frozenset(counts.keys() - reached))
+        return cls(packed(file), hot, frozenset(counts.keys() - reached))
+
+    @classmethod
+    def together(cls, profiles: Mapping[str, Self]) -> Self:
+        """Those of several compilers as one, from which `part` gives each back by its name."""
+        shares = sorted((-share, x) for each in profiles.values() for x, share in each.hot.items())
+        hot: dict[str, float] = {}
+        for share, name in shares:
+            hot.setdefault(name, -share)
+        cold = frozenset.intersection(*(x.cold for x in profiles.values()))
+        return cls(packed(bundle({name: x.data for name, x in profiles.items()})), hot, cold)
+
+
+def packed(file: bytes) -> str:
+    return base64.b64encode(zlib.compress(file, 9)).decode()
 
 
 def unpacked(data: str) -> bytes:
@@ -57,7 +74,30 @@ def unpacked(data: str) -> bytes:
             return file
     except (ValueError, zlib.error):
         pass
-    raise UsageError(f"The recipe's profile is damaged, or is over {_MOST_BYTES >> 20} MiB.")
+    raise UsageError(_DAMAGED)
+
+
+def bundle(parts: Mapping[str, str]) -> bytes:
+    """One file that holds several packed profiles."""
+    return json.dumps(parts).encode()
+
+
+def part(data: str, name: str) -> str:
+    """Of a packed `bundle`. It is empty if there is no such part, or no profile."""
+    return _parts(data).get(name, "") if data else ""
+
+
+@functools.lru_cache(maxsize=2)
+def _parts(data: str) -> dict[str, str]:
+    try:
+        return {name: str(x) for name, x in json.loads(unpacked(data)).items()}
+    except (ValueError, AttributeError, RecursionError):
+        raise UsageError(_DAMAGED) from None
+
+
+def no_counters() -> CompileError:
+    problem = "the program ended without saving its counters, as `_exit` does"
+    return CompileError.could_not("take a profile", problem)
 
 
 def train(benchmark: Benchmark, program: bytes) -> None:
@@ -66,8 +106,12 @@ def train(benchmark: Benchmark, program: bytes) -> None:
         raise CompileError.could_not("take a profile", f"the instrumented program {seen.ending}")
 
 
-def hot_state(code: bytes, cold: Collection[str]) -> str:
-    """Objects that share it differ only in cold functions, and in where functions lie."""
+def hot_state(built: Artifact, cold: Collection[str]) -> str:
+    """Builds that share it differ only in cold functions, and in where functions lie."""
+    return digest(*(_hot_code(code, cold) for code in built._objects))
+
+
+def _hot_code(code: bytes, cold: Collection[str]) -> str:
     if not elf.is_elf(code):
         return digest(code)
     file = elf.Elf(code)

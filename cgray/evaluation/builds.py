@@ -12,6 +12,7 @@ from cgray.compilers.parameters import Parameter
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.outcomes import Evaluation, Status
 from cgray.programs.benchmark import Benchmark
+from cgray.toolchain.link_map import Relink
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Build:
     coverage: float | None = None
     hot_state: str = ""
     """With a profile: builds that share it are taken to run equally fast."""
+    relink: Relink | None = field(default=None, repr=False)
 
     @property
     def verdict(self) -> Verdict:
@@ -48,8 +50,8 @@ class Build:
         return int((self.evaluation.metrics or {}).get("size", 0))
 
     def artifact(self, benchmark: Benchmark) -> Artifact:
-        told = self.evaluation
-        return Artifact(benchmark, told.recipe, self.bitcode, self.code, told.metrics or {})
+        recipe, metrics = self.evaluation.recipe, self.evaluation.metrics or {}
+        return Artifact(benchmark, recipe, self.bitcode, self.code, metrics, _relink=self.relink)
 
     def judged(self, verdict: Verdict) -> "Build":
         if verdict.outcome in ("miscompile", "invalid"):

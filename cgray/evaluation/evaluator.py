@@ -80,7 +80,8 @@ class Evaluator:
         except (UsageError, CompileError) as error:
             return Build(_failure(recipe, error))
         scored = Evaluation(recipe, "ok", built.metrics[self._metric], metrics=built.metrics)
-        build = Build(scored, "unchecked", "no check was run", built.bitcode, built.code)
+        made = built.bitcode, built.code
+        build = Build(scored, "unchecked", "no check was run", *made, relink=built._relink)
         return build.judged(self._checks.check(built)) if check else build
 
     def _may_win(self, candidate: Artifact, baseline: Artifact) -> bool:

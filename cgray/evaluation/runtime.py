@@ -12,7 +12,6 @@ from cgray.checks.behaviour import Expectation, LinkedProgram
 from cgray.compilers.artifact import Artifact
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.objective import MeasurementError, Objective
-from cgray.programs.benchmark import Benchmark
 from cgray.toolchain import machine_lock
 from cgray.toolchain.execution import Behaviour
 from cgray.toolchain.triples import Triple
@@ -31,13 +30,14 @@ class _Moving(LinkedProgram):
     So each timed run has a new place: the next within a cache line, and any line of a page.
     """
 
-    def __init__(self, benchmark: Benchmark, code: bytes) -> None:
-        super().__init__(benchmark, code)
-        self._offset = random.randrange(0, _LINE, _ALIGNMENT)
+    def __init__(self, built: Artifact) -> None:
+        """Raises `CompileError` if it does not link."""
+        super().__init__(built._moved(_PAGE), built.benchmark.execution)
+        self._built, self._offset = built, random.randrange(0, _LINE, _ALIGNMENT)
 
     def move_on(self) -> None:
         self._offset = (self._offset + _ALIGNMENT) % _LINE
-        self.move(random.randrange(0, _PAGE, _LINE) + self._offset)
+        self._program = self._built._moved(random.randrange(0, _PAGE, _LINE) + self._offset)
 
 
 class Runtime(Objective):
@@ -52,8 +52,8 @@ class Runtime(Objective):
                 program = _linked(baseline)
         except CompileError as error:
             if error.reason.endswith("undefined symbol: main"):
-                raise self._refusal("it has no main function to run") from None
-            raise self._refusal(f"it does not link: {error.reason}") from None
+                raise self._refusal(f"it has no main function to run{_SEE_IMAGE}") from None
+            raise self._refusal(f"it does not link: {error.reason}{_SEE_IMAGE}") from None
         with machine_lock.timing():
             end = time.monotonic() + _FIRST_SECONDS
             runs = [program.run(MAX_RUN_SECONDS)]
@@ -118,11 +118,12 @@ class Runtime(Objective):
 
 
 _SEE_PROGRAM = ". See program.args and program.stdin"
+_SEE_IMAGE = ". A program of several files needs cgray tune with build= and image="
 
 
 def _linked(candidate: Artifact) -> _Moving:
     if (key := digest(candidate.benchmark.key, candidate.code)) not in _programs:
-        _programs[key] = _Moving(candidate.benchmark, candidate.code)
+        _programs[key] = _Moving(candidate)
     return _programs[key]
 
 

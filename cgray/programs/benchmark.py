@@ -110,6 +110,10 @@ class Benchmark:
             return module.emit_object(self.target)
         return self.to_object(module.bitcode())
 
+    def has_main(self, code: bytes) -> bool:
+        """Whether the code gives a program that can be run."""
+        return bool(self.execution.harness or foreign.entry(code, ("main",)))
+
     def link(self, code: bytes, padding: int = 0) -> bytes:
         """`padding` is how many bytes to leave empty before the object's code."""
         run = self.execution
@@ -150,20 +154,25 @@ class Benchmark:
     @classmethod
     def _fields(cls, stored: dict[str, Any], data: bytes) -> dict[str, Any]:
         fields: dict[str, Any] = stored | {"bitcode": data}
-        run, target = fields["execution"], fields["target"]
+        target = fields["target"]
         fields["flags"] = tuple(fields["flags"])
         fields["target"] = Target(**target | {"options": tuple(target.get("options", ()))})
-        fields["execution"] = Execution(
-            args=tuple(run["args"]),
-            stdin=base64.b64decode(run["stdin"]),
-            inputs={name: base64.b64decode(data) for name, data in run["inputs"].items()},
-            outputs=tuple(run["outputs"]),
-            link_flags=tuple(run["link_flags"]),
-            harness=base64.b64decode(run["harness"]),
-            caveat=run["caveat"],
-        )
+        fields["execution"] = stored_execution(fields["execution"])
         if own := fields.get("own_build"):
             code, *others = (base64.b64decode(own.get(x, "")) for x in ("code", "typed", "witness"))
             fields["own_build"] = OwnBuild(code, tuple(own["provided"]), *others)
         fields["_sources"] = base64.b64decode(fields.pop("sources", ""))
         return fields
+
+
+def stored_execution(run: Mapping[str, Any]) -> Execution:
+    """From its part of `Benchmark.to_json`."""
+    return Execution(
+        args=tuple(run["args"]),
+        stdin=base64.b64decode(run["stdin"]),
+        inputs={name: base64.b64decode(data) for name, data in run["inputs"].items()},
+        outputs=tuple(run["outputs"]),
+        link_flags=tuple(run["link_flags"]),
+        harness=base64.b64decode(run["harness"]),
+        caveat=run["caveat"],
+    )

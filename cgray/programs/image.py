@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cgray.base.files import digest
-from cgray.programs.benchmark import Benchmark
+from cgray.programs.benchmark import Benchmark, stored_execution
 from cgray.programs.link import Link
 from cgray.programs.program import Program
 from cgray.programs.unit import TranslationUnit
@@ -85,15 +85,15 @@ class Image:
     """Recipes to try first, as JSON."""
     level: Level = "Oz"
     """What its units were read and vetted for."""
+    is_timed: bool = False
+    """Whether it is run on this machine, with its benchmark's input."""
 
     def object(self, place: str) -> bytes:
         return self.without_lto.get(place) or self.link.objects[place]
 
     @functools.cached_property
     def packed(self) -> bytes:
-        fields = dataclasses.asdict(self)
-        text = json.dumps(fields, default=lambda data: base64.b64encode(data).decode())
-        return zlib.compress(text.encode(), 1)
+        return zlib.compress(json.dumps(dataclasses.asdict(self), default=_encoded).encode(), 1)
 
     @classmethod
     def unpack(cls, data: bytes) -> "Image":
@@ -120,13 +120,15 @@ class ImageBenchmark(Benchmark):
     __hash__ = Benchmark.__hash__
 
     @classmethod
-    def of(cls, name: str, image: Image, engine: str) -> "ImageBenchmark":
-        level, target = image.level, Target(image.link.gcc.triple)
-        return cls(name, b"", (), level, target, {}, False, Execution(), engine, image=image)
+    def of(
+        cls, name: str, image: Image, engine: str, execution: Execution | None = None
+    ) -> "ImageBenchmark":
+        level, target, run = image.level, Target(image.link.gcc.triple), execution or Execution()
+        return cls(name, b"", (), level, target, {}, False, run, engine, image=image)
 
     @functools.cached_property
     def key(self) -> str:
-        return digest(self.image.packed, self.engine)
+        return digest(self.image.packed, self.engine, self.execution)
 
     @property
     def baseline(self) -> str:
@@ -144,6 +146,9 @@ class ImageBenchmark(Benchmark):
     def code_suffix(self) -> str:
         return ".elf"
 
+    def has_main(self, code: bytes) -> bool:
+        return self.image.is_timed  # A stripped image does not show it.
+
     def link(self, code: bytes, padding: int = 0) -> bytes:
         return code
 
@@ -154,15 +159,19 @@ class ImageBenchmark(Benchmark):
         """The project's libraries are already built."""
 
     def to_json(self) -> str:
-        return json.dumps({"image": self.name, "engine": self.engine}, indent=1)
+        fields: dict[str, Any] = {"image": self.name, "engine": self.engine}
+        if self.image.is_timed:
+            fields["execution"] = dataclasses.asdict(self.execution)
+        return json.dumps(fields, indent=1, default=_encoded)
 
     @classmethod
     def from_json(cls, text: str, bitcode: bytes) -> "ImageBenchmark":
         fields = json.loads(text)
-        return cls.of(fields["image"], Image.unpack(bitcode), fields["engine"])
+        run = stored_execution(fields["execution"]) if "execution" in fields else None
+        return cls.of(fields["image"], Image.unpack(bitcode), fields["engine"], run)
 
     def program(self) -> "ImageProgram":
-        fields = self.name, (), self.level, False, Execution(), self.engine
+        fields = self.name, (), self.level, False, self.execution, self.engine
         return ImageProgram(*fields, benchmark=self)
 
 
@@ -172,7 +181,8 @@ class ImageProgram(Program):
 
     def fingerprint(self) -> str:
         image = self.benchmark.image
-        return digest(image.built, [(x.name, x.role, bool(x.clang)) for x in image.units])
+        roles = [(x.name, x.role, bool(x.clang)) for x in image.units]
+        return digest(image.built, roles, *[self.execution] * image.is_timed)
 
     def compile(self, timeout: float = zig.TIMEOUT_SECONDS) -> ImageBenchmark:
         return self.benchmark
@@ -182,6 +192,10 @@ def _with_tuples(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _with_tuples(x) for name, x in value.items()}
     return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
+
+
+def _encoded(data: bytes) -> str:
+    return base64.b64encode(data).decode()
 
 
 def _decoded(files: Mapping[str, str]) -> dict[str, bytes]:

@@ -11,8 +11,9 @@ from pathlib import Path
 from cgray.base import scratch
 from cgray.base.errors import CompileError
 from cgray.toolchain import archives, elf
+from cgray.toolchain.gaps import gap
 from cgray.toolchain.gcc import Gcc
-from cgray.toolchain.link_map import Linked
+from cgray.toolchain.link_map import Linked, Relink
 
 ROOT = "_root"
 """The folder that stands for `/` in the names of files."""
@@ -58,6 +59,7 @@ class Link:
         flags: Sequence[str] = (),
         *,
         with_symbols: bool = False,
+        with_relink: bool = False,
     ) -> Linked:
         """`added` goes where the first of the objects that are replaced by None was."""
         replaced = replaced or {}
@@ -74,6 +76,7 @@ class Link:
             output, listing = f"{ADDED}/{self.output}", f"{ADDED}/{self.output}.map"
             asked = ["-o", output, "-Xlinker", f"-Map={listing}", "-Wl,--cref,--no-demangle"]
             asked += [f"-fdebug-prefix-map={here.resolve()}=.", "-w"]
+            asked += ["-save-temps"] * with_relink
             try:
                 printed = self.gcc.run(
                     [*filter(None, words), *flags, *asked], doing="link", cwd=here
@@ -81,7 +84,29 @@ class Link:
             except CompileError as error:
                 raise _explained(error) from None
             text = os.fsdecode((here / listing).read_bytes())
-            return Linked((here / output).read_bytes(), text, os.fsdecode(printed[0]))
+            compiled = [x.read_bytes() for x in sorted(here.rglob("*.ltrans*.ltrans.o"))]
+            relink = self._relink(replaced, added, flags, compiled) if with_relink else None
+            return Linked((here / output).read_bytes(), text, os.fsdecode(printed[0]), relink)
+
+    def moved(self, relink: Relink, padding: int) -> bytes:
+        """An image whose code is this many bytes further on."""
+        empty = [gap(next(iter(self.objects.values())), padding)] * bool(padding)
+        return self.run(relink.replaced, [*empty, *relink.added], relink.flags).image
+
+    def _relink(
+        self,
+        replaced: Mapping[str, bytes | None],
+        added: Sequence[bytes],
+        flags: Sequence[str],
+        compiled: Sequence[bytes],
+    ) -> Relink:
+        """`compiled` has the machine code that LTO made."""
+        if compiled:
+            given = {**self.objects, **replaced}
+            replaced = {**replaced, **{x: None for x, y in given.items() if y and is_for_lto(y)}}
+            added = [*compiled, *(code for code in added if not is_for_lto(code))]
+        # LTO's debug information needs further objects, which a timing has no use for.
+        return Relink(replaced, tuple(added), (*flags, "-Wl,--strip-debug"))
 
     def _objects(self) -> Iterator[tuple[str, bytes]]:
         for name, data in self.files.items():
@@ -113,6 +138,10 @@ class Link:
             if any(x in libraries or os.path.normpath(x) in files for x in word.split(",")):
                 return number - (number > 0 and self.words[number - 1] == "-Xlinker")
         return 0
+
+
+def is_for_lto(code: bytes) -> bool:
+    return any(section.name.startswith(".gnu.lto_") for section in elf.Elf(code).sections)
 
 
 def file_of(place: str) -> str:

@@ -5,7 +5,7 @@ import functools
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from cgray.base.files import digest
@@ -31,14 +31,24 @@ class Piece(NamedTuple):
     size: int
 
 
+class Relink(NamedTuple):
+    """The arguments of `Link.run` that give an image again, with LTO's work already done."""
+
+    replaced: Mapping[str, bytes | None]
+    added: tuple[bytes, ...]
+    flags: tuple[str, ...]
+
+
 class Linked:
-    def __init__(self, image: bytes, map_text: str = "", printed: str = "") -> None:
-        self.image, self.map, self.printed = image, map_text, printed
+    def __init__(
+        self, image: bytes, map_text: str = "", printed: str = "", relink: Relink | None = None
+    ) -> None:
+        self.image, self.map, self.printed, self.relink = image, map_text, printed, relink
         self.file = Elf(image)
         self.loaded = {x.name: x for x in self.file.sections if x.flags & elf.ALLOCATED and x.size}
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Linked, (self.image, self.map, self.printed)
+        return Linked, (self.image, self.map, self.printed, self.relink)
 
     @functools.cached_property
     def content(self) -> str:

@@ -17,7 +17,8 @@ usage: cgray tune build=COMMAND image=FILE [KEY=VALUE ...]
 Make your own code smaller: a linked image as a whole, for 300 s unless you give a budget, or each
 unit's object. FILE is a source file, a folder, a compile_commands.json, or @LIST for a file that
 names one of those on each line. To ship the result, build through cgray-cc with CGRAY_RUN set to
-the run folder. With objective=executed it makes an image faster, by QEMU's count of instructions.
+the run folder. With objective=runtime and program.args it makes an image faster on this machine,
+and with objective=executed by QEMU's count of instructions.
 Example: cgray tune build='make -B CC="cgray-cc arm-none-eabi-gcc"' image=app.elf \\
            check="qemu-arm {}"
 """

@@ -80,7 +80,7 @@ class Coordinator:
         """Without their bitcode and objects."""
         with self._machines.scorer(task) as scorer:
             builds = await asyncio.gather(*map(scorer.build, recipes))
-        return [dataclasses.replace(build, bitcode=b"", code=b"") for build in builds]
+        return [dataclasses.replace(x, bitcode=b"", code=b"", relink=None) for x in builds]
 
     async def assign(self, workers: Sequence[Handle[Worker]]) -> None:
         self._machines.dispatcher.assign(workers)

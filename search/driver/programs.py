@@ -26,6 +26,7 @@ from cgray.programs.weak_baselines import require_level
 from cgray.toolchain import cross, gcc, installations
 from cgray.toolchain.clang import Level
 from cgray.toolchain.command_line import parse
+from cgray.toolchain.execution import Execution
 from cgray.toolchain.gcc import Gcc
 from search.store.keys import COMPILER_CHOICES
 
@@ -106,10 +107,12 @@ class Compiling:
         with self.using_engine():
             return self._read(source, level)
 
-    def with_execution(self, program: Program) -> Program:
+    def execution(self, own: Execution) -> Execution:
         """With the `program.*` keys."""
-        execution = dataclasses.replace(program.execution, **self._execution)  # type: ignore[arg-type]
-        return dataclasses.replace(program, execution=execution)
+        return dataclasses.replace(own, **self._execution)  # type: ignore[arg-type]
+
+    def with_execution(self, program: Program) -> Program:
+        return dataclasses.replace(program, execution=self.execution(program.execution))
 
     def _read(self, source: Source | Benchmark, level: Level) -> Program:
         if isinstance(source, Benchmark):

@@ -10,6 +10,7 @@ from cgray.base.errors import BenchmarkInitError, CgrayError
 from cgray.checks.check import combined
 from cgray.compilers.parameters import PROFILE, Flag
 from cgray.compilers.profiles import Profile
+from cgray.compilers.recipe import Recipe
 from cgray.evaluation.builds import Alternative, Build, Survey
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.outcomes import Evaluation
@@ -37,7 +38,10 @@ class Prepared(NamedTuple):
         whole, *others = (self._problem(x, passes, parameters) for x in (own, *survey.alternatives))
         if start != "baseline":
             whole = dataclasses.replace(whole, start=start, baseline=self._input(start))
-        return dataclasses.replace(whole, _alternatives=tuple(others), _starts=survey.starts)
+        starts = survey.starts if PROFILE in whole.parameters else map(_unguided, survey.starts)
+        return dataclasses.replace(
+            whole, _alternatives=tuple(others), _starts=tuple(dict.fromkeys(starts))
+        )
 
     def _input(self, start: str) -> Evaluation:
         """Given candidates need not beat it, so for those it has no cost."""
@@ -136,6 +140,11 @@ async def _for_timing(
         )
     taken = profile if isinstance(profile, Profile) else None
     return _next(task, profile=taken, second=second and _next(second))
+
+
+def _unguided(recipe: Recipe) -> Recipe:
+    values = {name: x for name, x in recipe.parameters.items() if name != PROFILE}
+    return dataclasses.replace(recipe, parameters=values)
 
 
 def _next(task: Task, **changes: object) -> Task:

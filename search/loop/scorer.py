@@ -74,7 +74,7 @@ class Scorer:
         self._by_hot_code: dict[str, asyncio.Future[list[Samples]]] = {}
         if view and (profile := self.task.profile) and self.task.baseline:
             (same := asyncio.get_running_loop().create_future()).set_result([Samples([0.0])])
-            self._by_hot_code[hot_state(self.task.baseline.code, profile.cold)] = same
+            self._by_hot_code[hot_state(self.task.baseline, profile.cold)] = same
 
     def screen(self, recipe: Recipe) -> asyncio.Future[Evaluation]:
         """A cost that nothing has checked."""

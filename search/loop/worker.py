@@ -61,7 +61,7 @@ class Worker(BaseWorker):
             build = self._supervisor.build(task, task.completed(recipe), check)
         if not task.profile:
             return build
-        state = hot_state(build.code, task.profile.cold)
+        state = hot_state(build.artifact(task.benchmark), task.profile.cold)
         return replace(build, evaluation=_as_asked(build.evaluation, recipe), hot_state=state)
 
     def profile(self, task: Task) -> Profile | str:

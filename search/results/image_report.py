@@ -42,11 +42,17 @@ class Wording(NamedTuple):
     """Of a stock build's cost, in `schema.IMAGE`."""
     unit: str
     better: str
+    scale: float = 1
+    """How many of `unit` make a cost of 1."""
+
+    def shown(self, cost: float | None) -> int | None:
+        return None if cost is None else round(cost * self.scale)
 
 
 WORDING = {
     "size": Wording("bytes", "bytes", "smaller"),
     "executed": Wording("executed", "instructions run", "fewer"),
+    "runtime": Wording("runtime", "microseconds", "less", 1e6),
 }
 
 
@@ -76,6 +82,8 @@ def described(folder: RunFolder, row: Row | None) -> dict[str, Any]:
     found |= {"units": [], "unit_count": 0, "prebuilt": [], "words": WORDING[config["objective"]]}
     if not row:
         return found | {"problem": "The run has shipped no image. Continue it with resume=true."}
+    costs = {x: found["words"].shown(row[x]) for x in ("baseline_cost", "best_cost")}
+    found["row"] = row = {**row, **costs}
     found["metrics"] = _metrics({"size": row["baseline_bytes"]}, row["metrics"] or {}, config)
     found["builder"] = ""
     try:
@@ -98,9 +106,9 @@ def _details(stored: Any, row: Row, config: Row) -> dict[str, Any]:
     ]
     if [sum(x[when] for x in symbols) for when in ("before", "after")] != [before, after]:
         raise ValueError("it describes another image than the results do")
-    key = WORDING[config["objective"]].key
+    words = WORDING[config["objective"]]
     stock = [
-        StockBuild(str(x["name"]), _number(x[key]), error=str(x["error"] or ""))
+        StockBuild(str(x["name"]), words.shown(_number(x[words.key])), error=str(x["error"] or ""))
         for x in stored["stock"]
     ]
     stock.sort(key=lambda x: -math.inf if x.cost is None else x.cost, reverse=True)
@@ -132,6 +140,7 @@ def _metrics(before: Row, after: Row, config: Row) -> list[Change]:
             f"at most {limits[name]:g} times" if name in limits else "",
         )
         for name in {**_METRICS, **after, **limits}
+        if name != "runtime"
     ]
 
 

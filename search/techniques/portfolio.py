@@ -11,8 +11,8 @@ from search.techniques import Batched, Batches, Strategy, as_ordinary, best_of
 Search = Callable[[Problem, Evaluation], Strategy]
 """Makes one compiler's search, from the evaluation to start at."""
 
-# The most that a search is expected to take off a stock build, with passes and without. What is
-# left of it falls with the square root of the candidates tried.
+# The most that a search is expected to take off a stock build, if it searches passes for size and
+# otherwise. What is left of it falls with the square root of the candidates tried.
 _ROOM_WITH_PASSES, _ROOM_WITH_FLAGS = 0.25, 0.10
 # A search has stalled if it has not gained this share in the last half of its candidates.
 _GAIN, _LEAST_STALL = 0.002, 48
@@ -23,7 +23,9 @@ _PART = 0.15
 class _Contender:
     def __init__(self, problem: Problem, start: Evaluation, search: Search) -> None:
         self.best, self.tried, self.search = start, 0.0, search(problem, start)
-        self._room = _ROOM_WITH_PASSES if problem.passes else _ROOM_WITH_FLAGS
+        self._room = (
+            _ROOM_WITH_PASSES if problem.passes and problem.is_screened else _ROOM_WITH_FLAGS
+        )
         self._gained = 0.0, start.cost or math.inf
         """When it last made a gain that counts, and its cost then."""
 

@@ -15,10 +15,11 @@ from cgray.cc.image import fences, promises
 from cgray.cc.image.capture import Captured
 from cgray.cc.image.hazards import Hazards
 from cgray.cc.image.scripts import Script
-from cgray.cc.image.units import SourceUnit, Vetted, is_for_lto
+from cgray.cc.image.units import SourceUnit, Vetted
 from cgray.checks.contract.outline import Outline
 from cgray.compilers.image.linking import Linker
 from cgray.programs.image import Image, ImageUnit, UnitText
+from cgray.programs.link import is_for_lto
 from cgray.toolchain.clang import Level
 
 # Both compilers keep these with each function, or are done with them before they optimise.

@@ -25,9 +25,10 @@ from cgray.checks.contract.outline import Outline, source_name
 from cgray.compilers.gcc.compiler import HANDLER, GccCompiler
 from cgray.programs.gcc import LEVELS, GccProgram
 from cgray.programs.image import UnitText
+from cgray.programs.link import is_for_lto
 from cgray.programs.source import Source
 from cgray.programs.unit import TranslationUnit
-from cgray.toolchain import clang, elf
+from cgray.toolchain import clang
 from cgray.toolchain.command_line import parse
 from cgray.toolchain.link_map import Linked
 from cgray.toolchain.preprocessed import marked_files, regions
@@ -48,10 +49,6 @@ _STATEMENT = re.compile(r"[^;{}=]+")
 _IDENTIFIER = re.compile(r"[A-Za-z_][\w$]*")
 _RELATIVE_MARKER = re.compile(rb'^# \d+ "(?![/<])', re.MULTILINE)
 _ESCAPE = re.compile(r"\\.")
-
-
-def is_for_lto(code: bytes) -> bool:
-    return any(section.name.startswith(".gnu.lto_") for section in elf.Elf(code).sections)
 
 
 def _anchored(text: bytes, directory: str, is_joined: bool) -> bytes:

@@ -96,6 +96,9 @@ class GccCompiler(Compiler):
     def profile(self) -> Profile:
         return profiling.collect(self.benchmark, self._arguments(self.baseline))
 
+    def instrumented(self, folder: Path) -> profiling.Instrumented:
+        return profiling.Instrumented(self.benchmark, self._arguments(self.baseline), folder)
+
     def unoptimised(self) -> bytes:
         return self.build(Recipe()).code
 

@@ -2,10 +2,11 @@
 
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 from cgray.base import scratch
-from cgray.base.errors import CompileError
 from cgray.compilers import profiles
 from cgray.compilers.profiles import Profile
 from cgray.programs.gcc import GccBenchmark
@@ -15,7 +16,10 @@ FILE = "unit.gcda"
 # A function is then known by its number and the unit's fixed name, and not by its file and line.
 # So its counts still fit in another build folder, and after a comment is edited.
 _NAMING = ("--param=profile-func-internal-id=1", "-dumpbase", "unit", "-dumpdir", "./")
-USE = ("-fprofile-use", "-fprofile-correction", *_NAMING)
+AT_LINK = "-fprofile-use"
+"""With LTO, the counts are already in the objects."""
+USE = (AT_LINK, "-fprofile-correction", *_NAMING)
+LIBRARY = "-lgcov"
 
 _FUNCTION, _ARCS = 0x01000000, 0x01A10000
 _FIRST_IN_BYTES = 12
@@ -23,22 +27,43 @@ _FIRST_IN_BYTES = 12
 _EDGE = re.compile(r'sourcename: "(?:[^"]*:)?([\w.$]+)" targetname: "(?:[^"]*:)?([\w.$]+)"')
 
 
-def collect(benchmark: GccBenchmark, arguments: Sequence[str]) -> Profile:
-    """`arguments` compile the baseline from standard input."""
-    gcc, doing, text = benchmark.gcc, f"instrument {benchmark}", benchmark.source
-    graph = gcc.outputs([*arguments, "-O0", "-fcallgraph-info"], doing=doing, stdin=text)[".ci"]
-    with scratch.folder() as folder:
+class Counted(NamedTuple):
+    """What a run shows of one unit."""
+
+    file: bytes
+    counts: Mapping[str, int]
+    calls: Sequence[tuple[str, str]]
+
+
+class Instrumented:
+    """A unit whose program saves its counters in `folder`."""
+
+    def __init__(self, benchmark: GccBenchmark, arguments: Sequence[str], folder: Path) -> None:
+        """`arguments` compile the baseline from standard input."""
+        gcc, doing, text = benchmark.gcc, f"instrument {benchmark}", benchmark.source
+        self._folder, self._unit = folder, 1 if gcc.major >= _FIRST_IN_BYTES else 4
+        graph = gcc.outputs([*arguments, "-O0", "-fcallgraph-info"], doing=doing, stdin=text)[".ci"]
+        self._calls = _EDGE.findall(graph.decode(errors="replace"))
         counting = ["-fprofile-generate", "-ftest-coverage", *_NAMING, "-c", "-o", "unit.o"]
         gcc.run([*arguments, *counting], doing=doing, stdin=text, cwd=folder)
-        program = benchmark.link((folder / "unit.o").read_bytes(), libraries=["-lgcov"])
-        profiles.train(benchmark, program)
-        if not (folder / FILE).exists():
-            problem = "the program ended without saving its counters, as `_exit` does"
-            raise CompileError.could_not("take a profile", problem)
-        data, notes = (folder / FILE).read_bytes(), (folder / "unit.gcno").read_bytes()
-    counts = _counts(data, notes, 1 if gcc.major >= _FIRST_IN_BYTES else 4)
-    calls = _EDGE.findall(graph.decode(errors="replace"))
-    return Profile.of(data[:8] + bytes(4) + data[12:], counts, calls)  # That word is the time.
+        self.code = (folder / "unit.o").read_bytes()
+
+    def counted(self) -> Counted | None:
+        """After the run. A unit that has no function saves nothing."""
+        if not (self._folder / FILE).exists():
+            return None
+        data, notes = ((self._folder / name).read_bytes() for name in (FILE, "unit.gcno"))
+        timeless = data[:8] + bytes(4) + data[12:]
+        return Counted(timeless, _counts(data, notes, self._unit), self._calls)
+
+
+def collect(benchmark: GccBenchmark, arguments: Sequence[str]) -> Profile:
+    with scratch.folder() as folder:
+        unit = Instrumented(benchmark, arguments, folder)
+        profiles.train(benchmark, benchmark.link(unit.code, libraries=[LIBRARY]))
+        if not (counted := unit.counted()):
+            raise profiles.no_counters()
+    return Profile.of(*counted)
 
 
 def _counts(data: bytes, notes: bytes, unit: int) -> dict[str, int]:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Mapping, Sequence
 
-from cgray.base.errors import UsageError
+from cgray.base.errors import CompileError, UsageError
 from cgray.compilers.artifact import Artifact
 from cgray.compilers.compiler import Commands, Compiler, Screened, Space
 from cgray.compilers.image.linking import (
@@ -18,7 +18,8 @@ from cgray.compilers.image.linking import (
 from cgray.compilers.image.route import AsBuilt, Route
 from cgray.compilers.image.with_gcc import ACTION, GccRoute
 from cgray.compilers.image.with_llvm import LlvmRoute
-from cgray.compilers.parameters import Parameter, Value
+from cgray.compilers.parameters import PROFILE, Parameter, Value
+from cgray.compilers.profiles import Profile
 from cgray.compilers.recipe import Recipe
 from cgray.programs.image import AS_BUILT, ImageBenchmark
 
@@ -64,7 +65,10 @@ class ImageCompiler(Compiler):
 
     def _fast(self, has_gcc: bool, has_llvm: bool) -> list[_Stock]:
         split = dict.fromkeys((FUNCTION_SECTIONS, DATA_SECTIONS), True)
+        is_timed, guided = self._image.is_timed, {PROFILE: True}
         return [
+            ("GCC -O3 with LTO and a profile", has_gcc and is_timed, ACTION, guided),
+            ("clang -O3 with LTO and a profile", has_llvm and is_timed, "O3", guided),
             ("GCC -O3 with LTO", has_gcc, ACTION, {}),
             ("clang -O3 with LTO", has_llvm, "O3", {}),
             ("GCC -O2 with LTO", has_gcc, ACTION, {"O": "2"}),
@@ -131,6 +135,11 @@ class ImageCompiler(Compiler):
 
     def screen(self, recipe: Recipe, metric: str) -> Screened:
         return self.route(recipe).screen(recipe, metric)
+
+    def profile(self) -> Profile:
+        if not self.alternatives:
+            raise CompileError.could_not("take a profile", "every unit keeps the project's object")
+        return Profile.together({x.family: x.profile() for x in self.alternatives})
 
     def unoptimised(self) -> bytes:
         return self._as_built.unoptimised()

@@ -77,7 +77,9 @@ class Linker:
         return self._contract.breaches(linked)
 
     def as_built(self) -> Linked:
-        if (linked := self._link.run()).content != self._image.built:
+        if (
+            linked := self._link.run(with_relink=self._image.is_timed)
+        ).content != self._image.built:
             raise CgrayError(
                 f"On {socket.gethostname()} the project's own objects link to another image. The "
                 "toolchain's linker and libraries must be the same on every machine."
@@ -95,18 +97,29 @@ class Linker:
         image = self._image
         if layout.sort_section and SORT not in self.options:
             raise UsageError("sorting its sections would put its unwind tables out of order")
-        unused = {unit.place: None for unit in image.units if unit.role == "unused"}
-        objects = {**image.without_lto, **unused, **replaced}
+        objects, run = self._objects(replaced), self._link.run
         flags = [
             *flags,
             *self.roots,
             *["-Wl,--gc-sections"] * (layout.gc_sections and not self.against_collecting),
             *["-Wl,--sort-section=alignment"] * layout.sort_section,
         ]
-        linked = self._link.run(objects, added, flags, with_symbols=True)
+        linked = run(objects, added, flags, with_symbols=True, with_relink=image.is_timed)
         if breaches := self._contract.breaches(linked):
             raise UsageError(breaches)
-        return self._link.run(objects, added, flags) if self._link.strips else linked
+        if self._link.strips:
+            return run(objects, added, flags, with_relink=image.is_timed)
+        return linked
+
+    def instrumented(
+        self, replaced: Mapping[str, bytes | None], added: Sequence[bytes], flags: Sequence[str]
+    ) -> bytes:
+        """Its counters have sections of their own, so it is not held to the contract."""
+        return self._link.run(self._objects(replaced), added, [*flags, *self.roots]).image
+
+    def _objects(self, replaced: Mapping[str, bytes | None]) -> dict[str, bytes | None]:
+        unused = {unit.place: None for unit in self._image.units if unit.role == "unused"}
+        return {**self._image.without_lto, **unused, **replaced}
 
     @property
     def roots(self) -> list[str]:

@@ -1,5 +1,6 @@
 """What the ways to build an image have in common."""
 
+import dataclasses
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeVar
@@ -32,6 +33,8 @@ class Route(Compiler):
 
     benchmark: ImageBenchmark
     defaults = Layout()
+    family = ""
+    """The name of its part of a profile."""
 
     def __init__(self, benchmark: ImageBenchmark, linker: Linker, jobs: int = 1) -> None:
         """`jobs` is how many units may be compiled at once."""
@@ -44,7 +47,8 @@ class Route(Compiler):
     def build(self, recipe: Recipe) -> Artifact:
         linked, parts, bitcode = self.make(recipe)
         metrics = footprint.metrics(linked.image, self._image.link.gcc.tool("objdump"))
-        return Artifact(self.benchmark, recipe, bitcode, linked.image, metrics, parts)
+        made = bitcode, linked.image, metrics, parts, linked.relink
+        return Artifact(self.benchmark, recipe, *made)
 
     def screen(self, recipe: Recipe, metric: str) -> Screened:
         linked = self.make(recipe).linked
@@ -91,4 +95,4 @@ class AsBuilt(Route):
 
 
 def _has_no_passes(recipe: Recipe) -> bool:
-    return len(recipe.actions) < 2 and not (recipe.inlining or recipe.functions or recipe.codegen)
+    return len(recipe.actions) < 2 and dataclasses.replace(recipe, parameters={}).is_pipeline

@@ -4,18 +4,22 @@ import contextlib
 import dataclasses
 import functools
 import threading
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cachetools import LRUCache
 
+from cgray.base import scratch
 from cgray.base.errors import UsageError
+from cgray.compilers import profiles
 from cgray.compilers.compiler import Screened, Space
-from cgray.compilers.gcc import functions
+from cgray.compilers.gcc import functions, profiling
 from cgray.compilers.gcc.compiler import GccCompiler
 from cgray.compilers.image.linking import NAMES, Layout, Linker
 from cgray.compilers.image.route import Made, Route
 from cgray.compilers.parameters import Parameter, read_setting, require_within
+from cgray.compilers.profiles import Profile
 from cgray.compilers.recipe import Recipe
 from cgray.programs.gcc import GccBenchmark
 from cgray.programs.image import ImageBenchmark, ImageUnit
@@ -31,6 +35,8 @@ _WHOLE = ("-flto", "-flto-partition=one")
 
 
 class GccRoute(Route):
+    family = "gcc"
+
     def __init__(self, benchmark: ImageBenchmark, linker: Linker, jobs: int = 1) -> None:
         super().__init__(benchmark, linker, jobs)
         self.baseline = Recipe((ACTION,))
@@ -77,6 +83,27 @@ class GccRoute(Route):
     def make(self, recipe: Recipe) -> Made:
         return self._remembered(dataclasses.replace(recipe, itemised=False))
 
+    def profile(self) -> Profile:
+        with scratch.folder() as top:
+
+            def instrument(unit: ImageUnit) -> profiling.Instrumented:
+                (folder := top / str(self._units.index(unit))).mkdir()
+                return self._compilers[unit.place].instrumented(folder)
+
+            places = (unit.place for unit in self._units)
+            units = dict(zip(places, self._each(instrument, self._units), strict=True))
+            codes = {place: unit.code for place, unit in units.items()}
+            program = self._linker.instrumented(codes, (), [profiling.LIBRARY])
+            profiles.train(self.benchmark, program)
+            if not (saved := {place: y for place, x in units.items() if (y := x.counted())}):
+                raise profiles.no_counters()
+        files = {self._profile_names[x]: profiles.packed(y.file) for x, y in saved.items()}
+        counts = Counter[str]()
+        for unit in saved.values():
+            counts.update(unit.counts)
+        calls = (call for unit in saved.values() for call in unit.calls)
+        return Profile.of(profiles.bundle(files), counts, calls)
+
     def separately(
         self, units: Sequence[ImageUnit], layout: Layout, recipe: Recipe
     ) -> dict[str, bytes]:
@@ -103,10 +130,21 @@ class GccRoute(Route):
         linked = self._linker.link(layout, replaced, added, flags * bool(joined))
         return Made(linked, {x.place: alone[x.place] for x in self._units if x.role == "apart"})
 
+    @functools.cached_property
+    def _profile_names(self) -> dict[str, str]:
+        """By place, a name that a unit keeps in any build folder."""
+        seen, names = Counter[str](), {}
+        for unit in self._image.units:
+            seen[name := Path(unit.name).name] += 1
+            names[unit.place] = f"{name}#{seen[name]}"
+        return names
+
     def _chosen_flags(self, recipe: Recipe) -> tuple[str, ...]:
         """As the first joined unit gets them."""
         first = min(self._units, key=lambda unit: unit.role != "joined")
-        return self._compilers[first.place].unit_flags(self._for_unit(first, recipe))
+        unguided = self._for_unit(first, dataclasses.replace(recipe, profile=""))
+        guided = [profiling.AT_LINK] * bool(recipe.profile)
+        return (*guided, *self._compilers[first.place].unit_flags(unguided))
 
     def _for_unit(self, unit: ImageUnit, recipe: Recipe) -> Recipe:
         """Without the functions that it lacks, and the parameters that it rules out."""
@@ -122,7 +160,9 @@ class GccRoute(Route):
             with contextlib.suppress(UsageError):
                 if value in compiler.parameter(name):
                     usable[name] = value
-        return Recipe(compiler.baseline.actions, parameters=usable, functions=tuple(own))
+        whole, actions = profiles.part(recipe.profile, self.family), compiler.baseline.actions
+        profile = profiles.part(whole, self._profile_names[unit.place])
+        return Recipe(actions, parameters=usable, functions=tuple(own), profile=profile)
 
     def _object(self, layout: Layout, whole: Recipe, unit: ImageUnit) -> bytes:
         assert unit.gcc

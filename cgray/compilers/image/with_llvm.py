@@ -5,20 +5,21 @@ import functools
 from collections.abc import Mapping, Sequence
 
 from cgray.base.files import cached, digest
+from cgray.compilers import profiles
 from cgray.compilers.compiler import Screened, Space
 from cgray.compilers.image.linking import NAMES, Layout, Linker
 from cgray.compilers.image.route import Made, Route
 from cgray.compilers.image.with_gcc import GccRoute
-from cgray.compilers.llvm import replay
+from cgray.compilers.llvm import profiling, replay
 from cgray.compilers.llvm.compiler import LlvmCompiler
 from cgray.compilers.parameters import Parameter
+from cgray.compilers.profiles import Profile
 from cgray.compilers.recipe import Recipe
 from cgray.llvm import joining
 from cgray.llvm.system import substitutes
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.image import ImageBenchmark, UnitText
 from cgray.toolchain import clang
-from cgray.toolchain.execution import Execution
 from cgray.toolchain.link_map import Linked
 from cgray.toolchain.objects import sizes, with_stack_note_of
 
@@ -26,6 +27,7 @@ _REMEMBERED_LAYOUTS = 3
 
 
 class LlvmRoute(Route):
+    family = "clang"
     # Nothing is left for the linker to collect, and one section lets variables share an address.
     defaults = Layout(function_sections=False, data_sections=False)
 
@@ -69,13 +71,21 @@ class LlvmRoute(Route):
         cost, state, parts = self._whole(layout).screen(inner, "size")
         return Screened(cost, digest(state, layout)[:16], parts)
 
+    def profile(self) -> Profile:
+        def link(code: bytes) -> bytes:
+            return self._linker.instrumented(*self._for_link(self.defaults, [code]), ())
+
+        return profiling.collect(self.module(), link)
+
     def module(self) -> Benchmark:
         """The joined units, before any pass."""
         return self._whole(self.defaults).benchmark
 
     def _split(self, recipe: Recipe) -> tuple[Layout, Recipe]:
         layout, values = self.defaults.changed(recipe.parameters)
-        return layout, dataclasses.replace(recipe, parameters=values)
+        # The profile is of the joined module, and would fit no unit alone.
+        profile = profiles.part(recipe.profile, self.family) * layout.lto
+        return layout, dataclasses.replace(recipe, parameters=values, profile=profile)
 
     def _compiler_for(self, layout: Layout) -> LlvmCompiler:
         def linked_size(code: bytes) -> int:
@@ -100,7 +110,7 @@ class LlvmRoute(Route):
         flags = (*kept, *layout.section_flags)
         pipelines = {**clang.pipelines(flags), **substitutes(clang.version())}
         level, engine = self.benchmark.level, self.benchmark.engine
-        described = clang.target(flags, level), pipelines, False, Execution(), engine
+        described = clang.target(flags, level), pipelines, False, self.benchmark.execution, engine
         return Benchmark(self.benchmark.name, bitcode, flags, level, *described)
 
     def _bitcodes(self, texts: Sequence[UnitText], debug: bool) -> list[bytes]:
@@ -125,10 +135,15 @@ class LlvmRoute(Route):
         return {place: code for place, code in self._beside(layout).items() if place in apart}
 
     def _link(self, layout: Layout, codes: Sequence[bytes]) -> Linked:
+        return self._linker.link(layout, *self._for_link(layout, codes))
+
+    def _for_link(
+        self, layout: Layout, codes: Sequence[bytes]
+    ) -> tuple[dict[str, bytes | None], list[bytes]]:
+        """The objects to replace, and those to add."""
         first = self._units[0]
         added = [with_stack_note_of(self._image.object(first.place), code) for code in codes]
-        replaced = {**self._beside(layout), **dict.fromkeys(x.place for x in self._units)}
-        return self._linker.link(layout, replaced, added)
+        return {**self._beside(layout), **dict.fromkeys(x.place for x in self._units)}, added
 
 
 def _emptied(text: UnitText) -> UnitText:

@@ -106,7 +106,7 @@ class LlvmCompiler(Compiler):
             return observe(ObservedModule(self.benchmark, module, self._measurements), names)
 
     def profile(self) -> Profile:
-        return profiling.collect(self.benchmark)
+        return profiling.collect(self.benchmark, self.benchmark.link)
 
     def unoptimised(self) -> bytes:
         return clang.to_object(self.benchmark.bitcode, self.benchmark.flags, "O0")

@@ -6,10 +6,11 @@ The passes before that point never get a recipe's options, so the profile always
 import dataclasses
 import functools
 import struct
+from collections.abc import Callable
 from pathlib import Path
 
 from cgray.base import scratch
-from cgray.base.errors import CompileError, UsageError
+from cgray.base.errors import UsageError
 from cgray.compilers import profiles
 from cgray.compilers.llvm import profile_file
 from cgray.compilers.profiles import Profile
@@ -33,7 +34,8 @@ _COUNTING_OPTIONS = ("-enable-name-compression=false", "-vp-static-alloc=false")
 _READING = "pgo-instr-use,require<profile-summary>,pgo-icall-prom"
 
 
-def collect(benchmark: Benchmark) -> Profile:
+def collect(benchmark: Benchmark, link: Callable[[bytes], bytes]) -> Profile:
+    """`link` makes a program of the instrumented object."""
     with scratch.folder() as folder, _simplified(benchmark) as module:
         calls = [(x.caller, x.callee) for x in functions.open_calls(module)]
         module.rename_source(_SOURCE)
@@ -42,12 +44,11 @@ def collect(benchmark: Benchmark) -> Profile:
         runtime = path + Path(__file__).with_name("counters.c").read_bytes()
         flags = [f"--target={benchmark.target.triple}", "-fPIC"]
         module.link(clang.source_to_bitcode(runtime, flags))
-        profiles.train(benchmark, benchmark.link(benchmark.to_object(module.bitcode())))
+        profiles.train(benchmark, link(benchmark.to_object(module.bitcode())))
         try:
             counted = profile_file.read_counters((folder / "counters").read_bytes())
         except (OSError, ValueError, KeyError, struct.error):
-            problem = "the program ended without saving its counters, as `_exit` does"
-            raise CompileError.could_not("take a profile", problem) from None
+            raise profiles.no_counters() from None
     counts = {x.name.rpartition(b";")[2].decode(errors="replace"): sum(x.counts) for x in counted}
     return Profile.of(profile_file.indexed(counted), counts, calls)
 

@@ -17,6 +17,7 @@ from cgray.checks.command import PLACEHOLDER, executed
 from cgray.checks.contract.outline import source_name
 from cgray.compilers.image.compiler import ImageCompiler
 from cgray.compilers.image.linking import DEBUG
+from cgray.compilers.parameters import PROFILE
 from cgray.compilers.recipe import Recipe
 from cgray.evaluation.builds import Build, Survey
 from cgray.evaluation.supervisor import Supervisor
@@ -27,8 +28,11 @@ from cgray.programs.link import shown
 from cgray.toolchain import clang, elf
 from cgray.toolchain.link_map import Linked
 from search.driver.settings import Settings
+from search.loop.races import NO_GAIN
+from search.loop.scorer import with_cost
 from search.results import image_changes
 from search.results.image_report import WORDING
+from search.results.winners import Row
 from search.store import schema
 from search.store.artifacts import Artifacts, SearchResult
 from search.store.log import LogEntry, SearchKey, entries
@@ -38,6 +42,10 @@ from search.tune.image import summary
 
 _MOST_TRIES = 5
 _EARLIER = "The recipe that from= names"
+_STOPPED = f"{NO_GAIN}: the search was stopped before it could confirm one"
+_READ = ("recipe", "object_file", "evaluations", "seconds", "baseline_cost", "best_cost")
+_BUDGET = ("budget_evaluations", "budget_seconds")
+_EVIDENCE = ("timing_note", "ratio_low", "ratio_high")
 
 
 class ImageShipment:
@@ -52,36 +60,50 @@ class ImageShipment:
     def ship(self, writer: RunWriter) -> None:
         if not (log := list(entries(Shards(writer.folder, []).log(self._key)))):
             return
-        columns = (
-            "recipe",
-            "object_file",
-            "evaluations",
-            "seconds",
-            "budget_evaluations",
-            "budget_seconds",
-        )
         # A stopped search has no result, or an older one. Its row gets no budget, so it resumes.
-        done = next((x for x in writer.results.read(*columns) if x["evaluations"] >= len(log)), {})
-        leaders = [x.evaluation for x in log if x.checked and x.evaluation.beats(log[0].evaluation)]
-        tried = [Recipe.from_json(done["recipe"])] if done and leaders else []
-        tried += [x.recipe for x in sorted(leaders, key=lambda x: x.cost or 0)]
+        rows = writer.results.read(*_READ, *_BUDGET, *_EVIDENCE)
+        done = next((x for x in rows if x["evaluations"] >= len(log)), {})
         with Supervisor() as supervisor, contextlib.closing(Tester()) as tester:
             judge = _Judge(self._benchmark, self._settings, supervisor, tester)
-            builds = (judge.build(self._with_debug(x)) for x in tried[:_MOST_TRIES])
-            baseline = judge.baseline
-            winner = next((x for x in builds if x.evaluation.beats(baseline.evaluation)), None)
-        baseline, best = self._counted(baseline), winner and self._counted(winner)
-        seconds = done.get("seconds", log[-1].elapsed)
-        result = SearchResult(best, baseline.evaluation, evaluations=len(log), seconds=seconds)
+            choose = self._confirmed if self._settings.goal.objective.noisy else self._cheapest
+            result = choose(judge, log, done)
+        baseline = self._counted(dataclasses.replace(judge.baseline, evaluation=result.baseline))
+        best = result.winner and self._counted(result.winner)
+        result = result._replace(winner=best, baseline=baseline.evaluation, evaluations=len(log))
+        result = result._replace(seconds=done.get("seconds", log[-1].elapsed))
         artifacts = Artifacts(writer.folder, judge.task, Survey(baseline, baseline))
         row = artifacts.row(self._key, result, True)
-        writer.results.add(row | {name: done.get(name) for name in columns[-2:]})
+        writer.results.add(row | {name: done.get(name) for name in _BUDGET})
         writer.close()
         if done.get("object_file") not in (None, row["object_file"], row["baseline_object_file"]):
             remove(writer.folder / done["object_file"])  # No one should flash it.
         self._write_recipe(writer.folder, best or baseline)
         described = self._described(baseline, best or baseline, log) | {"file": row["object_file"]}
         write_whole(writer.folder / schema.IMAGE, json.dumps(described, indent=1).encode())
+
+    def _cheapest(self, judge: "_Judge", log: Sequence[LogEntry], done: Row) -> SearchResult:
+        leaders = [x.evaluation for x in log if x.checked and x.evaluation.beats(log[0].evaluation)]
+        tried = [Recipe.from_json(done["recipe"])] if done and leaders else []
+        tried += [x.recipe for x in sorted(leaders, key=lambda x: x.cost or 0)]
+        builds = (judge.build(self._with_debug(x)) for x in tried[:_MOST_TRIES])
+        baseline = judge.baseline.evaluation
+        return SearchResult(
+            next((x for x in builds if x.evaluation.beats(baseline)), None), baseline
+        )
+
+    def _confirmed(self, judge: "_Judge", log: Sequence[LogEntry], done: Row) -> SearchResult:
+        """For a noisy cost. Only the search's own winner has been shown to be faster."""
+        name, cost = self._settings.goal.name, done.get("baseline_cost", log[0].evaluation.cost)
+        baseline = with_cost(judge.baseline.evaluation, name, cost)
+        if not done.get("ratio_low"):
+            return SearchResult(None, baseline, done.get("timing_note", _STOPPED))
+        build = judge.build(self._with_debug(Recipe.from_json(done["recipe"])))
+        if not build.is_ok:
+            problem = f"the winner failed as it was built to ship: {build.evaluation.error}"
+            return SearchResult(None, baseline, f"{NO_GAIN}: {problem}")
+        told = with_cost(build.evaluation, name, done["best_cost"])
+        winner = dataclasses.replace(build, evaluation=told)
+        return SearchResult(winner, baseline, *(done[x] for x in _EVIDENCE))
 
     def _with_debug(self, recipe: Recipe) -> Recipe:
         """The search leaves out debug information, which would only slow it."""
@@ -132,6 +154,7 @@ class ImageShipment:
                 if x in told
             ],
             "units": summary.unit_rows(image),
+            "is_guided": any(PROFILE in recipe.parameters for recipe in told),
             "prebuilt": sorted(map(shown, assembly.linked - names.keys())),
             "level_macros": {
                 names[x.place]: x.level_macros for x in assembly.sources if x.place in free
@@ -150,10 +173,13 @@ class ImageShipment:
 
 
 def _dropped_variables(before: bytes, after: bytes) -> list[str]:
-    """A debugger or a script may look for a global variable that no code reads."""
+    """A debugger or a script may look for a global variable that no code reads.
+
+    One with a version, after `@`, is a shared library's.
+    """
     kept = {source_name(symbol.name) for symbol in Linked(after).symbols}
     known = (x for x in Linked(before).symbols if x.kind == elf.OBJECT and x.binding == elf.GLOBAL)
-    return sorted({x.name for x in known if not x.name.startswith("_")} - kept)
+    return sorted({x.name for x in known if not (x.name.startswith("_") or "@" in x.name)} - kept)
 
 
 class _Judge:

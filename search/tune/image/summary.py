@@ -45,8 +45,8 @@ def print_image(path: Place) -> None:
 def _lines(path: Place) -> Iterator[str]:
     folder, found = RunFolder(path), json.loads((path / schema.IMAGE).read_bytes())
     (row,), config = folder.results.to_pylist(), folder.manifest["config"]
-    before, after = int(row["baseline_cost"]), int(row["best_cost"])
-    key, unit, better = WORDING[config["objective"]]
+    key, unit, better, scale = words = WORDING[config["objective"]]
+    before, after = (round(row[x] * scale) for x in ("baseline_cost", "best_cost"))
     if after < before:
         saved = f"{before - after:,} {unit.split()[0]} or {1 - after / before:.1%} {better}"
         yield f"{found['image']}: {before:,} {unit} before and {after:,} after, {saved}."
@@ -68,7 +68,13 @@ def _lines(path: Place) -> Iterator[str]:
     yield f"{'Stock builds':<44}{unit:>20}"
     for build in found["stock"]:
         error = " ".join(build["error"].split())
-        yield f"  {build['name']:<50}{_count(build[key]):>12}  {error[:160]}".rstrip()
+        yield f"  {build['name']:<50}{_count(words.shown(build[key])):>12}  {error[:160]}".rstrip()
+    if (
+        row["timing_note"]
+        and found["stock"]
+        and not (found["is_guided"] or config.get("parameters"))
+    ):
+        yield "No profile could be taken. To see why, give parameters=default,profile."
     yield ""
     yield from _left_out(found["units"])
     if prebuilt := found["prebuilt"]:
@@ -84,7 +90,10 @@ def _lines(path: Place) -> Iterator[str]:
     recipe = Recipe.from_json(row["recipe"])
     builder = "clang" if uses_clang(recipe) else "GCC"
     builder = "the project's objects" if recipe.actions in ((), (AS_BUILT,)) else builder
+    builder += " with a profile" * bool(recipe.profile)
     yield f"winner   {builder}, after {row['evaluations']:,} candidates"
+    if row["timing_note"]:
+        yield f"timing   {row['timing_note']}"
     yield f"check    {schema.validation_text(row)}"
     yield f"image    {path / found['file']}"
     yield f"run      {path}  (cgray report {shlex.quote(str(path))})"
