@@ -12,6 +12,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SEARCH = ["benchmark", "algorithm", "variant", "seed"]
+SOURCE = """
+#include <stdio.h>
+static int digits(int n) { int c = 0; do { c++; n /= 10; } while (n); return c; }
+int main(int argc, char **argv) {
+    int total = 0;
+    for (int i = argc; i < 500; i += 7) total += i % 3 ? digits(i) : digits(i * i);
+    printf("%d\\n", total);
+}
+"""
 # The files that `pytest -m "not slow"` runs, less their tests that are marked slow. Together they
 # must take under two minutes in one process, so a file is slow until it is listed here.
 QUICK = """
@@ -123,3 +132,21 @@ def rows_logged():
         return sum(len(pd.read_parquet(shard, columns=["index"])) for shard in shards)
 
     return count
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """The working folder, with two small programs."""
+    (tmp_path / "a.c").write_text(SOURCE)
+    (tmp_path / "b.c").write_text(SOURCE.replace("i * i", "i * argc + 5"))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def contents():
+    def read(folder):
+        files = (x for x in folder.rglob("*") if x.is_file())
+        return {str(x.relative_to(folder)): x.read_bytes() for x in files}
+
+    return read

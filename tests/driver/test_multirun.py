@@ -9,14 +9,8 @@ import pytest
 
 from search.driver import service
 
-SOURCE = "int f(int n) { int s = 0; for (int i = 0; i < n; i++) s += i % 3 ? i : i * n; return s; }"
+pytestmark = pytest.mark.usefixtures("project")
 KEYS = ["sweep", "benchmark=a.c", "algorithms=random", "budget.evaluations=10", "compare=false"]
-
-
-@pytest.fixture(autouse=True)
-def project(tmp_path, monkeypatch):
-    (tmp_path / "a.c").write_text(SOURCE)
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture

@@ -10,15 +10,7 @@ import pytest
 from search.store.claim import lock
 
 KEYS = ["algorithms=greedy,evolutionary", "benchmark=a.c", "budget.evaluations=30", "workers=0"]
-SOURCE = """
-#include <stdio.h>
-static int digits(int n) { int c = 0; do { c++; n /= 10; } while (n); return c; }
-int main(int argc, char **argv) {
-    int total = 0;
-    for (int i = argc; i < 500; i += 7) total += i % 3 ? digits(i) : digits(i * i);
-    printf("%d\\n", total);
-}
-"""
+pytestmark = pytest.mark.usefixtures("project")
 # Each run is forked from one process, which saves its imports, and flushes often.
 KILLER = """
 import os, random, signal, sys, time
@@ -60,19 +52,9 @@ class Fickle(Algorithm):
 """
 
 
-@pytest.fixture(autouse=True)
-def project(tmp_path, monkeypatch):
-    (tmp_path / "a.c").write_text(SOURCE)
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture
-def begun(command):
+def begun(project, command):
     assert command("sweep", *KEYS, "out=run").returncode == 0
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_twenty_kills_lose_nothing(tmp_path, assert_same_run, monkeypatch):
@@ -84,7 +66,7 @@ def test_twenty_kills_lose_nothing(tmp_path, assert_same_run, monkeypatch):
         assert_same_run(folder, tmp_path / "undisturbed")
 
 
-def test_an_extended_run_equals_one_made_whole(begun, command, tmp_path, assert_same_run):
+def test_an_extended_run_equals_one_made_whole(contents, begun, command, tmp_path, assert_same_run):
     more = ["algorithms=greedy,evolutionary,random", "benchmark=a.c,crc32", "workers=0"]
     more += ["budget.evaluations=45", "seeds=2"]
     shards = contents(tmp_path / "run/evaluations")
@@ -96,7 +78,9 @@ def test_an_extended_run_equals_one_made_whole(begun, command, tmp_path, assert_
     assert command("validate", "run").returncode == 0
 
 
-def test_a_finished_run_resumes_from_its_own_keys_and_does_nothing(begun, command, tmp_path):
+def test_a_finished_run_resumes_from_its_own_keys_and_does_nothing(
+    contents, begun, command, tmp_path
+):
     before = contents(tmp_path / "run")
     assert command("sweep", "out=run", "resume=true", "workers=0").returncode == 0
     assert contents(tmp_path / "run") == before
@@ -112,7 +96,7 @@ def test_the_stored_command_repeats_the_run(command, tmp_path, assert_same_run):
     assert variants == {"", "population=2", "population=3"}
 
 
-def test_any_other_change_is_refused_by_name(begun, command, tmp_path):
+def test_any_other_change_is_refused_by_name(contents, begun, command, tmp_path):
     before = contents(tmp_path / "run")
     changes = {
         "objective=size": "objective was 'instructions'",
@@ -130,7 +114,7 @@ def test_any_other_change_is_refused_by_name(begun, command, tmp_path):
         done = command("sweep", "out=run", "resume=true", "workers=0", change)
         assert done.returncode == 2
         assert message in done.stderr
-    (tmp_path / "a.c").write_text(SOURCE.replace("500", "501"))
+    (tmp_path / "a.c").write_text((tmp_path / "a.c").read_text().replace("500", "501"))
     assert "of a.c have changed" in command("sweep", *KEYS, "out=run", "resume=true").stderr
     assert contents(tmp_path / "run") == before
 

@@ -1,8 +1,8 @@
 """How often objective=runtime claims a gain that is not there, and finds one that is.
 
-    python tests/perf/runtime.py [--trials 20] [--workers 0]
+    python tests/perf/runtime.py [--trials 40] [--workers 0]
 
-Exits 1 if over 1 trial in 20 claims a false gain, or if any misses the real one.
+Exits 1 if over 1 trial in 40 claims a false gain, or if any misses the real one.
 """
 
 import argparse
@@ -20,8 +20,10 @@ import pandas as pd
 from cgray.cluster.dispatch import Dispatcher
 from cgray.cluster.handles import ThreadHandle
 from cgray.cluster.mailbox import Mailbox
+from cgray.compilers.registry import compiler_for
 from cgray.evaluation.goal import Goal
 from cgray.evaluation.task import Limits
+from cgray.toolchain.execution import execute
 from search import Algorithm, Recipe
 from search.driver.programs import Compiling, list_programs
 from search.loop import races
@@ -44,12 +46,26 @@ int main(void) {
     puts("done");
 }
 """
-# Passes change this one's object, but it is placed last and never runs.
-UNUSED = r"""
+# Passes change the size of `unused`, which never runs, and so move the code after it. It ends by
+# _Exit, and so has no profile that would show its hot code to be unchanged.
+MOVED = r"""
+#include <stdio.h>
+#include <stdlib.h>
 int unused(int *a, int n) {
     int sum = 0;
     for (int i = 0; i < n; i++) sum += a[i] > 3 ? a[i] / n : a[i & 7];
     return sum;
+}
+__attribute__((noinline)) unsigned scan(volatile unsigned char *text, unsigned sum) {
+    for (; *text; text++) sum = *text & 1 ? sum + *text : sum ^ 5;
+    return sum;
+}
+int main(void) {
+    static unsigned char text[] = "where a short loop lies decides how fast it is fetched";
+    unsigned sum = 0;
+    for (int i = 0; i < 150000; i++) sum += scan(text, i);
+    printf("%u\n", sum);
+    _Exit(fflush(stdout));
 }
 """
 EARLY = "lower-constant-intrinsics"
@@ -60,7 +76,8 @@ class Decoys(Algorithm):
     """Asks for recipes that change only `unused`."""
 
     def start(self, problem, rng):
-        self._left = [("reg2mem", then) for then in ("dce", "instcombine", "gvn", "early-cse")]
+        self._left = [("reg2mem",), ("reg2mem", "dce"), ("reg2mem", "instcombine")]
+        self._left += [("frame-pointer=true", "reg2mem"), ("unroll-count=2", "loop-unroll")]
 
     def ask(self):
         return Recipe(("O3",), functions=(("unused", self._left.pop()),)) if self._left else None
@@ -87,6 +104,18 @@ async def identical(source: Path, trials: int) -> list[bool]:
         worker.kill()
 
 
+def layout_spread(source: Path) -> float:
+    """Over the four places of its code within a cache line."""
+    benchmark = next(list_programs([str(source)], Compiling(), "O3")).read().compile()
+    code = compiler_for(benchmark).build(Recipe(["O3"])).code
+    programs = [benchmark.link(code, 16 * place) for place in range(1, 5)]
+    rounds = [
+        [execute(x, benchmark.execution, 20).cpu_seconds for x in programs] for _ in range(21)
+    ]
+    medians = list(map(statistics.median, zip(*rounds, strict=True)))
+    return max(medians) / min(medians)
+
+
 def searched(source: Path, algorithm, trials: int, workers: int, **keys) -> pd.DataFrame:
     out = Path(tempfile.mkdtemp(dir=source.parent))
     keys |= {"objective": "runtime", "workers": workers, "out": out, "progress": False}
@@ -95,26 +124,28 @@ def searched(source: Path, algorithm, trials: int, workers: int, **keys) -> pd.D
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--trials", type=int, default=20)
+    parser.add_argument("--trials", type=int, default=40)
     parser.add_argument("--workers", type=int, default=0)
     options = parser.parse_args()
     trials, workers = options.trials, options.workers
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, "spin.c")
-        source.write_text(PROGRAM + UNUSED)
+        source.write_text(PROGRAM)
         copies = sum(asyncio.run(identical(source, trials)))
         print(f"Identical objects: a gain was claimed in {copies} of {trials} trials.")
 
-        null = searched(source, Decoys(), trials, workers, seconds=4.0)
+        (moved := source.with_name("moved.c")).write_text(MOVED)
+        print(f"The slowest layout takes {layout_spread(moved):.2f} times as long as its fastest.")
+        null = searched(moved, Decoys(), trials, workers, seconds=4.0)
         decoys = int(null["ratio_low"].notna().sum())
         tested = null["timing_note"].str.contains("fresh pairs").sum()
         print(
-            f"Whole searches that change only unused code: a gain was claimed in {decoys} of "
+            f"Whole searches that change only the layout: a gain was claimed in {decoys} of "
             f"{trials}. In {tested}, noise had put a candidate ahead."
         )
 
         passes = [EARLY, "gvn", "licm"]
-        few = math.ceil(trials / 4)
+        few = math.ceil(trials / 8)
         real = searched(source, "evolutionary", few, workers, seconds=8.0, passes=passes)
         found = real[real["ratio_low"] > 1]
         print(f"A real saving of 20%: found in {len(found)} of {few} searches.")
@@ -122,7 +153,7 @@ def main() -> int:
             print(f"  {row.ratio:.3f} ({row.ratio_low:.3f} to {row.ratio_high:.3f})", *row.actions)
     print(f"Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores.")
     missed = len(found) < few or statistics.median(found["ratio"]) < 1.15
-    return int(missed or max(copies, decoys) > trials / 20)
+    return int(missed or max(copies, decoys) > trials / 40)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,16 @@
 """Searches for run time on the speed corpus, timed afresh on the input that they did not see.
 
-    python tests/perf/speed_searches.py train|test --out FOLDER [--seconds 300] [--compiler clang]
+    python tests/perf/speed_searches.py train|test --out FOLDER [--seconds 180 300]
 
 Run it on an idle machine. It resumes, and its table covers every search that FOLDER holds.
+A longer budget goes on from a copy of the shorter one's log, and then races and confirms afresh.
 """
 
 import argparse
 import itertools
+import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,10 +21,14 @@ import speed
 from speed import stock
 
 REFERENCE = "clang -O3"
+PEERS = {"nevergrad": "speed_peers:Nevergrad", "optuna": "speed_peers:Optuna"}
 
 
-def search(name, algorithm, compiler, seconds, out):
-    program = speed.program(name)
+def search(name, algorithm, compiler, seconds, out, earlier=None):
+    """Gives the run's folder."""
+    program, run = speed.program(name), out / name / f"{algorithm}-{compiler}-{seconds}"
+    if earlier and not run.exists():
+        shutil.copytree(earlier, run)
     keys = {
         "benchmark": program.source,
         "copt": shlex.join(program.flags),
@@ -32,10 +39,13 @@ def search(name, algorithm, compiler, seconds, out):
         "parameters": "default",
         "budget.seconds": seconds,
         "resume": "true",
-        "out": out / name / f"{algorithm}-{compiler}-{seconds}",
+        "out": run,
     }
-    line = [Path(sys.executable).with_name("cgray"), "search", algorithm]
-    subprocess.run([*line, *(f"{key}={x}" for key, x in keys.items())], check=True)
+    line = [Path(sys.executable).with_name("cgray"), "search", PEERS.get(algorithm, algorithm)]
+    path = os.pathsep.join([str(Path(__file__).parent), *os.environ.get("PYTHONPATH", "").split()])
+    words = [f"{key}={x}" for key, x in keys.items()]
+    subprocess.run([*line, *words], check=True, env=os.environ | {"PYTHONPATH": path})
+    return run
 
 
 def ratios(name, out, layouts, rounds):
@@ -46,6 +56,7 @@ def ratios(name, out, layouts, rounds):
     for run in sorted((out / name).iterdir()):
         for row in pd.read_parquet(run / "results.parquet").itertuples():
             objects[run.name], claims[f"{run.name} claimed"] = run / row.object_file, row.ratio
+            objects[f"cgray's {row.compiler} -O3"] = run / row.baseline_object_file
     times = stock.times(objects, program.reporting, layouts, rounds)
     times["fastest stock"] = min(times[x] for x in builds)
     return {x: times[REFERENCE] / seconds for x, seconds in times.items()} | claims
@@ -56,18 +67,21 @@ def main():
     add = parser.add_argument
     add("split", choices=speed.SPLITS)
     add("--out", type=Path, required=True)
-    add("--seconds", type=int, default=300)
+    add("--seconds", type=int, nargs="+", default=[180, 300])
     add("--compiler", nargs="*", default=["clang"])
-    add("--algorithm", nargs="*", default=["auto"], help="give none for only the table")
+    add("--algorithm", nargs="*", default=["auto"], help="nevergrad, optuna, or none for the table")
     add("--only", nargs="*", help="these programs")
     add("--layouts", type=int, default=8)
     add("--rounds", type=int, default=3, help="0 leaves out the table")
     args = parser.parse_args()
     names = [x for x in speed.names(args.split) if not args.only or x in args.only]
     for compiler, algorithm, name in itertools.product(args.compiler, args.algorithm, names):
-        search(name, algorithm, compiler, args.seconds, args.out)
+        run = None
+        for seconds in sorted(args.seconds):
+            run = search(name, algorithm, compiler, seconds, args.out, run)
     if args.rounds:
         table = pd.DataFrame({x: ratios(x, args.out, args.layouts, args.rounds) for x in names})
+        table.to_csv(args.out / "table.csv")
         table["geometric mean"] = np.exp(np.log(table).mean(axis=1))
         print(table.round(3).to_string())
 
