@@ -100,8 +100,8 @@ def plain(folder):
     return make_benchmark(folder / "spin.c", level="O3")
 
 
-def program(body):
-    source = f"{HEADERS}int main(void) {{ {body}; }}".encode()
+def program(body, ahead=""):
+    source = f"{HEADERS}{ahead}int main(void) {{ {body}; }}".encode()
     includes = headers.include_flags(cxx=False, system=True)
     args = ["clang", f"--target={triples.host()}", *includes, "-c", "-xc", "-"]
     return zig.run([*args, "-o", "-"], doing="compile", stdin=source).stdout
@@ -211,6 +211,7 @@ def test_a_benchmark_for_size_is_refused(plain, folder):
         ('printf("%d", getpid())', None, "standard output varies between runs"),
         ('printf("%ld", time(0))', None, "standard output varies between runs"),
         ("void missing(void); missing()", None, "does not link.*missing"),
+        ('perror("in.txt"); return 1', None, "status 1 at once, and said 'in.txt.*program.args"),
         ("usleep(50000)", 1.0, "budget.seconds=1 is too short"),
     ],
 )
@@ -232,6 +233,28 @@ def test_time_asleep_counts_and_timings_may_go_to_stderr(calibrate):
     quick, chatty = sample([program('dprintf(2, "other")'), program('puts("other")')], Rounds(2))
     assert (quick.status, len(quick.gains)) == ("ok", 2)
     assert (chatty.status, chatty.error) == ("miscompile", "its standard output changed")
+
+
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [
+        ("pthread_t other; pthread_create(&other, 0, spin, 0)", "pthread_join(other, 0)"),
+        ("if (!fork()) _exit(!!spin(0))", "wait(0)"),
+    ],
+)
+def test_work_beside_the_main_thread_is_timed_too(calibrate, start, end):
+    ahead = "#include <pthread.h>\n#include <sys/wait.h>\n"
+    ahead += "void *spin(void *x) { for (volatile int i = 0; i < 20000000; i++); return x; }\n"
+    task, _ = calibrate(program(f"{start}; spin(0); spin(0); {end}", ahead))
+    assert task.goal.objective.unit == "seconds of elapsed time"
+
+
+def test_a_file_that_nobody_named_as_an_output_is_compared_too(calibrate):
+    right, wrong = (program(f'fputs("{x}", fopen("out.txt", "w"))') for x in ("right", "wrong"))
+    _, sample = calibrate(right)
+    good, *bad = sample([right + bytes(1), wrong, program("return 0")], Rounds(1))
+    assert good.status == "ok"
+    assert [x.error for x in bad] == ["its set of other files changed"] * 2
 
 
 def test_every_run_is_checked(calibrate, tmp_path):

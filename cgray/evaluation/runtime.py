@@ -19,6 +19,7 @@ from cgray.toolchain.triples import Triple
 MAX_RUN_SECONDS = 20.0
 
 _FIRST_RUNS, _FIRST_SECONDS = 10, 0.3
+_AT_ONCE_SECONDS = 0.01
 # Programs stay in the process that linked them, as copies of an objective go to other machines.
 _programs: LRUCache[str, "_Moving"] = LRUCache(32)
 _ALIGNMENT, _LINE, _PAGE = 16, 64, 4096
@@ -58,7 +59,10 @@ class Runtime(Objective):
             end = time.monotonic() + _FIRST_SECONDS
             runs = [program.run(MAX_RUN_SECONDS)]
             self._expected = Expectation("the baseline", runs[0])
-            self._require_steady(runs[0])
+            self._require_steady(first := runs[0])
+            if first.complaint and (first.cpu_seconds or first.seconds) < _AT_ONCE_SECONDS:
+                said = f"it {first.ending} at once, and said {first.complaint!r}"
+                raise self._refusal(said + _SEE_PROGRAM)
             while len(runs) < _FIRST_RUNS and time.monotonic() < end:
                 runs.append(self._run_baseline())
         if b"time" in baseline.code:  # It may call `time` or the like.

@@ -29,6 +29,7 @@ MEMORY_BYTES = 8 << 30
 OUTPUT_BYTES = 256 << 20
 DISK_FULL = "the temporary folder, TMPDIR, is full"
 _LAST_LINE_BYTES = 1 << 20
+_COMPLAINT_BYTES, _OTHER_FILES = 200, 100
 _BLOCK_BYTES = 512  # The unit of `ulimit -f`.
 
 
@@ -64,14 +65,17 @@ class Behaviour:
     status: int | None
     """The exit status, negative for a signal, or None if it ran out of time."""
     streams: Mapping[str, str]
-    """A hash of standard output, standard error and each output file."""
+    """A hash of standard output, standard error, each output file, and any other files."""
     seconds: float
     cpu_seconds: float = 0.0
-    """The time that the main thread spent on a core. 0 where the system does not say."""
+    """The time that the main thread spent on a core. 0 where the system does not say, or if other
+    threads or processes did part of the work."""
     queued_seconds: float = 0.0
     """How long that thread waited for a core."""
     last_line: str = field(default="", kw_only=True)
     """The last line of standard error, which is where a harness reports."""
+    complaint: str = field(default="", kw_only=True)
+    """The end of standard error, if it failed and gave no other output."""
     failed_write: str = field(default="", kw_only=True)
     """Why its output may have been cut short. Such a run agrees with no other."""
 
@@ -90,7 +94,7 @@ class Behaviour:
         return f"exited with status {self.status}"
 
     def differences(self, other: "Behaviour") -> set[str]:
-        changed = {name for name, value in self.streams.items() if other.streams[name] != value}
+        changed = {name for name, _ in self.streams.items() ^ other.streams.items()}
         changed |= {"output"} if self.failed_write or other.failed_write else set()
         return changed | ({"exit status"} if self.status != other.status else set())
 
@@ -137,6 +141,7 @@ def _in_scratch(
         printed, said = out.read(), err.read()
         streams = {"standard output": digest(printed), "standard error": digest(said)}
         streams |= {f"file {name}": _hash_file(folder / name) for name in execution.outputs}
+        streams |= _other_files(folder, execution)
         for name, content in execution.inputs.items():
             if len(content) >= limit:  # A large input must not count as the program's output.
                 (folder / name).unlink(missing_ok=True)
@@ -145,7 +150,11 @@ def _in_scratch(
     if largest >= limit or status == -signal.SIGXFSZ:
         failed_write = f"that reached the limit of {limit / (1 << 20):.3g} MiB"
     last_line = said[-_LAST_LINE_BYTES:].rpartition(b"\n")[2].decode(errors="replace")
-    seen = Behaviour(status, streams, *times, last_line=last_line, failed_write=failed_write)
+    has_only_failed = status and not (printed or made_files)
+    complaint = said.strip()[-_COMPLAINT_BYTES:].decode(errors="replace") if has_only_failed else ""
+    seen = Behaviour(
+        status, streams, *times, last_line=last_line, complaint=complaint, failed_write=failed_write
+    )
     return seen, room if made_files else sys.maxsize
 
 
@@ -154,6 +163,17 @@ def _stream() -> BinaryIO:
     if sys.platform != "linux":
         return tempfile.TemporaryFile()
     return os.fdopen(os.memfd_create("output"), "r+b")
+
+
+def _other_files(folder: Path, execution: Execution) -> dict[str, str]:
+    """Those that the program wrote beside its inputs, though nobody named them as outputs."""
+    found = []
+    with contextlib.suppress(OSError):
+        for path in sorted(folder.iterdir())[: _OTHER_FILES + len(execution.inputs)]:
+            if path.name not in execution.outputs and path.is_file():
+                given, hashed = execution.inputs.get(path.name), _hash_file(path)
+                found += [path.name, hashed] * (given is None or hashed != digest(given))
+    return {"set of other files": digest(found)} if found else {}
 
 
 def _hash_file(path: Path) -> str:
@@ -200,7 +220,10 @@ def _run(
         finally:
             timer.cancel()
             _kill(process)
-            status = process.wait()
+            _, ending, usage = os.wait4(process.pid, 0)
+            status = process.returncode = os.waitstatus_to_exitcode(ending)
+    if times[1:] and usage.ru_utime + usage.ru_stime > 1.02 * times[1] + 0.001:
+        del times[1:]  # The main thread's time would leave out the work of the others.
     return None if late.is_set() else status, times
 
 

@@ -1,6 +1,7 @@
 """`cgray export`: a run's winning recipes as a small file to commit, or its best plain flags."""
 
 import argparse
+import json
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,6 +12,8 @@ from cgray.base.files import write_whole
 from cgray.base.places import Place, place
 from cgray.base.terminal import printable
 from cgray.cc import recipes
+from cgray.compilers.recipe import Recipe
+from cgray.programs.image import AS_BUILT
 
 if TYPE_CHECKING:
     from search.store.folder import RunFolder
@@ -71,7 +74,8 @@ def _export_recipes(run: Place, output: Path) -> None:
     except OSError as error:
         raise UsageError(f"Could not write {output}: {error.strerror}.") from None
     if known.image:
-        print(f"{output}: the recipe for {known.image.file}.")
+        is_plain = Recipe.from_json(json.dumps(known.image.recipe)) == Recipe((AS_BUILT,))
+        print(f"{output}: the recipe for {known.image.file}{', which changes nothing' * is_plain}.")
         return
     tuned = sum(unit.is_tuned for unit in known.units)
     print(f"{output}: {tuned:,} of {len(known.units):,} units are tuned.")

@@ -140,6 +140,8 @@ class Shipment:
         unit, goal, folder = search.unit, self._settings.goal, self._writer.folder
         if not (search.record and (best := self._best.get(search.name))):
             return []
+        if goal.objective.noisy and best["ratio"] <= 1:  # Its baseline may not be the plain build.
+            return []
         record = search.record._replace(source=self._plain[unit.name].source, vetted=search.vetted)
         found = record._replace(recipe=json.loads(best["recipe"]), size=best["best_bytes"])
         # The stored object is reused only if it had the same flags, which an older run's may not.

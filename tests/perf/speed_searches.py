@@ -42,7 +42,7 @@ def search(name, algorithm, compiler, seconds, out, earlier=None):
         "out": run,
     }
     line = [Path(sys.executable).with_name("cgray"), "search", PEERS.get(algorithm, algorithm)]
-    path = os.pathsep.join([str(Path(__file__).parent), *os.environ.get("PYTHONPATH", "").split()])
+    path = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.getenv("PYTHONPATH")]))
     words = [f"{key}={x}" for key, x in keys.items()]
     subprocess.run([*line, *words], check=True, env=os.environ | {"PYTHONPATH": path})
     return run

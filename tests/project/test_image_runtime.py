@@ -84,7 +84,7 @@ def test_a_confirmed_winner_ships_with_its_profile(tune, compiler, action, comma
     monkeypatch.setattr(races, "confirm", mock.AsyncMock(return_value=GAIN))
     row, printed = tune("-O2 -g", f"compiler={compiler}", "budget.evaluations=2")
     assert (row.ratio, row.ratio_low, row.validation) == (pytest.approx(2), 1.5, "passed")
-    assert "50.0% less" in printed and "with a profile, after" in printed
+    assert "2.000 times as fast" in printed and "with a profile, after" in printed
     (stock,) = json.loads(Path("run/image.json").read_text())["stock"]
     assert (stock["name"].endswith("a profile"), stock["error"]) == (True, "")
     shipped = Linked(Path("run", row.object_file).read_bytes()).content
@@ -105,7 +105,7 @@ def test_a_stripped_lto_image_is_moved_and_checked_and_ships_no_unconfirmed_gain
     monkeypatch.setattr(races, "confirm", mock.AsyncMock(return_value=none))
     row, printed = tune("-O2 -flto -s", "budget.evaluations=3", "confirm.args=100")
     assert (row.ratio, list(row.actions), row.validation) == (1, ["project"], "passed")
-    assert "no significant gain" in row.timing_note and "Nothing did better" in printed
+    assert "no significant gain" in row.timing_note and "after, with no significant gain" in printed
 
     benchmark = stored(row)
     made, output = compiler_for(benchmark), set()

@@ -73,6 +73,8 @@ class ImageShipment:
         result = result._replace(seconds=done.get("seconds", log[-1].elapsed))
         artifacts = Artifacts(writer.folder, judge.task, Survey(baseline, baseline))
         row = artifacts.row(self._key, result, True)
+        if self._benchmark.image.is_timed:
+            (writer.folder / row["object_file"]).chmod(0o755)
         writer.results.add(row | {name: done.get(name) for name in _BUDGET})
         writer.close()
         if done.get("object_file") not in (None, row["object_file"], row["baseline_object_file"]):

@@ -49,11 +49,14 @@ def _lines(path: Place) -> Iterator[str]:
     before, after = (round(row[x] * scale) for x in ("baseline_cost", "best_cost"))
     if after < before:
         saved = f"{before - after:,} {unit.split()[0]} or {1 - after / before:.1%} {better}"
+        saved = f"which is {row['ratio']:.3f} times as fast" if row["timing_note"] else saved
         yield f"{found['image']}: {before:,} {unit} before and {after:,} after, {saved}."
         is_checked = row["validation"] == "passed"
         yield "Next, build it:" if is_checked else "Nothing has run it. Next, build it and test it:"
         first, run = for_cgray_cc(path)
         yield f"  {first}export CGRAY_RUN={run}; {config['build']}"
+    elif row["timing_note"]:
+        yield f"{found['image']}: {before:,} {unit} before and after, with {row['timing_note']}."
     else:
         yield f"{found['image']}: {before:,} {unit} before and after. Nothing did better."
         yield "Next, give a larger budget, or see below what was left alone and what failed."
@@ -61,6 +64,8 @@ def _lines(path: Place) -> Iterator[str]:
     yield f"{'':<40}{'before':>12}{'after':>12}"
     for name in {**_METRICS, **config["at_most"]}:
         then, now = (found[x].get(name) for x in ("before", "after"))
+        if row["timing_note"] and then is None:
+            continue
         change = f"{now / then - 1:>+9.1%}" if then and now is not None else ""
         limit = f"  (limit {x - 1:+.0%})" if (x := config["at_most"].get(name)) else ""
         yield f"{_METRICS.get(name, name):<40}{_count(then):>12}{_count(now):>12}{change}{limit}"
@@ -92,7 +97,7 @@ def _lines(path: Place) -> Iterator[str]:
     builder = "the project's objects" if recipe.actions in ((), (AS_BUILT,)) else builder
     builder += " with a profile" * bool(recipe.profile)
     yield f"winner   {builder}, after {row['evaluations']:,} candidates"
-    if row["timing_note"]:
+    if row["ratio_low"]:
         yield f"timing   {row['timing_note']}"
     yield f"check    {schema.validation_text(row)}"
     yield f"image    {path / found['file']}"
