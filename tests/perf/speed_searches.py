@@ -18,9 +18,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import speed
+from scipy.stats import binomtest
 from speed import stock
 
 REFERENCE = "clang -O3"
+SIGNIFICANCE = 0.01
 PEERS = {"nevergrad": "speed_peers:Nevergrad", "optuna": "speed_peers:Optuna"}
 
 
@@ -50,16 +52,23 @@ def search(name, algorithm, compiler, seconds, out, earlier=None):
 
 def ratios(name, out, layouts, rounds):
     """The reference's time over each build's. A search that confirmed no gain has its baseline."""
-    program, claims = speed.program(name), {}
+    program, claims, baselines = speed.program(name), {}, {}
     objects = stock.builds(program)
     builds = list(objects)
     for run in sorted((out / name).iterdir()):
         for row in pd.read_parquet(run / "results.parquet").itertuples():
             objects[run.name], claims[f"{run.name} claimed"] = run / row.object_file, row.ratio
-            objects[f"cgray's {row.compiler} -O3"] = run / row.baseline_object_file
+            baselines[run.name] = f"cgray's {row.compiler} -O3"
+            objects[baselines[run.name]] = run / row.baseline_object_file
     times = stock.times(objects, program.reporting, layouts, rounds)
-    times["fastest stock"] = min(times[x] for x in builds)
-    return {x: times[REFERENCE] / seconds for x, seconds in times.items()} | claims
+    times.to_csv(out / f"{name}.csv", index=False)
+    for winner, baseline in baselines.items():
+        for other in (baseline, REFERENCE):
+            lost = int((times[winner] > times[other]).sum())
+            if binomtest(lost, len(times), alternative="greater").pvalue < SIGNIFICANCE:
+                print(f"{name}: {winner} is slower than {other} in {lost} of {len(times)} pairs.")
+    found = stock.speedups(times, REFERENCE)
+    return found.to_dict() | {"fastest stock": found[builds].max()} | claims
 
 
 def main():
@@ -72,7 +81,7 @@ def main():
     add("--algorithm", nargs="*", default=["auto"], help="nevergrad, optuna, or none for the table")
     add("--only", nargs="*", help="these programs")
     add("--layouts", type=int, default=8)
-    add("--rounds", type=int, default=3, help="0 leaves out the table")
+    add("--rounds", type=int, default=4, help="0 leaves out the table")
     args = parser.parse_args()
     names = [x for x in speed.names(args.split) if not args.only or x in args.only]
     for compiler, algorithm, name in itertools.product(args.compiler, args.algorithm, names):
@@ -82,7 +91,7 @@ def main():
     if args.rounds:
         table = pd.DataFrame({x: ratios(x, args.out, args.layouts, args.rounds) for x in names})
         table.to_csv(args.out / "table.csv")
-        table["geometric mean"] = np.exp(np.log(table).mean(axis=1))
+        table["geometric mean"] = np.exp(np.log(table).mean(axis=1, skipna=False))
         print(table.round(3).to_string())
 
 

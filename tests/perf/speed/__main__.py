@@ -40,11 +40,10 @@ def main() -> None:
         times = stock.times(
             stock.builds(program), program.reporting, options.layouts, options.rounds
         )
-        baseline = times.pop(BASELINE)
+        baseline, ratios = times[BASELINE].median(), stock.speedups(times, BASELINE).drop(BASELINE)
         if not rows:
-            show(["Program", f"{BASELINE}, ms", *times, "Fastest"])
-            show(["---"] * (len(times) + 3))
-        ratios = [baseline / seconds for seconds in times.values()]
+            show(["Program", f"{BASELINE}, ms", *ratios.index, "Fastest"])
+            show(["---"] * (len(ratios) + 3))
         rows.append([*ratios, max(1, *ratios)])
         show([name, f"{baseline * 1000:.1f}", *(f"{ratio:.3f}" for ratio in rows[-1])])
     means = map(statistics.geometric_mean, zip(*rows, strict=True))

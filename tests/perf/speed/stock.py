@@ -7,12 +7,13 @@ import functools
 import itertools
 import os
 import shlex
-import statistics
 import subprocess
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from random import Random
+
+import pandas as pd
 
 from cgray.base.files import cached, digest
 
@@ -67,32 +68,32 @@ def link(object_file: Path, folder: Path, layouts: int, seed: int = 0) -> list[P
 
 def times(
     objects: Mapping[str, Path], given: Input, layouts: int = 5, rounds: int = 5, seed: int = 0
-) -> dict[str, float]:
-    """Each object's CPU seconds: the geometric mean, over layouts, of each layout's median.
+) -> pd.DataFrame:
+    """CPU seconds, with a column for each object. All of them must print the same.
 
-    A round runs every executable once, in a new order. All of them must print the same.
+    A row's runs have one layout and follow each other, in a new order. A machine's speed drifts
+    within seconds, so compare within rows.
     """
-    rng = Random(seed)
+    rng, order, rows = Random(seed), list(objects), []
     with tempfile.TemporaryDirectory() as folder:
         linked = {
             name: link(path, Path(folder, str(i)), layouts, seed)
             for i, (name, path) in enumerate(objects.items())
         }
-        order = [(name, path) for name, paths in linked.items() for path in paths]
-        samples: dict[Path, list[float]] = {path: [] for _, path in order}
-        first, warm_up = order[0]
-        _, expected = run(warm_up, given)
-        for _ in range(rounds):
+        _, expected = run(linked[first := order[0]][0], given)
+        for _, layout in itertools.product(range(rounds), range(layouts)):
             rng.shuffle(order)
-            for name, path in order:
-                seconds, output = run(path, given)
+            rows.append(row := {})
+            for name in order:
+                row[name], output = run(linked[name][layout], given)
                 if output != expected:
                     raise RuntimeError(f"{name} printed {output!r}, and {first} {expected!r}.")
-                samples[path].append(seconds)
-    return {
-        name: statistics.geometric_mean(statistics.median(samples[path]) for path in paths)
-        for name, paths in linked.items()
-    }
+    return pd.DataFrame(rows, columns=list(objects))
+
+
+def speedups(times: pd.DataFrame, reference: str) -> pd.Series:
+    """For each column, the median over rows of the reference's time over its own."""
+    return times.rdiv(times[reference], axis=0).median()
 
 
 def run(executable: Path, given: Input) -> tuple[float, bytes]:
