@@ -1,3 +1,4 @@
+import compileall
 import shutil
 import subprocess
 import sys
@@ -30,7 +31,7 @@ cluster/test_deploy.py cluster/test_dispatch.py cluster/test_mailbox.py cluster/
 driver/test_algorithms.py driver/test_loop.py driver/test_minimise.py driver/test_scheduler.py
 driver/test_writer.py
 env/test_rewards.py env/test_wrappers.py
-evaluation/test_evaluator.py
+evaluation/test_evaluator.py evaluation/test_sampling.py
 kernels/test_names.py kernels/test_types_and_constants.py
 llvm/test_engine.py llvm/test_passes.py llvm/test_recipes.py
 observations/test_features.py observations/test_measurements.py
@@ -39,6 +40,14 @@ store/test_claim.py
 toolchain/test_clang.py toolchain/test_execution.py
 test_imports.py test_isolation.py test_manual.py test_public.py
 """
+
+
+def pytest_configure(config):
+    # The tests start thousands of Python processes. With PYTHONDONTWRITEBYTECODE set, each would
+    # compile cgray's sources again, which takes over a third of the whole run.
+    if not hasattr(config, "workerinput"):
+        for package in ("cgray", "search"):
+            compileall.compile_dir(config.rootpath / package, quiet=2)
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` reads the marks.

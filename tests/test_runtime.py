@@ -342,13 +342,6 @@ class Simulated:
         return self.noise * math.log(self.rng.paretovariate(1))
 
 
-def test_repeats_go_to_contenders(calibrate):
-    _, sample = calibrate(program("return 0"))
-    for bar, rounds in ((100.0, 2), (-100.0, 10)):
-        (samples,) = sample([program("exit(0)")], Rounds(10, bar=bar))
-        assert len(samples.gains) == rounds
-
-
 def test_each_object_is_timed_once_and_scaled_by_the_baseline():
     queue = Simulated({b"slow": -0.5, b"fast": 0.5})
     known = {queue.context.goal.state(built(b"old")): Evaluation(Recipe(), "ok", 7.0)}
