@@ -9,7 +9,7 @@ import os
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from random import Random
 
@@ -19,7 +19,10 @@ from cgray.base.files import cached, digest
 
 from . import Input, Program
 
-_COMPILERS = {
+Build = Path | Callable[[int], bytes]
+"""An object file, or what links an image with its code this many bytes further on."""
+
+COMPILERS = {
     "gcc": {".c": "gcc", ".cpp": "g++"},
     "clang": {".c": "clang-22", ".cpp": "clang++-22"},
 }
@@ -28,10 +31,10 @@ _CODE_SECTIONS = (".text.unlikely", ".text.startup", ".text.hot", ".text")
 _MOST_PADDING = 4096
 
 
-def builds(program: Program) -> dict[str, Path]:
-    """The eight objects, from "gcc -O2" to "clang -O3 profile". Profiles use the tuning input."""
+def builds(program: Program, levels: tuple[str, ...] = ("-O2", "-O3")) -> dict[str, Path]:
+    """The objects, from "gcc -O2" to "clang -O3 profile". Profiles use the tuning input."""
     objects = {}
-    for family, level, profiled in itertools.product(_COMPILERS, ("-O2", "-O3"), (False, True)):
+    for family, level, profiled in itertools.product(COMPILERS, levels, (False, True)):
         name = f"{family} {level}{' profile' if profiled else ''}"
         objects[name] = build(program, family, level, profiled)
     return objects
@@ -39,14 +42,24 @@ def builds(program: Program) -> dict[str, Path]:
 
 def build(program: Program, family: str, level: str, profiled: bool = False) -> Path:
     """One stock build's object, from the cache if it is there. `family` is "gcc" or "clang"."""
-    compiler = _COMPILERS[family][program.source.suffix]
-    command = (compiler, level, *program.flags, "-c", str(program.source), "-o", "program.o")
+    compiler = COMPILERS[family][program.source.suffix]
+    command = (
+        compiler,
+        *level.split(),
+        *program.flags,
+        "-c",
+        str(program.source),
+        "-o",
+        "program.o",
+    )
 
     def make() -> bytes:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             flags = _profile(command, family, program.tuning, folder) if profiled else ()
             _call(*command, *flags, cwd=folder)
+            if "-flto" in command:
+                return _compiled_at_link((compiler, *level.split(), *flags), family, folder)
             return (folder / "program.o").read_bytes()
 
     texts = (path.read_bytes() for path in (program.source, program.source.with_name("driver.h")))
@@ -54,20 +67,24 @@ def build(program: Program, family: str, level: str, profiled: bool = False) -> 
     return cached("speed", f"{key}.o", make)
 
 
-def link(object_file: Path, folder: Path, layouts: int, seed: int = 0) -> list[Path]:
+def link(built: Build, folder: Path, layouts: int, seed: int = 0) -> list[Path]:
     """Executables in `folder`, whose code starts at offsets that depend only on the seed."""
     folder.mkdir(parents=True, exist_ok=True)
     rng = Random(seed)
     executables = [folder / f"layout-{i}" for i in range(layouts)]
     for executable in executables:
+        if callable(built):
+            executable.write_bytes(built(rng.randrange(0, _MOST_PADDING, 16)))
+            executable.chmod(0o755)
+            continue
         # With --as-needed, a C program does not load the C++ library. -no-pie takes any object.
-        files = (_padding(rng), object_file)
+        files = (_padding(rng), built)
         _call("g++", "-no-pie", "-Wl,--as-needed", *files, "-lm", "-o", executable)
     return executables
 
 
 def times(
-    objects: Mapping[str, Path], given: Input, layouts: int = 5, rounds: int = 5, seed: int = 0
+    objects: Mapping[str, Build], given: Input, layouts: int = 5, rounds: int = 5, seed: int = 0
 ) -> pd.DataFrame:
     """CPU seconds, with a column for each object. All of them must print the same.
 
@@ -115,12 +132,21 @@ def run(executable: Path, given: Input) -> tuple[float, bytes]:
 def _profile(command: tuple[str, ...], family: str, given: Input, folder: Path) -> tuple[str, ...]:
     """Runs an instrumented build, and returns the flags that use its profile in `folder`."""
     _call(*command, "-fprofile-generate", cwd=folder)
-    _call(command[0], "-fprofile-generate", "program.o", "-lm", "-o", "program", cwd=folder)
+    lto = ["-flto"] * ("-flto" in command)
+    _call(command[0], *lto, "-fprofile-generate", "program.o", "-lm", "-o", "program", cwd=folder)
     _call(folder / "program", *given.args, cwd=folder, stdin=given.stdin.read_bytes())
     if family == "gcc":
         return "-fprofile-use", "-Werror=missing-profile"
     _call("llvm-profdata-22", "merge", *folder.glob("*.profraw"), "-o", "merged", cwd=folder)
     return ("-fprofile-use=merged",)
+
+
+def _compiled_at_link(command: tuple[str, ...], family: str, folder: Path) -> bytes:
+    """The object that LTO makes of program.o, which can then be linked in many layouts."""
+    gcc, clang = ("-flto-partition=one", "-save-temps"), ("-Wl,-plugin-opt=obj-path=a.ltrans.o",)
+    _call(*command, *(gcc if family == "gcc" else clang), "-no-pie", "program.o", "-lm", cwd=folder)
+    (compiled,) = folder.glob("*.ltrans.o")
+    return compiled.read_bytes()
 
 
 def _padding(rng: Random) -> Path:
