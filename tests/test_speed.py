@@ -125,6 +125,16 @@ def test_a_profile_finds_the_hot_code_and_fits_in_another_folder(name, tmp_path)
         here.build(dataclasses.replace(guided, profile=profile.data[:-8]))
 
 
+@pytest.mark.parametrize("more", [["O3"], ["Oz"], ["dce", "O3", "O3"], ["default<O2>"]])
+def test_a_profile_serves_a_recipe_with_several_pipelines(more, tmp_path):
+    made = compiler(tmp_path, "clang")
+    guided = made.build(Recipe(["O3", *more], profile=made.profile().data))
+    assert ".llvm.call-graph-profile" in [x.name for x in elf.Elf(guided.code).sections]
+    programs = (x.link() for x in (made.build(made.baseline), guided))
+    plain, fast = (execute(x, made.benchmark.execution, 20).streams for x in programs)
+    assert fast == plain
+
+
 @pytest.mark.parametrize("name", COMPILERS)
 def test_a_program_that_skips_its_destructors_has_no_profile(name, tmp_path):
     with pytest.raises(CompileError, match="without saving its counters"):

@@ -32,6 +32,7 @@ _EARLY_OPTIONS = ("-inlinedefault-threshold=75",)
 _COUNTING = "pgo-instr-gen,function(loop(loop-rotate)),instrprof"
 _COUNTING_OPTIONS = ("-enable-name-compression=false", "-vp-static-alloc=false")
 _READING = "pgo-instr-use,require<profile-summary>,pgo-icall-prom"
+_CALL_GRAPH = ",cg-profile,"
 
 
 def collect(benchmark: Benchmark, link: Callable[[bytes], bytes]) -> Profile:
@@ -63,6 +64,12 @@ def annotated(benchmark: Benchmark, profile: str) -> Benchmark:
         module.rename_source(source)
         pipelines = {**benchmark.pipelines, "O3": _halves(benchmark)[1]}
         return dataclasses.replace(benchmark, bitcode=module.bitcode(), pipelines=pipelines)
+
+
+def with_one_call_graph(passes: str) -> str:
+    """Each -O pipeline records the counts of calls in a module flag, and a second is invalid IR."""
+    hides_one = "default<" in passes
+    return passes.replace(_CALL_GRAPH, ",", passes.count(_CALL_GRAPH) - (not hides_one))
 
 
 def _simplified(benchmark: Benchmark) -> Module:

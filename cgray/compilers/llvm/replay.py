@@ -32,7 +32,8 @@ def optimise(benchmark: Benchmark, recipe: Recipe) -> Module:
     module = Module(benchmark.bitcode)
     mark_calls(module, recipe.inlining)
     target = benchmark.target.with_options(optimiser_options(recipe))
-    module.run(benchmark.pipeline(recipe.actions), target)
+    passes = benchmark.pipeline(recipe.actions)
+    module.run(profiling.with_one_call_graph(passes) if recipe.profile else passes, target)
     finish(benchmark, module, recipe)
     module.verify()
     return module
