@@ -1,4 +1,5 @@
 import compileall
+import os
 import shutil
 import subprocess
 import sys
@@ -43,6 +44,8 @@ test_imports.py test_isolation.py test_manual.py test_public.py
 
 
 def pytest_configure(config):
+    # In each process that imports numpy, OpenBLAS's idle threads would spin for a while.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # The tests start thousands of Python processes. With PYTHONDONTWRITEBYTECODE set, each would
     # compile cgray's sources again, which takes over a third of the whole run.
     if not hasattr(config, "workerinput"):

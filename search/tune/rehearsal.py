@@ -1,17 +1,13 @@
 """Applying a recipe as `cgray-cc` will, so that only what a build can use is counted as shipped."""
 
-import contextlib
 from pathlib import Path
 
-from cgray.base.errors import CompileError
 from cgray.base.isolation import ChildDied, isolated
 from cgray.cc import database, underlying
-from cgray.cc.application import Application
-from cgray.cc.builder import NotApplied, Request
+from cgray.cc.dry_run import applied_size
 from cgray.cc.recipes import Recipes, Unit
 from cgray.toolchain import zig
-from cgray.toolchain.command_line import Command, Input, parse
-from cgray.toolchain.objects import sizes
+from cgray.toolchain.command_line import parse
 from search.driver.settings import Settings
 from search.tune.units import ProjectUnit
 
@@ -34,25 +30,6 @@ def rehearse(
         compiler = underlying.stood_for(driver, [record], command.words("code"))
     args = command, source, compiler, known._replace(units=[record]), path.absolute()
     try:
-        return isolated(_apply, *args, timeout=10 * zig.TIMEOUT_SECONDS)
+        return isolated(applied_size, *args, timeout=10 * zig.TIMEOUT_SECONDS)
     except ChildDied as death:
         return f"its recipe failed: {death}"
-
-
-def _apply(
-    command: Command, source: Input, compiler: underlying.Compiler, known: Recipes, path: Path
-) -> int | str:
-    application, (record,) = (
-        Application(Request(command, source, compiler, known, path)),
-        known.units,
-    )
-    with contextlib.chdir(command.directory):
-        try:
-            plain = application.plain_object()
-        except CompileError:  # The flags are clang's alone, so the real build must use a clang.
-            return record.size or 0
-        try:
-            application.identify([record])
-            return sizes(application.make(record, plain).code).total
-        except NotApplied as reason:
-            return str(reason)

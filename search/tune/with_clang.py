@@ -11,7 +11,6 @@ from cgray.cc.vetting import objections, options
 from cgray.cc.vetting.subject import Subject
 from cgray.checks.contract.imports import Link
 from cgray.compilers.llvm import replay
-from cgray.compilers.recipe import Recipe
 from cgray.programs.benchmark import Benchmark
 from cgray.programs.program import Program
 from cgray.programs.source import Source
@@ -114,10 +113,4 @@ class ClangSearch(UnitSearch):
 
 
 def _baseline(benchmark: Benchmark) -> bytes:
-    return isolated(_baseline_object, benchmark, timeout=zig.TIMEOUT_SECONDS)
-
-
-def _baseline_object(benchmark: Benchmark) -> bytes:
-    recipe = Recipe((benchmark.level,))
-    with replay.optimise(benchmark, recipe) as module:
-        return replay.to_object(benchmark, recipe, module.bitcode())
+    return isolated(replay.baseline_object, benchmark, timeout=zig.TIMEOUT_SECONDS)

@@ -18,6 +18,10 @@ def build(benchmark: Benchmark, recipe: Recipe) -> Artifact:
         return generate(benchmark, recipe, module.bitcode(), module.instruction_count())
 
 
+def baseline_object(benchmark: Benchmark) -> bytes:
+    return build(benchmark, Recipe((benchmark.level,))).code
+
+
 def generate(benchmark: Benchmark, recipe: Recipe, bitcode: bytes, instructions: int) -> Artifact:
     """Generate code for a module that `recipe` has already optimised, and measure its size."""
     code = to_object(benchmark, recipe, bitcode)
